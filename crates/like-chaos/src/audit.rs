@@ -141,7 +141,8 @@ impl Auditor {
 
 fn note_changes(event: Changed, recorder: &Recorder) -> Result<()> {
     for change in event.changes {
-        let edge = edge(change.item.as_str(), change.user.as_str())?;
+        let user = change.user.context("a toggle's event names no user")?;
+        let edge = edge(change.item.as_str(), user.as_str())?;
         recorder.history().changes.push(Change {
             partition: recorder.partition(edge.item),
             version: change.version,

@@ -24,7 +24,8 @@ impl Changed {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     pub item: Id,
-    pub user: Id,
+    /// `None` for a tally that named no user.
+    pub user: Option<Id>,
     pub active: bool,
     /// The item's count just after this change.
     pub count: i64,
@@ -40,7 +41,21 @@ pub struct Change {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Origin {
+    /// A caller asked for it.
     User,
+    /// The user turned on another action of the same group.
+    Group,
+    /// The user went past `max_per_user`, and this was their oldest.
+    Cap,
+    /// The user or the item was erased.
+    Erase,
+    /// The user was suspended.
+    Suspend,
+    /// The user's suspension ended.
+    Restore,
+    /// An origin that is newer than this crate. The service never sends this name.
+    #[serde(other)]
+    Unknown,
 }
 
 /// `<kind>.<action>.count`: the latest counts of items that changed.

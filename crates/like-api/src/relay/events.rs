@@ -22,7 +22,7 @@ pub fn of(records: &[Record], after: Version) -> Vec<Event> {
         let write = &entry.write;
         changes.entry(&write.item.action).or_default().push(Change {
             item: write.item.id.clone(),
-            user: write.user.clone(),
+            user: Some(write.user.clone()),
             active: write.op == Op::On,
             count: entry.count,
             version,
