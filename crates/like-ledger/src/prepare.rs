@@ -16,7 +16,10 @@ use crate::{
     sinks,
 };
 
-pub(crate) const MIGRATIONS: &[&str] = &[include_str!("../../../migrations/0001_ledger.sql")];
+pub(crate) const MIGRATIONS: &[&str] = &[
+    include_str!("../../../migrations/0001_ledger.sql"),
+    include_str!("../../../migrations/0002_lists.sql"),
+];
 pub(crate) const PARTITIONS: &str = "partitions";
 const RETRY: Duration = Duration::from_millis(250);
 
