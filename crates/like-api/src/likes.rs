@@ -14,6 +14,8 @@ use tokio::{
 use crate::{batch::MAX_JOB, instance::Instance, partition::Partition, unavailable::Unavailable};
 
 const DEADLINE: Duration = Duration::from_secs(4);
+/// Leaves the query that follows a second of the deadline.
+const CATCH_UP: Duration = Duration::from_secs(3);
 /// How many writes and item reads may be in flight at once.
 const CAPACITY: usize = 250_000;
 
@@ -89,6 +91,22 @@ impl Likes {
             Ok::<_, Unavailable>((job.places, read(job.partition, job.work).await?))
         });
         Ok(gather(try_join_all(jobs).await?, size, Reading::default()))
+    }
+
+    /// Waits until the ledger has every write that was accepted before now: of one item's
+    /// partition, or of all.
+    pub async fn catch_up(&self, only: Option<&Item>) -> Result<(), Unavailable> {
+        let _room = self.room(1)?;
+        let partitions = match only {
+            Some(item) => std::slice::from_ref(&self.partitions[self.partition_of(item)]),
+            None => &self.partitions,
+        };
+        let waits = partitions.iter().map(async |partition| {
+            let head = partition.serving()?.head().await?;
+            self.instance.gate.reach(partition.id, head).await
+        });
+        let reached = timeout(CATCH_UP, try_join_all(waits)).await;
+        reached.map_err(|_| Unavailable::Behind)?.map(drop)
     }
 
     fn room(&self, size: usize) -> Result<SemaphorePermit<'_>, Unavailable> {

@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use crate::{
-    batch::{self, ReadJob, WriteJob},
+    batch::{self, Found, ReadJob, WriteJob},
     instance::Instance,
     residency::{self, Need, Want},
     unavailable::Unavailable,
@@ -188,13 +188,28 @@ impl Serving {
         again.into_iter().unzip()
     }
 
+    /// The last version accepted, as of a moment after this call.
+    pub async fn head(&self) -> Result<Version, Unavailable> {
+        let job = |reply| ReadJob {
+            items: Vec::new(),
+            user: None,
+            reply,
+        };
+        Ok(ask(&self.reads, job).await?.head)
+    }
+
     /// Reads items from Redis, and the cold ones among them from the ledger.
     pub async fn read(
         &self,
         items: Vec<Item>,
         user: Option<Id>,
     ) -> Result<Vec<Reading>, Unavailable> {
-        let (items, readings, floor) = ask(&self.reads, |reply| ReadJob {
+        let Found {
+            items,
+            readings,
+            floor,
+            ..
+        } = ask(&self.reads, |reply| ReadJob {
             items,
             user: user.clone(),
             reply,

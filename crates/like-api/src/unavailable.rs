@@ -13,6 +13,8 @@ pub enum Unavailable {
     Lost,
     #[error("the item is not in Redis, and Postgres is away or behind")]
     Ledger,
+    #[error("the ledger does not have the latest writes yet, or Postgres is away")]
+    Behind,
     #[error("Postgres cannot be reached, and RabbitMQ has been out of reach too")]
     CutOff,
     #[error("too many writes wait for the ledger (max_backlog)")]

@@ -8,7 +8,7 @@ mod write;
 use like_redis::Session;
 use tokio::sync::mpsc;
 
-pub use read::{ReadJob, read};
+pub use read::{Found, ReadJob, read};
 pub use write::{WriteJob, write};
 
 /// The most writes or reads in one job. A job is never split, which keeps its writes in order.

@@ -15,9 +15,17 @@ const NOTE_AFTER_WHEN_TIGHT: Duration = Duration::from_secs(1);
 pub struct ReadJob {
     pub items: Vec<Item>,
     pub user: Option<Id>,
-    /// Gets the items back, a reading of each that is resident, and the least position at which
-    /// the ledger can answer for the cold ones.
-    pub reply: Reply<(Vec<Item>, Vec<Option<Reading>>, Version)>,
+    pub reply: Reply<Found>,
+}
+
+pub struct Found {
+    pub items: Vec<Item>,
+    /// A reading of each item that is resident.
+    pub readings: Vec<Option<Reading>>,
+    /// The least position at which the ledger can answer for the cold ones.
+    pub floor: Version,
+    /// The last version accepted.
+    pub head: Version,
 }
 
 impl ReadJob {
@@ -36,7 +44,7 @@ pub async fn read(
         if job.reply.is_closed() {
             0
         } else {
-            job.items.len()
+            job.items.len().max(1)
         }
     };
     while let Some(jobs) = super::next(&mut queue, size).await {
@@ -46,14 +54,14 @@ pub async fn read(
             NOTE_AFTER
         };
         let note_after = note_after.min(serving.instance.config.idle_after / 4);
-        let (readings, floor, unnoted) = loop {
+        let (readings, floor, head, unnoted) = loop {
             let pages = jobs.iter().map(ReadJob::page);
             let plan = mirror.plan(pages, note_after);
             let found = session
                 .read(mirror.head(), &plan.probes, note_after)
                 .await?;
             if let Some(readings) = mirror.answer(plan, &found) {
-                break (readings, found.evicted, found.unnoted);
+                break (readings, found.evicted, found.head, found.unnoted);
             }
         };
         let mut readings = readings.into_iter();
@@ -62,9 +70,12 @@ pub async fn read(
         let admitted = serving.admit().await;
         for job in jobs {
             let readings = readings.by_ref().take(job.items.len()).collect();
-            let _ = job
-                .reply
-                .send(admitted.map(|()| (job.items, readings, floor)));
+            let _ = job.reply.send(admitted.map(|()| Found {
+                items: job.items,
+                readings,
+                floor,
+                head,
+            }));
         }
         if !unnoted.is_empty() {
             session.touch(&unnoted).await?;

@@ -7,13 +7,15 @@ use like_log::Version;
 use like_runtime::{config::ConfigError, telemetry::Alarm};
 use tokio::{
     sync::{Notify, watch},
-    time::timeout,
+    time::{sleep_until, timeout},
 };
 
 use super::FRESH_FOR;
 use crate::{relay::LinkState, unavailable::Unavailable};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
+/// The pace while someone waits for the next one.
+const POLL_AT_MOST_EVERY: Duration = Duration::from_millis(10);
 /// Requests wait for a poll, so it is short until the ledger counts as away.
 const POLL_LIMIT: Duration = Duration::from_secs(1);
 const POLL_LIMIT_WHEN_AWAY: Duration = Duration::from_secs(3);
@@ -116,6 +118,7 @@ impl Gate {
             });
             if failures != 1 {
                 let _ = timeout(POLL_EVERY, self.poll_now.notified()).await;
+                sleep_until((started + POLL_AT_MOST_EVERY).into()).await;
             }
         }
     }
@@ -152,6 +155,24 @@ impl Gate {
             .get(usize::from(partition))
             .filter(|_| view.read_at >= asked)
             .cloned()
+    }
+
+    /// Waits, without limit, until the ledger has a partition's writes through a version.
+    pub async fn reach(&self, partition: u16, version: Version) -> Result<(), Unavailable> {
+        let has_it = |view: &View| {
+            let row = view.partitions.get(usize::from(partition));
+            row.is_some_and(|row| row.position >= version)
+        };
+        let mut view = self.view.subscribe();
+        let polled = view.wait_for(|view| {
+            let ended = has_it(view) || view.away.is_some();
+            if !ended {
+                self.poll_now.notify_one();
+            }
+            ended
+        });
+        let reached = polled.await.is_ok_and(|view| has_it(&view));
+        reached.then_some(()).ok_or(Unavailable::Behind)
     }
 
     /// Waits while a poll is slow. With the ledger away, an epoch goes on only if the broker has

@@ -2,6 +2,7 @@
 //!
 //! Secrets are read only when a program asks for them, so each needs only its own.
 
+mod column;
 mod keys;
 mod kinds;
 mod load;
@@ -12,11 +13,13 @@ mod tests;
 use std::{collections::BTreeMap, fmt::Display, path::PathBuf, time::Duration};
 
 use like_events::IdType;
+use like_log::ActionName;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+pub use column::Column;
 pub use keys::{Key, Scope};
-pub use kinds::{Action, Column, Kind};
+pub use kinds::{Action, FOLLOW, Kind, USER_KIND};
 pub use load::ConfigArgs;
 
 pub const MAX_PARTITIONS: u16 = 256;
@@ -113,6 +116,10 @@ impl Config {
         self.kinds.values().flat_map(|kind| kind.actions.values())
     }
 
+    pub fn action(&self, name: &ActionName) -> Option<&Action> {
+        self.kinds.get(name.kind())?.actions.get(name.action())
+    }
+
     fn finish(mut self) -> Result<Self, ConfigError> {
         check_name("namespace", &self.namespace)?;
         if !(1..=MAX_PARTITIONS).contains(&self.partitions) {
@@ -125,7 +132,7 @@ impl Config {
         if self.idle_after < Duration::from_secs(1) {
             return Err(ConfigError::new("idle_after", "must be at least 1s"));
         }
-        kinds::finish(&mut self.kinds)?;
+        kinds::finish(&mut self.kinds, self.user_ids)?;
         Ok(self)
     }
 }

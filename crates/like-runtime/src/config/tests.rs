@@ -93,6 +93,30 @@ fn an_error_names_the_setting_and_the_cause() {
             format!("{LIKE}[keys.a]\ntoken = '{TOKEN}'"),
             "keys.a.scopes: is required",
         ),
+        (
+            format!("{LIKE}once_per = '30m'"),
+            "like.once_per: is for tallies",
+        ),
+        (
+            format!("{LIKE}type = 'tally'\nonce_per = '0s'"),
+            "like.once_per: must be from 1s",
+        ),
+        (
+            format!("{LIKE}type = 'tally'\ngroup = 'vote'"),
+            "like.group: is for toggles",
+        ),
+        (
+            format!("{LIKE}max_per_user = 0"),
+            "like.max_per_user: must be from 1",
+        ),
+        (
+            format!("{LIKE}allow_self = false"),
+            "like.allow_self: is only for the kind `user`",
+        ),
+        (
+            "[kinds.user]\nids = 'uuid'\n[kinds.user.actions.follow]".into(),
+            "kinds.user.ids: must be \"int\"",
+        ),
         (LIKE.into(), "openssl rand -hex 32"),
     ] {
         let error = error(&toml);
