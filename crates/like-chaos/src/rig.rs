@@ -186,10 +186,7 @@ impl Rig {
 
     /// Copies every log to a directory that stays.
     pub fn keep_logs(&self) -> Result<PathBuf> {
-        let directory = tempfile::Builder::new()
-            .prefix("likes-chaos-")
-            .tempdir()?
-            .keep();
+        let directory = like_testkit::lasting_directory("likes-chaos-")?;
         let mut logs = vec![
             (
                 "redis".to_owned(),

@@ -25,6 +25,7 @@
 mod deployments;
 mod hold;
 mod installation;
+mod lasting;
 mod port;
 mod process;
 mod programs;
@@ -39,6 +40,7 @@ pub use hold::Hold;
 pub use installation::{
     Api, Event, Installation, POSTS, Reply, Service, Setup, Subscriber, built_program, encode,
 };
+pub use lasting::{LASTING_VARIABLE, lasting_directory};
 pub use nix::sys::signal::Signal;
 pub use port::Port;
 pub use process::Process;

@@ -110,3 +110,10 @@ async fn a_sentinel_names_its_primary() {
     let (_, port): (String, u16) = sentinel.command(&question).await.unwrap();
     assert_eq!(port, primary.port());
 }
+
+#[test]
+fn kept_logs_lie_outside_the_temporary_files_that_a_test_run_removes() {
+    let kept = like_testkit::lasting_directory("likes-kept-").unwrap();
+    std::fs::remove_dir(&kept).unwrap();
+    assert!(!kept.starts_with(std::env::temp_dir()), "{kept:?}");
+}

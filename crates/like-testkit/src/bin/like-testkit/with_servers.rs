@@ -5,7 +5,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use like_testkit::{Process, Servers, Signal, Stores};
+use like_testkit::{LASTING_VARIABLE, Process, Servers, Signal, Stores};
 
 /// What a shell reports for a command that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -27,6 +27,7 @@ async fn beside_servers(command: &[OsString]) -> Result<ExitCode> {
     command
         .args(args)
         .envs(servers.stores().variables(Stores::SHARED_PREFIX))
+        .env(LASTING_VARIABLE, std::env::temp_dir())
         .env("TMPDIR", scratch.path())
         .stdin(Stdio::null());
     let mut process = Process::spawn(&mut command, Signal::SIGTERM)?;
