@@ -1,9 +1,10 @@
 use std::fmt;
 
-use compact_str::CompactString;
+use compact_str::{CompactString, ToCompactString};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+/// The length of the longest id, in bytes of UTF-8.
 pub const MAX_TEXT_BYTES: usize = 512;
 
 /// An item's or a user's id in its one canonical spelling.
@@ -17,27 +18,53 @@ pub struct Id(CompactString);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase", variant_identifier)]
 pub enum IdType {
+    /// A signed 64-bit integer, in decimal with no plus sign or leading zeros.
     #[default]
     Int,
+    /// A UUID, in lower case with hyphens.
     Uuid,
+    /// Any text without control characters, compared exactly.
     Text,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+/// Why a text is not an id. Its message goes on from the name of what was given: "user must be…".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum IdError {
-    #[error("must not be empty")]
+    /// It is empty.
     Empty,
-    #[error("must be a signed 64-bit integer")]
+    /// It does not spell an [`IdType::Int`].
     NotInt,
-    #[error("must be a UUID")]
+    /// It does not spell an [`IdType::Uuid`].
     NotUuid,
-    #[error("must be at most {MAX_TEXT_BYTES} bytes long")]
+    /// It is longer than [`MAX_TEXT_BYTES`].
     TooLong,
-    #[error("must not contain a control character")]
+    /// It holds a control character.
     Control,
 }
 
+impl fmt::Display for IdError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Empty => write!(f, "must not be empty"),
+            Self::NotInt => write!(f, "must be a signed 64-bit integer"),
+            Self::NotUuid => write!(f, "must be a UUID"),
+            Self::TooLong => write!(f, "must be at most {MAX_TEXT_BYTES} bytes long"),
+            Self::Control => write!(f, "must not contain a control character"),
+        }
+    }
+}
+
+impl std::error::Error for IdError {}
+
 impl IdType {
+    /// Reads any usual spelling, and gives the id as events spell it.
+    ///
+    /// ```
+    /// # use like_events::IdType;
+    /// assert_eq!(IdType::Int.parse("007")?.as_str(), "7");
+    /// # Ok::<(), like_events::IdError>(())
+    /// ```
     pub fn parse(self, text: &str) -> Result<Id, IdError> {
         if text.is_empty() {
             return Err(IdError::Empty);
@@ -46,7 +73,7 @@ impl IdType {
             Self::Int if is_plain_int(text.as_bytes()) => text.into(),
             Self::Int => {
                 let number: i64 = text.parse().map_err(|_| IdError::NotInt)?;
-                itoa::Buffer::new().format(number).into()
+                number.to_compact_string()
             }
             Self::Uuid => {
                 let uuid = Uuid::try_parse(text).map_err(|_| IdError::NotUuid)?;
@@ -57,6 +84,7 @@ impl IdType {
         Ok(Id(canonical))
     }
 
+    /// Its spelling in the service's configuration.
     pub fn name(self) -> &'static str {
         match self {
             Self::Int => "int",
@@ -72,6 +100,7 @@ fn is_plain_int(text: &[u8]) -> bool {
 }
 
 impl Id {
+    /// The id as text, which is how JSON has it too.
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,7 +1,5 @@
-//! The events that the like service publishes, and its ids.
-//!
-//! Events are JSON messages on the durable topic exchange `<namespace>.events`. They arrive at
-//! least once and not always in order, so each carries a `version` that only grows for an item.
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
 
 mod event;
 mod id;
