@@ -19,7 +19,7 @@ pub struct WrongCall(pub String);
 pub struct Console {
     /// Print the report as JSON.
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
     /// Do not ask before a step that cannot be undone.
     #[arg(long, short, global = true)]
     yes: bool,
@@ -31,11 +31,7 @@ impl Console {
             true => serde_json::to_string_pretty(report)?,
             false => report.to_string(),
         };
-        match writeln!(stdout(), "{}", text.trim_end()) {
-            // A reader such as `head` has seen enough.
-            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-            result => Ok(result?),
-        }
+        print(text.trim_end()).map(drop)
     }
 
     pub fn fail(&self, error: &anyhow::Error) {
@@ -64,6 +60,15 @@ impl Console {
         let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
         ensure!(agreed, "declined, so this was not done");
         Ok(())
+    }
+}
+
+/// Prints `text` and a line break. False if a reader such as `head` has seen enough.
+pub fn print(text: &str) -> Result<bool> {
+    match writeln!(stdout(), "{text}") {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(error.into()),
     }
 }
 

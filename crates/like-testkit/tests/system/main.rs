@@ -13,6 +13,7 @@ mod lifecycle;
 mod likectl;
 mod likectl_migrate;
 mod likectl_repair;
+mod likectl_tail;
 mod likectl_verify;
 mod outages;
 mod residency;

@@ -4,6 +4,7 @@ mod check;
 mod migrate;
 mod repair;
 mod status;
+mod tail;
 mod verify;
 
 use anyhow::Result;
@@ -22,6 +23,8 @@ pub enum Command {
     Verify(verify::Args),
     /// Mend what verify finds, and send every count again.
     Repair(repair::Args),
+    /// Print events as they pass.
+    Tail(tail::Args),
 }
 
 impl Command {
@@ -33,6 +36,7 @@ impl Command {
             Self::Status(args) => status::run(args, target, console).await,
             Self::Verify(args) => verify::run(args, target, console).await,
             Self::Repair(args) => repair::run(args, target, console).await,
+            Self::Tail(args) => tail::run(args, target, console).await,
         }
     }
 }

@@ -54,15 +54,15 @@ impl Links {
 }
 
 /// Another client of the installation's broker.
-struct Neighbour {
-    connection: Connection,
+pub struct Neighbour {
+    pub connection: Connection,
     channel: Channel,
     ledger_queue: String,
     exchange: String,
 }
 
 impl Neighbour {
-    async fn of(likes: &Installation) -> Self {
+    pub async fn of(likes: &Installation) -> Self {
         let connect = Connection::connect(&likes.stores.amqp_url, ConnectionProperties::default());
         let connection = connect.await.unwrap();
         Self {
@@ -75,11 +75,22 @@ impl Neighbour {
 
     /// Returns once the ledger queue has the message.
     async fn send_to_ledger(&self, body: &[u8]) {
-        let (channel, queue) = (&self.channel, self.ledger_queue.as_str().into());
+        self.publish("", &self.ledger_queue, body).await;
+    }
+
+    /// Publishes an event as the service would, and returns once every bound queue has taken it.
+    pub async fn announce(&self, routing_key: &str, event: &impl ToString) {
+        let body = event.to_string();
+        self.publish(&self.exchange, routing_key, body.as_bytes())
+            .await;
+    }
+
+    async fn publish(&self, exchange: &str, routing_key: &str, body: &[u8]) {
+        let channel = &self.channel;
         channel.confirm_select(Default::default()).await.unwrap();
         let publish = channel.basic_publish(
-            "".into(),
-            queue,
+            exchange.into(),
+            routing_key.into(),
             Default::default(),
             body,
             Default::default(),
