@@ -3,6 +3,9 @@ SERVERS ?= debian
 CARGO_TARGET_DIR ?= target
 # Tests mostly wait, and each holds connections to one Postgres: the number of cores is no guide.
 export RUST_TEST_THREADS ?= 4
+# For the Python example, and the tools that check it.
+VENV := $(abspath $(CARGO_TARGET_DIR))/venv
+export LIKES_TEST_PYTHON := $(VENV)/bin/python
 
 ifeq ($(SERVERS),conda)
   # Under root, Postgres runs as another user, who cannot reach root's home.
@@ -22,15 +25,19 @@ help: ## List these targets
 dev: servers build ## Run everything on this machine, with its data in .dev, until Ctrl-C
 	@exec $(CARGO_TARGET_DIR)/debug/like-testkit dev --data .dev/$(SERVERS)
 
-test: servers build ## Run every test on private servers; ARGS go to cargo test
+test: servers build $(VENV)/installed ## Run every test on private servers; ARGS go to cargo test
 	@scripts/install-missing.sh pgbouncer openssl
 	$(CARGO_TARGET_DIR)/debug/like-testkit with-servers cargo test --workspace --no-fail-fast $(ARGS)
 
-lint: ## Check with rustfmt, clippy and shellcheck
+lint: $(VENV)/installed ## Check the Rust, shell and Python, and that like-events can be published
 	@scripts/install-missing.sh shellcheck
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo package --package like-events --offline --locked --allow-dirty
 	shellcheck .ci/run scripts/*.sh
+	$(VENV)/bin/ruff format --no-cache --check examples
+	$(VENV)/bin/ruff check --no-cache examples
+	$(VENV)/bin/mypy --strict --cache-dir $(VENV)/mypy-cache examples
 
 bench: servers ## Measure against two baselines; ARGS go to like-bench
 	cargo build --workspace --bins --release
@@ -48,3 +55,9 @@ ifeq ($(SERVERS),conda)
 	@scripts/install-conda.sh "$(LIKES_SERVERS_PREFIX)"
 endif
 	@scripts/install-missing.sh redis-server rabbitmq-server initdb ps
+
+$(VENV)/installed: examples/count-in-sqlite/requirements.txt scripts/lint-requirements.txt
+	@scripts/install-missing.sh python3-venv
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
+	@touch $@

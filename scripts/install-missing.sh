@@ -13,7 +13,11 @@ for directory in "${LIKES_SERVERS_PREFIX:-/nonexistent}/bin" /usr/lib/postgresql
 done
 
 has() {
-    command -v "$1" >/dev/null
+    case $1 in
+    # Debian ships Python without the part that puts pip in a virtual environment.
+    python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+    *) command -v "$1" >/dev/null ;;
+    esac
 }
 
 missing='' debian='' homebrew=''
@@ -25,6 +29,7 @@ for program in "$@"; do
     redis-server) package=redis-server formula=redis ;;
     rabbitmq-server) package=rabbitmq-server formula=rabbitmq ;;
     initdb) package=postgresql formula=postgresql@18 ;;
+    python3-venv) package=python3-venv formula=python ;;
     ps) package=procps formula='' ;;
     *) package=$program formula=$program ;;
     esac

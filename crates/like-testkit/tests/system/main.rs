@@ -6,6 +6,7 @@ mod client;
 mod columns;
 mod configuration;
 mod crowd;
+mod examples;
 mod feeds;
 mod ids;
 mod keys;
