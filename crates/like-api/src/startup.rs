@@ -12,7 +12,7 @@ const RESIGN_LIMIT: Duration = Duration::from_secs(1);
 
 pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let config = args.load()?;
-    let keys = config.keys()?;
+    let credentials = http::Credentials::new(&config)?;
     let instance = Arc::new(Instance::new(config)?);
     let config = &instance.config;
     let stop = shutdown::on_signal()?;
@@ -22,7 +22,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     // One core is left for the broker's connection and the polls.
     let workers = (cores - 1).max(1);
     let (started, mut runtimes) = mpsc::unbounded_channel();
-    let server = http::serve(likes, keys, workers, started, stop.clone())
+    let server = http::serve(likes, credentials, workers, started, stop.clone())
         .with_context(|| format!("listen: cannot listen on {}", config.listen))?;
     tracing::info!("listening on {}", config.listen);
 

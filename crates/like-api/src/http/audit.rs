@@ -4,7 +4,7 @@ use actix_web::{HttpResponse, http::StatusCode};
 use like_runtime::config::Action;
 use like_wire::{Repair, Verify};
 
-use super::{Names, Refusal, body, json, names::action};
+use super::{Names, Refusal, Want, body, json};
 use crate::{
     audit::{Audit, Halt},
     likes::Likes,
@@ -34,14 +34,13 @@ pub async fn handle(
         let cause = "needs an `action` that has a column";
         return Err(Refusal::bad("take_over", cause));
     }
-    let reached = |action: &&Action| names.kind(action.name.kind()).is_ok();
-    if request.accept_loss && !names.config.actions().all(|action| reached(&action)) {
-        let cause = "needs a key that reaches every kind, since a partition holds them all";
-        return Err(Refusal::field(StatusCode::FORBIDDEN, "accept_loss", cause));
+    if request.accept_loss {
+        // A partition holds items of them all.
+        names.every_kind("accept_loss")?;
     }
     let actions = match named {
         Some(action) if !request.accept_loss => vec![action],
-        _ => names.config.actions().filter(reached).collect(),
+        _ => names.actions(Want::Backend).collect(),
     };
     let name = |action: &Action| action.name.clone();
     let audit = Audit {
@@ -58,7 +57,7 @@ pub async fn handle(
     }
 }
 
-fn named_action<'a>(names: &Names<'a>, name: &str) -> Result<&'a Action, Refusal> {
+fn named_action<'a>(names: &'a Names<'_>, name: &str) -> Result<&'a Action, Refusal> {
     let shape = || {
         Refusal::bad(
             "action",
@@ -66,5 +65,5 @@ fn named_action<'a>(names: &Names<'a>, name: &str) -> Result<&'a Action, Refusal
         )
     };
     let (kind, name) = name.split_once('.').ok_or_else(shape)?;
-    action("action", names.kind(kind)?, name)
+    names.action(kind, name, Want::Backend)
 }

@@ -1,36 +1,80 @@
+//! Who is calling, and whether the route is open to them. [`super::Names`] decides the rest.
+
 use actix_web::http::{
     StatusCode,
     header::{AUTHORIZATION, HeaderMap},
 };
-use like_runtime::config::{Key, Scope};
+use like_events::Id;
+use like_runtime::config::{Config, ConfigError, EndUsers, Key};
+use like_wire::{Access, Scope};
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 
 use super::Refusal;
 
-/// The caller's key, if it has the scope.
-pub fn authorize<'k>(
-    keys: &'k [Key],
-    headers: &HeaderMap,
-    scope: Scope,
-) -> Result<&'k Key, Refusal> {
-    let unauthorized = |cause| Refusal::field(StatusCode::UNAUTHORIZED, "Authorization", cause);
-    let header = headers.get(AUTHORIZATION).map(|header| header.as_bytes());
-    let token = match header.and_then(|header| header.split_at_checked("Bearer ".len())) {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"Bearer ") => token.trim_ascii(),
-        _ => return Err(unauthorized("must be `Bearer` and a key's token")),
-    };
-    // Every key is compared, so the time taken says nothing of which one matched or how nearly.
-    let matches = |key: &&Key| bool::from(key.token.expose_secret().as_bytes().ct_eq(token));
-    let key = keys.iter().filter(matches).fold(None, |_, key| Some(key));
-    let key = key.ok_or_else(|| unauthorized("the token is not that of any key"))?;
-    if !key.scopes.contains(&scope) {
-        let cause = format!("the key {:?} lacks the scope \"{scope}\"", key.name);
-        return Err(Refusal::field(
-            StatusCode::FORBIDDEN,
-            "Authorization",
-            cause,
-        ));
+pub enum Caller<'a> {
+    Key(&'a Key),
+    User(Id),
+    Anonymous,
+}
+
+pub struct Credentials {
+    keys: Vec<Key>,
+    has_public_counts: bool,
+}
+
+impl Credentials {
+    pub fn new(config: &Config) -> Result<Self, ConfigError> {
+        let is_public = |end_users| end_users == Some(EndUsers::Public);
+        Ok(Self {
+            keys: config.keys()?,
+            has_public_counts: config.actions().any(|action| is_public(action.end_users)),
+        })
     }
-    Ok(key)
+
+    pub async fn admit(&self, headers: &HeaderMap, access: Access) -> Result<Caller<'_>, Refusal> {
+        let header = match (access, headers.get(AUTHORIZATION)) {
+            (Access::Open, _) => return Ok(Caller::Anonymous),
+            (Access::Counts, None) if self.has_public_counts => return Ok(Caller::Anonymous),
+            (_, None) => return Err(needs_token()),
+            (_, Some(header)) => header.as_bytes(),
+        };
+        let token = match header.split_at_checked("Bearer ".len()) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"Bearer ") => token.trim_ascii(),
+            _ => return Err(needs_token()),
+        };
+        // Every key is compared, so the time taken says nothing of which one matched or how nearly.
+        let matches = |key: &&Key| bool::from(key.token.expose_secret().as_bytes().ct_eq(token));
+        if let Some(key) = (self.keys.iter().filter(matches)).fold(None, |_, key| Some(key)) {
+            return require(key, access.scopes()).map(|()| Caller::Key(key));
+        }
+        Err(unauthorized("the token is not that of any key"))
+    }
+}
+
+/// Refuses a key that has none of these scopes.
+pub fn require(key: &Key, scopes: &[Scope]) -> Result<(), Refusal> {
+    if scopes.iter().any(|scope| key.scopes.contains(scope)) {
+        return Ok(());
+    }
+    let scopes: Vec<_> = scopes.iter().map(|scope| format!("\"{scope}\"")).collect();
+    let (name, scopes) = (&key.name, scopes.join(" or "));
+    let cause = format!("the key {name:?} lacks the scope {scopes}");
+    Err(forbidden("Authorization", cause))
+}
+
+pub fn needs_token() -> Refusal {
+    unauthorized("must be `Bearer` and a token")
+}
+
+pub fn needs_key(field: &str) -> Refusal {
+    forbidden(field, "this needs a key, not an end user's token")
+}
+
+pub fn unauthorized(cause: impl std::fmt::Display) -> Refusal {
+    Refusal::field(StatusCode::UNAUTHORIZED, "Authorization", cause)
+}
+
+pub fn forbidden(field: &str, cause: impl std::fmt::Display) -> Refusal {
+    Refusal::field(StatusCode::FORBIDDEN, field, cause)
 }

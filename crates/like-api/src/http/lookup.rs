@@ -1,19 +1,17 @@
 //! Counts and states for a page of items: of one kind, or across kinds.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::hash_map::Entry};
 
 use actix_web::HttpResponse;
 use like_events::{Id, IdType};
 use like_log::Item;
 use like_redis::Reading;
-use like_runtime::config::{Action, Kind};
+use like_runtime::config::Action;
 use serde::Deserialize;
 
 use super::{
-    Names, Query, Refusal,
+    Names, Path, Query, Refusal, Want,
     body::{self, JsonId, List, MAX_LIST},
-    names::{action, id},
-    query::decode,
     reply::json_bytes,
 };
 use crate::likes::Likes;
@@ -29,43 +27,42 @@ struct Row<'a> {
     actions: &'a [(&'a str, &'a Action)],
 }
 
-fn all_actions(kind: &Kind) -> Actions<'_> {
-    kind.actions
-        .iter()
-        .map(|(name, action)| (name.as_str(), action))
-        .collect()
+fn named(action: &Action) -> (&str, &Action) {
+    (action.name.action(), action)
+}
+
+fn want(user: &Option<Id>) -> Want<'_> {
+    user.as_ref().map_or(Want::Count, Want::EdgesOf)
 }
 
 pub async fn feed(
     likes: &Likes,
     names: &Names<'_>,
-    kind: &str,
+    path: &Path<'_>,
     query: &Query<'_>,
 ) -> Result<HttpResponse, Refusal> {
-    let kind = names.kind(&decode("kind", kind)?)?;
-    let user = query
-        .one("user")?
-        .map(|user| names.user(&user))
-        .transpose()?;
+    let kind = names.kind(&path.kind()?)?;
+    let user = query.one("user")?.map(|user| names.user("user", &user));
+    let user = user.transpose()?;
     let mut actions = Actions::new();
     query.list("actions", false, |name| {
-        let action = action("actions", kind, name)?;
+        let action = kind.action("actions", name, want(&user))?;
         if actions.iter().all(|(known, _)| *known != name) {
-            actions.push((action.name.action(), action));
+            actions.push(named(action));
         }
         Ok(())
     })?;
     if actions.is_empty() {
-        actions = all_actions(kind);
+        actions.extend(kind.actions(want(&user))?.map(named));
     }
     let mut rows = Vec::with_capacity(32);
-    query.list("ids", kind.ids == IdType::Text, |text| {
+    query.list("ids", kind.ids() == IdType::Text, |text| {
         if rows.len() == MAX_LIST {
             return Err(Refusal::bad("ids", body::too_long()));
         }
         rows.push(Row {
             kind: None,
-            id: id("ids", kind.ids, text)?,
+            id: kind.id("ids", text)?,
             actions: &actions,
         });
         Ok(())
@@ -100,24 +97,25 @@ pub async fn lookup(
     body: Vec<u8>,
 ) -> Result<HttpResponse, Refusal> {
     let lookup: Lookup = body::parse(&body)?;
-    let user = lookup.user.map(|user| names.user(&user.0)).transpose()?;
-    let kinds = names
-        .config
-        .kinds
-        .iter()
-        .map(|(name, kind)| (name.as_str(), all_actions(kind)));
-    let kinds: foldhash::HashMap<&str, Actions> = kinds.collect();
-    let mut rows = Vec::with_capacity(lookup.items.0.len());
+    let user = lookup.user.map(|user| names.user("user", &user.0));
+    let user = user.transpose()?;
+    let mut actions = foldhash::HashMap::<&str, Actions>::default();
+    let mut items = Vec::with_capacity(lookup.items.0.len());
     for (index, item) in lookup.items.0.iter().enumerate() {
-        let id = names
-            .kind(&item.kind)
-            .and_then(|kind| id("id", kind.ids, &item.id.0));
-        rows.push(Row {
-            id: id.map_err(|refusal| refusal.within("items", index))?,
-            kind: Some(&item.kind),
-            actions: &kinds[&*item.kind],
+        let found = names.kind(&item.kind).and_then(|kind| {
+            if let Entry::Vacant(entry) = actions.entry(kind.name()) {
+                entry.insert(kind.actions(want(&user))?.map(named).collect());
+            }
+            Ok((kind.name(), kind.id("id", &item.id.0)?))
         });
+        items.push(found.map_err(|refusal| refusal.within("items", index))?);
     }
+    let row = |(kind, id)| Row {
+        kind: Some(kind),
+        id,
+        actions: &actions[kind],
+    };
+    let rows: Vec<_> = items.into_iter().map(row).collect();
     page(likes, &rows, user).await
 }
 
@@ -142,6 +140,7 @@ fn render(rows: &[Row<'_>], mut readings: &[Reading], with_user: bool) -> Vec<u8
     for row in rows {
         let of_row;
         (of_row, readings) = readings.split_at(row.actions.len());
+        let actions = row.actions.iter().zip(of_row);
         out.push(b'{');
         if let Some(kind) = row.kind {
             out.extend_from_slice(br#""kind":""#);
@@ -151,12 +150,13 @@ fn render(rows: &[Row<'_>], mut readings: &[Reading], with_user: bool) -> Vec<u8
         out.extend_from_slice(br#""id":"#);
         serde_json::to_writer(&mut out, &row.id).expect("an id serializes into memory");
         out.extend_from_slice(br#","counts":{"#);
-        by_action(&mut out, row, of_row, |out, reading| {
+        by_action(&mut out, actions.clone(), |out, reading| {
             out.extend_from_slice(itoa::Buffer::new().format(reading.count).as_bytes());
         });
         if with_user {
             out.extend_from_slice(br#","active":{"#);
-            by_action(&mut out, row, of_row, |out, reading| match reading.active {
+            let toggles = actions.filter(|((_, action), _)| !action.is_tally());
+            by_action(&mut out, toggles, |out, reading| match reading.active {
                 true => out.extend_from_slice(b"true"),
                 false => out.extend_from_slice(b"false"),
             });
@@ -169,13 +169,12 @@ fn render(rows: &[Row<'_>], mut readings: &[Reading], with_user: bool) -> Vec<u8
 }
 
 /// Writes the members of an object that has been opened, and closes it.
-fn by_action(
+fn by_action<'a>(
     out: &mut Vec<u8>,
-    row: &Row<'_>,
-    readings: &[Reading],
+    actions: impl Iterator<Item = (&'a (&'a str, &'a Action), &'a Reading)>,
     value: impl Fn(&mut Vec<u8>, &Reading),
 ) {
-    for ((name, _), reading) in row.actions.iter().zip(readings) {
+    for ((name, _), reading) in actions {
         out.push(b'"');
         out.extend_from_slice(name.as_bytes());
         out.extend_from_slice(b"\":");

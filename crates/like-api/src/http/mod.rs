@@ -17,15 +17,17 @@ use actix_web::{
     dev::{Payload, Server, ServiceRequest, ServiceResponse, fn_service},
     http::StatusCode,
 };
-use like_runtime::config::Key;
+use like_log::Op;
+use like_wire::{Access, Endpoint};
 use tokio::{runtime::Handle, sync::mpsc::UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
 use crate::{likes::Likes, status::status};
-use names::Names;
+pub use auth::Credentials;
+use names::{Names, Want};
 use query::Query;
 use reply::{Refusal, json};
-use route::Route;
+use route::{Path, Router};
 
 /// Longer than the idle timeout of the usual load balancers, so that they close first.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -34,7 +36,8 @@ const STOP_SECONDS: u64 = 15;
 
 struct Api {
     likes: Likes,
-    keys: Vec<Key>,
+    router: Router,
+    credentials: Credentials,
     stop: CancellationToken,
 }
 
@@ -42,7 +45,7 @@ struct Api {
 /// Each worker sends its runtime to `started`.
 pub fn serve(
     likes: Likes,
-    keys: Vec<Key>,
+    credentials: Credentials,
     workers: usize,
     started: UnboundedSender<Handle>,
     stop: CancellationToken,
@@ -50,7 +53,8 @@ pub fn serve(
     let listen = likes.instance.config.listen.clone();
     let api = Arc::new(Api {
         likes,
-        keys,
+        router: Router::new(|_| true),
+        credentials,
         stop: stop.clone(),
     });
     let app = move || {
@@ -79,61 +83,50 @@ pub fn serve(
 
 impl Api {
     async fn handle(&self, request: &HttpRequest, body: Payload) -> Result<HttpResponse, Refusal> {
-        let route = Route::parse(request.method(), request.uri().path())?;
-        let Some(scope) = route.scope() else {
-            return Ok(self.probe(&route));
-        };
-        let key = auth::authorize(&self.keys, request.headers(), scope)?;
-        let query = Query::parse(request.uri().query(), route.parameters())?;
+        let (route, path) = self.router.find(request.method(), request.uri().path())?;
+        let caller = self
+            .credentials
+            .admit(request.headers(), route.access)
+            .await?;
+        // Monitors add parameters of their own to a probe.
+        let query = request
+            .uri()
+            .query()
+            .filter(|_| route.access != Access::Open);
+        let query = &Query::parse(query, route.parameters)?;
         let likes = &self.likes;
-        let names = Names {
-            config: &likes.instance.config,
-            key,
-        };
-        match route {
-            Route::Write(edge, op) => toggles::write(likes, &names, edge, op).await,
-            Route::State(edge) => toggles::state(likes, &names, edge).await,
-            Route::Feed { kind } => lookup::feed(likes, &names, kind, &query).await,
-            // Boxed, so that the busiest routes do not carry the others' state.
-            Route::Batch => {
-                Box::pin(toggles::batch(
-                    likes,
-                    &names,
-                    body::read(request, body).await?,
-                ))
-                .await
-            }
-            Route::Lookup => {
-                Box::pin(lookup::lookup(
-                    likes,
-                    &names,
-                    body::read(request, body).await?,
-                ))
-                .await
-            }
-            Route::Audit { repair } => {
-                let body = Box::pin(body::read(request, body)).await?;
-                Box::pin(audit::handle(likes, &names, repair, body)).await
-            }
-            Route::Status => Ok(json(&Box::pin(status(likes)).await)),
-            Route::Health | Route::Ready => Ok(self.probe(&route)),
+        let names = &Names::new(&likes.instance.config, caller);
+        // All but the busiest routes are boxed, so that those do not carry the others' state.
+        let body = || Box::pin(body::read(request, body));
+        match route.endpoint {
+            Endpoint::TurnOn => toggles::write(likes, names, &path, Op::On).await,
+            Endpoint::TurnOff => toggles::write(likes, names, &path, Op::Off).await,
+            Endpoint::State => toggles::state(likes, names, &path).await,
+            Endpoint::Feed => lookup::feed(likes, names, &path, query).await,
+            Endpoint::Lookup => Box::pin(lookup::lookup(likes, names, body().await?)).await,
+            Endpoint::Batch => Box::pin(toggles::batch(likes, names, body().await?)).await,
+            Endpoint::Status => Ok(json(&Box::pin(status(likes)).await)),
+            Endpoint::Verify => Box::pin(audit::handle(likes, names, false, body().await?)).await,
+            Endpoint::Repair => Box::pin(audit::handle(likes, names, true, body().await?)).await,
+            Endpoint::Health => Ok(alive()),
+            Endpoint::Ready => self.ready(),
         }
     }
 
     /// An outage does not end readiness: callers should see 503, not refused connections.
-    fn probe(&self, route: &Route<'_>) -> HttpResponse {
-        let opened = self
-            .likes
-            .partitions()
-            .iter()
-            .all(|partition| partition.has_served());
-        let waiting = match route {
-            Route::Ready if self.stop.is_cancelled() => "the service is stopping",
-            Route::Ready if !opened => {
-                "the service waits for its three stores and counter-consumer"
-            }
-            _ => return HttpResponse::Ok().body("ok\n"),
+    fn ready(&self) -> Result<HttpResponse, Refusal> {
+        let mut partitions = self.likes.partitions().iter();
+        let waiting = if self.stop.is_cancelled() {
+            "the service is stopping"
+        } else if !partitions.all(|partition| partition.has_served()) {
+            "the service waits for its three stores and counter-consumer"
+        } else {
+            return Ok(alive());
         };
-        Refusal::new(StatusCode::SERVICE_UNAVAILABLE, waiting).response()
+        Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, waiting))
     }
+}
+
+fn alive() -> HttpResponse {
+    HttpResponse::Ok().body("ok\n")
 }

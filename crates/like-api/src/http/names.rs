@@ -1,67 +1,243 @@
-//! Turns the names and ids in a request into configured actions and canonical ids.
+//! Turns the names and ids in a request into configured actions and canonical ids, as far as the
+//! caller reaches them. A handler gets an action only by saying what it wants with it.
 
 use actix_web::http::StatusCode;
 use like_events::{Id, IdType};
 use like_log::Item;
-use like_runtime::config::{Action, Config, Key, Kind};
+use like_runtime::config::{Action, Config, EndUsers, Key, Kind, USER_KIND};
+use like_wire::Scope;
 
-use super::Refusal;
+use super::{
+    Refusal,
+    auth::{self, Caller, forbidden, needs_key, needs_token},
+};
 
-/// The configuration as far as the caller's key reaches it.
+/// What a handler is about to do with an action.
+#[derive(Clone, Copy)]
+pub enum Want<'a> {
+    /// Read how many did it, as a page or a ranking does.
+    Count,
+    /// Read what this user did, or how often.
+    EdgesOf(&'a Id),
+    /// Read who did it, or anything else that shows the edges of users who are not named.
+    Everyone,
+    /// Write as this user.
+    Write(&'a Id),
+    /// What only a key may do.
+    Backend,
+}
+
 pub struct Names<'a> {
-    pub config: &'a Config,
-    pub key: &'a Key,
+    config: &'a Config,
+    caller: Caller<'a>,
+}
+
+/// A kind, as far as the caller reaches it.
+#[derive(Clone, Copy)]
+pub struct Reach<'a> {
+    name: &'a str,
+    kind: &'a Kind,
+    caller: &'a Caller<'a>,
 }
 
 impl<'a> Names<'a> {
-    pub fn kind(&self, name: &str) -> Result<&'a Kind, Refusal> {
-        let Some(kind) = self.config.kinds.get(name) else {
+    pub fn new(config: &'a Config, caller: Caller<'a>) -> Self {
+        Self { config, caller }
+    }
+
+    pub fn kind(&self, name: &str) -> Result<Reach<'_>, Refusal> {
+        let Some((name, kind)) = self.config.kinds.get_key_value(name) else {
             let cause = format!("{name:?} is not a configured kind");
-            return Err(Refusal::field(StatusCode::NOT_FOUND, "kind", cause));
+            return Err(self.caller.unknown("kind", cause));
         };
-        if self
-            .key
-            .kinds
-            .as_ref()
-            .is_some_and(|kinds| kinds.iter().all(|kind| kind != name))
+        if let Caller::Key(key) = self.caller
+            && (key.kinds.as_ref()).is_some_and(|kinds| !kinds.contains(name))
         {
-            let cause = format!(
-                "the key {:?} does not reach the kind {name:?}",
-                self.key.name
-            );
-            return Err(Refusal::field(StatusCode::FORBIDDEN, "kind", cause));
+            let cause = format!("the key {:?} does not reach the kind {name:?}", key.name);
+            return Err(forbidden("kind", cause));
         }
-        Ok(kind)
+        let caller = &self.caller;
+        Ok(Reach { name, kind, caller })
     }
 
-    pub fn user(&self, user: &str) -> Result<Id, Refusal> {
-        id("user", self.config.user_ids, user)
+    pub fn action(&self, kind: &str, action: &str, want: Want<'_>) -> Result<&Action, Refusal> {
+        self.kind(kind)?.action("action", action, want)
     }
 
-    pub fn edge(
-        &self,
-        kind: &str,
-        item: &str,
-        action_name: &str,
-        user: &str,
-    ) -> Result<(Item, Id), Refusal> {
-        let action = action("action", self.kind(kind)?, action_name)?;
-        let item = Item {
+    /// Every action of any kind that the caller may use so. There may be none.
+    pub fn actions(&self, want: Want<'_>) -> impl Iterator<Item = &Action> {
+        let kinds = self.config.kinds.keys();
+        let kinds = kinds.filter_map(|name| self.kind(name).ok());
+        kinds.flat_map(move |kind| kind.actions(want).into_iter().flatten())
+    }
+
+    /// The user that `text` names. For an end user, `me` is their own.
+    pub fn user(&self, field: &str, text: &str) -> Result<Id, Refusal> {
+        match &self.caller {
+            Caller::User(user) if text == "me" => Ok(user.clone()),
+            Caller::Anonymous => Err(needs_token()),
+            _ => id(field, self.config.user_ids, text),
+        }
+    }
+
+    /// The end user who is calling, if it is one.
+    pub fn own_user(&self) -> Option<&Id> {
+        match &self.caller {
+            Caller::User(user) => Some(user),
+            _ => None,
+        }
+    }
+
+    /// The item that `text` names. Where the items are users, an end user may say `me`.
+    pub fn item(&self, action: &Action, text: &str) -> Result<Item, Refusal> {
+        Ok(Item {
             action: action.name.clone(),
-            id: id("item", action.ids, item)?,
-        };
-        Ok((item, self.user(user)?))
+            id: (self.caller).item("item", action.name.kind(), action.ids, text)?,
+        })
+    }
+
+    /// The caller's key, for a field or a step that only a key with this scope may use.
+    pub fn key(&self, field: &str, scope: Scope) -> Result<&'a Key, Refusal> {
+        match self.caller {
+            Caller::Key(key) => auth::require(key, &[scope]).map(|()| key),
+            Caller::User(_) => Err(needs_key(field)),
+            Caller::Anonymous => Err(needs_token()),
+        }
+    }
+
+    /// Refuses a field of a write, such as `at`, to anyone but a key.
+    pub fn backend_only(&self, field: &str) -> Result<(), Refusal> {
+        self.key(field, Scope::Write).map(drop)
+    }
+
+    /// Refuses what touches every kind, such as erasing a user, to a key that reaches only some.
+    pub fn every_kind(&self, field: &str) -> Result<(), Refusal> {
+        if self.actions(Want::Backend).count() == self.config.actions().count() {
+            return Ok(());
+        }
+        Err(forbidden(field, "needs a key that reaches every kind"))
     }
 }
 
-pub fn action<'k>(field: &str, kind: &'k Kind, name: &str) -> Result<&'k Action, Refusal> {
-    kind.actions.get(name).ok_or_else(|| {
-        let cause = format!("{name:?} is not a configured action of this kind");
-        Refusal::field(StatusCode::NOT_FOUND, field, cause)
-    })
+impl<'a> Reach<'a> {
+    pub fn name(self) -> &'a str {
+        self.name
+    }
+
+    pub fn ids(self) -> IdType {
+        self.kind.ids
+    }
+
+    /// The id of one of its items.
+    pub fn id(self, field: &str, text: &str) -> Result<Id, Refusal> {
+        self.caller.item(field, self.name, self.kind.ids, text)
+    }
+
+    pub fn action(self, field: &str, name: &str, want: Want<'_>) -> Result<&'a Action, Refusal> {
+        let action = self.kind.actions.get(name).ok_or_else(|| {
+            let cause = format!("{name:?} is not a configured action of this kind");
+            self.caller.unknown(field, cause)
+        })?;
+        match self.caller.denial(action, want) {
+            None => Ok(action),
+            Some(denial) => Err(denial.refusal(field, action)),
+        }
+    }
+
+    /// Those of its actions that the caller may use so. There is at least one.
+    pub fn actions(self, want: Want<'_>) -> Result<impl Iterator<Item = &'a Action>, Refusal> {
+        let actions = self.kind.actions.values();
+        let denial = move |action| self.caller.denial(action, want);
+        let mut allowed = actions
+            .clone()
+            .filter(move |action| denial(action).is_none())
+            .peekable();
+        let denials = actions.filter_map(|action| Some((denial(action)?, action)));
+        if allowed.peek().is_none()
+            && let Some((denial, action)) = denials.max_by_key(|(denial, _)| *denial)
+        {
+            return Err(denial.refusal("kind", action));
+        }
+        Ok(allowed)
+    }
 }
 
-pub fn id(field: &str, ids: IdType, text: &str) -> Result<Id, Refusal> {
+/// Why a caller may not have what it wants. A later one says more of what the caller could change.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Denial {
+    NoToken,
+    KeysOnly,
+    Repeatable,
+    Everyone,
+    ReadsOther,
+    WritesOther,
+}
+
+impl Denial {
+    fn refusal(self, field: &str, action: &Action) -> Refusal {
+        let name = &action.name;
+        let (field, cause) = match self {
+            Self::NoToken => return needs_token(),
+            Self::KeysOnly => (field, format!("this use of {name} needs a key")),
+            Self::Repeatable => (
+                field,
+                format!("{name} has no `once_per`, so only a key adds to it"),
+            ),
+            Self::Everyone => (
+                field,
+                format!("{name} is not public, so an end user sees only their own"),
+            ),
+            Self::ReadsOther => (
+                "user",
+                format!("must be the token's own, since {name} is not public"),
+            ),
+            Self::WritesOther => ("user", "must be the token's own, or `me`".into()),
+        };
+        forbidden(field, cause)
+    }
+}
+
+impl Caller<'_> {
+    /// The one rule of what `end_users` allows. A key is bounded by its scopes and kinds alone.
+    fn denial(&self, action: &Action, want: Want<'_>) -> Option<Denial> {
+        let is_public = action.end_users == Some(EndUsers::Public);
+        let me = match (self, want) {
+            (Self::Key(_), _) => return None,
+            (Self::Anonymous, Want::Count) if is_public => return None,
+            (Self::Anonymous, _) => return Some(Denial::NoToken),
+            (Self::User(_), _) if action.end_users.is_none() => return Some(Denial::KeysOnly),
+            (Self::User(me), _) => me,
+        };
+        match want {
+            Want::Count => None,
+            Want::EdgesOf(user) => (user != me && !is_public).then_some(Denial::ReadsOther),
+            Want::Everyone => (!is_public).then_some(Denial::Everyone),
+            Want::Write(user) if user != me => Some(Denial::WritesOther),
+            // Otherwise one user could run a count up for as long as they liked.
+            Want::Write(_) => {
+                (action.is_tally() && action.once_per.is_none()).then_some(Denial::Repeatable)
+            }
+            Want::Backend => Some(Denial::KeysOnly),
+        }
+    }
+
+    /// Without a token, what is not configured looks like what is not public.
+    fn unknown(&self, field: &str, cause: String) -> Refusal {
+        match self {
+            Self::Anonymous => needs_token(),
+            _ => Refusal::field(StatusCode::NOT_FOUND, field, cause),
+        }
+    }
+
+    fn item(&self, field: &str, kind: &str, ids: IdType, text: &str) -> Result<Id, Refusal> {
+        match self {
+            Self::User(user) if text == "me" && kind == USER_KIND => Ok(user.clone()),
+            _ => id(field, ids, text),
+        }
+    }
+}
+
+fn id(field: &str, ids: IdType, text: &str) -> Result<Id, Refusal> {
     ids.parse(text)
         .map_err(|error| Refusal::bad(field, format!("{error}, but is {text:?}")))
 }

@@ -44,7 +44,7 @@ pub struct Refusal {
     status: StatusCode,
     field: Option<String>,
     cause: String,
-    allow: Option<&'static str>,
+    allow: Option<HeaderValue>,
 }
 
 impl Refusal {
@@ -68,13 +68,13 @@ impl Refusal {
         Self::field(StatusCode::BAD_REQUEST, field, cause)
     }
 
-    pub fn method(allow: &'static str) -> Self {
+    pub fn method(allow: &str) -> Self {
         let refusal = Self::new(
             StatusCode::METHOD_NOT_ALLOWED,
             format!("this route takes {allow}"),
         );
         Self {
-            allow: Some(allow),
+            allow: HeaderValue::from_str(allow).ok(),
             ..refusal
         }
     }
@@ -107,10 +107,11 @@ impl Refusal {
     }
 
     pub fn response(self) -> HttpResponse {
+        let fixed = HeaderValue::from_static;
         let header = match self.status {
-            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
-            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
-            _ => self.allow.map(|allow| (ALLOW, allow)),
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, fixed("Bearer"))),
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, fixed("1"))),
+            _ => self.allow.clone().map(|allow| (ALLOW, allow)),
         };
         let mut response = respond(
             self.status,
@@ -118,9 +119,7 @@ impl Refusal {
             to_vec(&self.problem()),
         );
         if let Some((name, value)) = header {
-            response
-                .headers_mut()
-                .insert(name, HeaderValue::from_static(value));
+            response.headers_mut().insert(name, value);
         }
         response
     }

@@ -11,21 +11,30 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Names, Refusal,
+    Names, Path, Refusal, Want,
     body::{self, JsonId, List},
     json,
-    query::decode,
-    route::EdgePath,
 };
 use crate::likes::Likes;
 
-fn edge(names: &Names<'_>, path: EdgePath<'_>) -> Result<(Item, Id), Refusal> {
-    names.edge(
-        &decode("kind", path.kind)?,
-        &decode("item", path.item)?,
-        &decode("action", path.action)?,
-        &decode("user", path.user)?,
-    )
+/// The edge that a kind, an item, an action and a user name, if the caller may have it so.
+fn edge(
+    names: &Names<'_>,
+    [kind, item, action, user]: [&str; 4],
+    want: impl Fn(&Id) -> Want<'_>,
+) -> Result<(Item, Id), Refusal> {
+    let user = names.user("user", user)?;
+    let action = names.action(kind, action, want(&user))?;
+    Ok((names.item(action, item)?, user))
+}
+
+fn edge_at(
+    names: &Names<'_>,
+    path: &Path<'_>,
+    want: impl Fn(&Id) -> Want<'_>,
+) -> Result<(Item, Id), Refusal> {
+    let (kind, item) = (path.kind()?, path.item()?);
+    edge(names, [&kind, &item, &path.action()?, &path.user()?], want)
 }
 
 fn written(op: Op, outcome: Outcome) -> Written {
@@ -39,10 +48,10 @@ fn written(op: Op, outcome: Outcome) -> Written {
 pub async fn write(
     likes: &Likes,
     names: &Names<'_>,
-    path: EdgePath<'_>,
+    path: &Path<'_>,
     op: Op,
 ) -> Result<HttpResponse, Refusal> {
-    let (item, user) = edge(names, path)?;
+    let (item, user) = edge_at(names, path, |user| Want::Write(user))?;
     let outcome = likes.write(vec![Write { item, user, op }]).await[0]?;
     Ok(json(&written(op, outcome)))
 }
@@ -50,9 +59,9 @@ pub async fn write(
 pub async fn state(
     likes: &Likes,
     names: &Names<'_>,
-    path: EdgePath<'_>,
+    path: &Path<'_>,
 ) -> Result<HttpResponse, Refusal> {
-    let (item, user) = edge(names, path)?;
+    let (item, user) = edge_at(names, path, |user| Want::EdgesOf(user))?;
     let reading = likes.read(vec![item], Some(user)).await?[0];
     Ok(json(&ToggleState {
         active: reading.active,
@@ -87,7 +96,8 @@ struct BatchWrite<'a> {
 
 fn batch_write(names: &Names<'_>, json: &RawValue) -> Result<Write, Refusal> {
     let write: BatchWrite = body::parse(json.get().as_bytes())?;
-    let (item, user) = names.edge(&write.kind, &write.item.0, &write.action, &write.user.0)?;
+    let parts = [&*write.kind, &write.item.0, &write.action, &write.user.0];
+    let (item, user) = edge(names, parts, |user| Want::Write(user))?;
     Ok(Write {
         item,
         user,

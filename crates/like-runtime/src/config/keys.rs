@@ -1,5 +1,6 @@
 use std::{fmt, marker::PhantomData, path::PathBuf};
 
+use like_wire::Scope;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{
     Deserialize, Deserializer,
@@ -13,24 +14,6 @@ const HOW_TO_MAKE_A_KEY: &str = "no credentials are configured, so nobody could 
     Make a token with `openssl rand -hex 32`, then add to the configuration\n\n  [keys.backend]\n  \
     token = \"<the token>\"\n  scopes = [\"read\", \"write\"]\n\nor set LIKES_KEYS__BACKEND__TOKEN \
     and LIKES_KEYS__BACKEND__SCOPES=read,write";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase", variant_identifier)]
-pub enum Scope {
-    Read,
-    Write,
-    Admin,
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Admin => "admin",
-        })
-    }
-}
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -4,7 +4,7 @@ use like_events::IdType;
 use like_log::ActionName;
 use serde::Deserialize;
 
-use super::{Column, ConfigError, check_name};
+use super::{Column, ConfigError, EndUsers, check_name};
 
 /// The kind whose items are the users themselves.
 pub const USER_KIND: &str = "user";
@@ -39,6 +39,7 @@ pub struct Action {
     #[serde(default, rename = "type")]
     pub action_type: ActionType,
     pub column: Option<Column>,
+    pub end_users: Option<EndUsers>,
     pub group: Option<String>,
     /// Every action of its group, itself included, if there are several.
     #[serde(skip)]

@@ -3,6 +3,7 @@
 //! Secrets are read only when a program asks for them, so each needs only its own.
 
 mod column;
+mod end_users;
 mod keys;
 mod kinds;
 mod load;
@@ -18,8 +19,10 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 pub use column::Column;
-pub use keys::{Key, Scope};
+pub use end_users::EndUsers;
+pub use keys::Key;
 pub use kinds::{Action, FOLLOW, Kind, USER_KIND};
+pub use like_wire::Scope;
 pub use load::ConfigArgs;
 
 pub const MAX_PARTITIONS: u16 = 256;

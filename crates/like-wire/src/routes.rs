@@ -1,0 +1,118 @@
+//! Every route, and who may call it. The server dispatches from this table, and the test of access
+//! takes its list of routes from it.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+/// What a key may do. None implies another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase", variant_identifier)]
+pub enum Scope {
+    Read,
+    Write,
+    Admin,
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Admin => "admin",
+        })
+    }
+}
+
+/// Who gets as far as a route's handler. There, each action and user that the request names is
+/// checked against the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Anyone. Credentials are not looked at.
+    Open,
+    /// A key with the scope `read`, an end user, or a caller without a token.
+    Counts,
+    /// A key with the scope `read`, or an end user.
+    Edges,
+    /// A key with the scope `write`, or an end user within the write limit.
+    Write,
+    /// A key with any one of these scopes, and no end user.
+    Keys(&'static [Scope]),
+}
+
+impl Access {
+    /// A key needs one of these.
+    pub fn scopes(self) -> &'static [Scope] {
+        match self {
+            Self::Open => &[],
+            Self::Counts | Self::Edges => &[Scope::Read],
+            Self::Write => &[Scope::Write],
+            Self::Keys(scopes) => scopes,
+        }
+    }
+}
+
+/// What a route does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    State,
+    TurnOn,
+    TurnOff,
+    Feed,
+    Lookup,
+    Batch,
+    Status,
+    Verify,
+    Repair,
+    Health,
+    Ready,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    pub endpoint: Endpoint,
+    pub method: &'static str,
+    /// A segment is literal, or one of `{kind}`, `{item}`, `{action}`, `{user}` and `{id}`.
+    pub path: &'static str,
+    pub access: Access,
+    /// The query parameters that it takes. Any other is refused rather than ignored.
+    pub parameters: &'static [&'static str],
+}
+
+const fn route(
+    endpoint: Endpoint,
+    method: &'static str,
+    path: &'static str,
+    access: Access,
+    parameters: &'static [&'static str],
+) -> Route {
+    Route {
+        endpoint,
+        method,
+        path,
+        access,
+        parameters,
+    }
+}
+
+const EDGE: &str = "/v1/items/{kind}/{item}/{action}/{user}";
+const ADMIN: Access = Access::Keys(&[Scope::Admin]);
+
+/// The first route that matches a request takes it, so the busiest come first.
+#[rustfmt::skip]
+pub const ROUTES: &[Route] = {
+    use {Access::*, Endpoint::*};
+    &[
+        route(TurnOn, "PUT", EDGE, Write, &[]),
+        route(TurnOff, "DELETE", EDGE, Write, &[]),
+        route(State, "GET", EDGE, Edges, &[]),
+        route(Feed, "GET", "/v1/items/{kind}", Counts, &["ids", "user", "actions"]),
+        route(Lookup, "POST", "/v1/lookup", Counts, &[]),
+        route(Batch, "POST", "/v1/batch", Write, &[]),
+        route(Status, "GET", "/v1/status", ADMIN, &[]),
+        route(Verify, "POST", "/v1/verify", ADMIN, &[]),
+        route(Repair, "POST", "/v1/repair", ADMIN, &[]),
+        route(Health, "GET", "/healthz", Open, &[]),
+        route(Ready, "GET", "/readyz", Open, &[]),
+    ]
+};
