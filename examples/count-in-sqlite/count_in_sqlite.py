@@ -9,9 +9,10 @@ import json
 import os
 import sqlite3
 import sys
+from queue import Empty, SimpleQueue
 
 import pika
-from pika.adapters.blocking_connection import BlockingChannel
+from pika.adapters.thread_safe_connection import Channel
 
 TABLE = """
 CREATE TABLE IF NOT EXISTS counts (
@@ -35,7 +36,7 @@ WHERE excluded.version >= counts.version
 """
 
 
-def subscribe(channel: BlockingChannel, namespace: str) -> str:
+def subscribe(channel: Channel, namespace: str) -> str:
     """Returns our own durable queue, which collects events while we are away."""
     exchange, queue = f"{namespace}.events", f"count-in-sqlite.{namespace}"
     # Declared as the service declares it, so that either may start first.
@@ -67,17 +68,25 @@ def main() -> None:
     database.execute(TABLE)
 
     url = os.environ.get("LIKES_AMQP_URL") or sys.exit("set LIKES_AMQP_URL")
-    with pika.BlockingConnection(pika.URLParameters(url)) as broker:
+    with pika.Connection(pika.URLParameters(url)) as broker:
         channel = broker.channel()
         queue = subscribe(channel, os.environ.get("LIKES_NAMESPACE", "likes"))
+        # pika calls back on a thread of its own, where a failure would only be logged.
+        inbox: SimpleQueue[tuple[int, bytes]] = SimpleQueue()
+        channel.add_on_cancel_callback(lambda _: channel.close())
+        channel.basic_consume(
+            queue, lambda _, method, __, body: inbox.put((method.delivery_tag, body))
+        )
         print("waiting for counts", flush=True)
-        for delivery, _, body in channel.consume(queue):
-            # pika's types allow for a timeout, which is not asked for here.
-            assert delivery and delivery.delivery_tag and body is not None
+        while channel.is_open:
+            try:
+                tag, body = inbox.get(timeout=1)
+            except Empty:
+                continue
             store(database, body)
             # Only after the commit: a crash before this brings the message again.
-            channel.basic_ack(delivery.delivery_tag)
-    sys.exit("the queue was deleted")
+            channel.basic_ack(tag)
+    sys.exit("lost the connection or the queue")
 
 
 if __name__ == "__main__":

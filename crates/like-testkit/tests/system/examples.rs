@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use like_testkit::{Installation, Process, Signal, built_program, eventually_eq};
+use like_testkit::{Installation, Process, Proxy, Signal, built_program, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::likectl::Run;
@@ -17,9 +17,7 @@ const COUNT_IN_SQLITE: &str = concat!(
 fn spawn(likes: &Installation, example: &mut Command) -> Process {
     let log = likes.directory().join("example.log");
     fs::write(&log, "").unwrap();
-    example
-        .env("LIKES_AMQP_URL", &likes.stores.amqp_url)
-        .env("LIKES_NAMESPACE", &likes.namespace);
+    example.env("LIKES_NAMESPACE", &likes.namespace);
     Process::logged(example, &log, Signal::SIGKILL).unwrap()
 }
 
@@ -50,6 +48,27 @@ async fn keeps_a_newer_schema_for_later(
     }
 }
 
+/// An example that waited on in silence would never be started again.
+async fn fails_without_its_queue_or_broker(
+    likes: &Installation,
+    example: &mut Command,
+    name: &str,
+) {
+    let mut running = start(likes, example).await;
+    let broker = Neighbour::of(likes).await;
+    let channel = broker.connection.create_channel().await.unwrap();
+    let queue = format!("{name}.{}", likes.namespace).into();
+    let delete = channel.queue_delete(queue, Default::default());
+    delete.await.unwrap();
+    assert_eq!(running.wait().await.unwrap().code(), Some(1));
+
+    let mut proxy = Proxy::to(&likes.stores.amqp_url).await.unwrap();
+    let mut running = start(likes, example.env("LIKES_AMQP_URL", proxy.url())).await;
+    proxy.cut().await;
+    assert_eq!(running.wait().await.unwrap().code(), Some(1));
+    example.env("LIKES_AMQP_URL", &likes.stores.amqp_url);
+}
+
 fn changed(user: i64, active: bool, version: i64, origin: &str) -> Value {
     json!({ "schema": 1, "kind": "post", "action": "like", "changes": [{
         "item": "1", "user": user.to_string(), "active": active, "count": 1, "version": version,
@@ -68,6 +87,7 @@ async fn the_rust_example_notifies_an_author_once_per_liker() {
     (url.query_pairs_mut()).append_pair("options[search_path]", &schema);
     let mut example = built_program("notify-author").unwrap();
     example.env("DATABASE_URL", url.as_str());
+    example.env("LIKES_AMQP_URL", &likes.stores.amqp_url);
     let mut running = start(&likes, &mut example).await;
     likes.start().await;
     let (api, seen) = (likes.api(0), likes.subscribe(KEY).await);
@@ -120,6 +140,7 @@ async fn the_rust_example_notifies_an_author_once_per_liker() {
     assert_eq!(likes.number(liked).await, Some(0));
 
     running.kill().await.unwrap();
+    fails_without_its_queue_or_broker(&likes, &mut example, "notify-author").await;
     let event = (KEY, changed(12, true, 23, "user"));
     keeps_a_newer_schema_for_later(&likes, &mut example, event).await;
 }
@@ -144,7 +165,8 @@ print(json.dumps(dict(sqlite3.connect(sys.argv[1]).execute('SELECT item, count F
         python
     };
     let counts = || async { Run::of(python(&["-c", READ])).await.exits(0).json() };
-    let mut example = python(&[COUNT_IN_SQLITE]);
+    let mut example = python(&["-W", "error::DeprecationWarning", COUNT_IN_SQLITE]);
+    example.env("LIKES_AMQP_URL", &likes.stores.amqp_url);
     let mut running = start(&likes, &mut example).await;
     likes.start().await;
     let api = likes.api(0);
@@ -168,5 +190,6 @@ print(json.dumps(dict(sqlite3.connect(sys.argv[1]).execute('SELECT item, count F
     eventually_eq(json!({ "a": 2, "赞');--": 1, "b": 4 }), counts).await;
 
     running.kill().await.unwrap();
+    fails_without_its_queue_or_broker(&likes, &mut example, "count-in-sqlite").await;
     keeps_a_newer_schema_for_later(&likes, &mut example, (KEY, counted("c", 1, 8))).await;
 }
