@@ -61,11 +61,24 @@ pub enum Endpoint {
     Feed,
     Lookup,
     Batch,
+    RemarkLike,
+    RemarkIsLiked,
+    RemarkList,
     Status,
     Verify,
     Repair,
     Health,
     Ready,
+}
+
+impl Endpoint {
+    /// Whether it is served only with `[remark]`.
+    pub fn is_remark(self) -> bool {
+        matches!(
+            self,
+            Self::RemarkLike | Self::RemarkIsLiked | Self::RemarkList
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -109,6 +122,10 @@ pub const ROUTES: &[Route] = {
         route(Feed, "GET", "/v1/items/{kind}", Counts, &["ids", "user", "actions"]),
         route(Lookup, "POST", "/v1/lookup", Counts, &[]),
         route(Batch, "POST", "/v1/batch", Write, &[]),
+        route(RemarkLike, "POST", "/like", Write, &[]),
+        route(RemarkLike, "POST", "/likes", Write, &[]),
+        route(RemarkIsLiked, "GET", "/isLiked", Edges, &["bizId", "bizType"]),
+        route(RemarkList, "GET", "/likes/list", Edges, &["bizIds", "bizType"]),
         route(Status, "GET", "/v1/status", ADMIN, &[]),
         route(Verify, "POST", "/v1/verify", ADMIN, &[]),
         route(Repair, "POST", "/v1/repair", ADMIN, &[]),

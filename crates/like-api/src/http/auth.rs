@@ -1,16 +1,19 @@
 //! Who is calling, and whether the route is open to them. [`super::Names`] decides the rest.
 
+use std::sync::Arc;
+
 use actix_web::http::{
     StatusCode,
     header::{AUTHORIZATION, HeaderMap},
 };
 use like_events::Id;
+use like_jwt::{TokenError, Verifier};
 use like_runtime::config::{Config, ConfigError, EndUsers, Key};
 use like_wire::{Access, Scope};
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 
-use super::Refusal;
+use super::{Refusal, limit::WriteLimit};
 
 pub enum Caller<'a> {
     Key(&'a Key),
@@ -20,16 +23,29 @@ pub enum Caller<'a> {
 
 pub struct Credentials {
     keys: Vec<Key>,
+    tokens: Option<Arc<Verifier>>,
+    pub limit: Option<WriteLimit>,
     has_public_counts: bool,
 }
 
 impl Credentials {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         let is_public = |end_users| end_users == Some(EndUsers::Public);
+        let jwt = config.jwt()?;
+        let tokens = jwt.as_ref().map(|jwt| Verifier::new(jwt, config.user_ids));
         Ok(Self {
             keys: config.keys()?,
+            tokens: tokens.transpose()?.map(Arc::new),
+            limit: jwt.and_then(|jwt| jwt.writes_per_minute.map(WriteLimit::new)),
             has_public_counts: config.actions().any(|action| is_public(action.end_users)),
         })
+    }
+
+    /// Starts to follow the issuer's keys, if it publishes them.
+    pub fn follow_issuer(&self) {
+        if let Some(tokens) = self.tokens.clone() {
+            tokio::spawn(async move { tokens.keep_keys_fresh().await });
+        }
     }
 
     pub async fn admit(&self, headers: &HeaderMap, access: Access) -> Result<Caller<'_>, Refusal> {
@@ -48,7 +64,18 @@ impl Credentials {
         if let Some(key) = (self.keys.iter().filter(matches)).fold(None, |_, key| Some(key)) {
             return require(key, access.scopes()).map(|()| Caller::Key(key));
         }
-        Err(unauthorized("the token is not that of any key"))
+        let Some(tokens) = &self.tokens else {
+            return Err(unauthorized("the token is not that of any key"));
+        };
+        // Boxed, so that a key's request does not carry this state.
+        match (Box::pin(tokens.user(token)).await, access) {
+            (Ok(_), Access::Keys(_)) => Err(needs_key("Authorization")),
+            (Ok(user), _) => Ok(Caller::User(user)),
+            (Err(error @ TokenError::KeysUnavailable), _) => {
+                Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))
+            }
+            (Err(error), _) => Err(unauthorized(error)),
+        }
     }
 }
 

@@ -3,9 +3,12 @@
 mod audit;
 mod auth;
 mod body;
+mod cors;
+mod limit;
 mod lookup;
 mod names;
 mod query;
+mod remark;
 mod reply;
 mod route;
 mod toggles;
@@ -51,9 +54,11 @@ pub fn serve(
     stop: CancellationToken,
 ) -> std::io::Result<Server> {
     let listen = likes.instance.config.listen.clone();
+    let has_remark = likes.instance.config.remark.is_some();
+    credentials.follow_issuer();
     let api = Arc::new(Api {
         likes,
-        router: Router::new(|_| true),
+        router: Router::new(|route| has_remark || !route.endpoint.is_remark()),
         credentials,
         stop: stop.clone(),
     });
@@ -64,10 +69,13 @@ pub fn serve(
             let api = api.clone();
             async move {
                 let (request, body) = request.into_parts();
-                let response = api
+                let mut response = api
                     .handle(&request, body)
                     .await
                     .unwrap_or_else(Refusal::response);
+                if let Some(cors) = &api.likes.instance.config.cors {
+                    cors::share(cors, &request, &mut response);
+                }
                 Ok::<_, actix_web::Error>(ServiceResponse::new(request, response))
             }
         }))
@@ -83,6 +91,11 @@ pub fn serve(
 
 impl Api {
     async fn handle(&self, request: &HttpRequest, body: Payload) -> Result<HttpResponse, Refusal> {
+        let likes = &self.likes;
+        let config = &likes.instance.config;
+        if cors::is_preflight(request) {
+            return cors::preflight(config.cors.as_ref(), request);
+        }
         let (route, path) = self.router.find(request.method(), request.uri().path())?;
         let caller = self
             .credentials
@@ -94,8 +107,12 @@ impl Api {
             .query()
             .filter(|_| route.access != Access::Open);
         let query = &Query::parse(query, route.parameters)?;
-        let likes = &self.likes;
-        let names = &Names::new(&likes.instance.config, caller);
+        let names = &Names::new(config, self.credentials.limit.as_ref(), caller);
+        // A batch spends as many as it holds.
+        if route.access == Access::Write && route.endpoint != Endpoint::Batch {
+            names.spend(1)?;
+        }
+        let remark = || remark::Call::new(likes, names, request);
         // All but the busiest routes are boxed, so that those do not carry the others' state.
         let body = || Box::pin(body::read(request, body));
         match route.endpoint {
@@ -105,6 +122,9 @@ impl Api {
             Endpoint::Feed => lookup::feed(likes, names, &path, query).await,
             Endpoint::Lookup => Box::pin(lookup::lookup(likes, names, body().await?)).await,
             Endpoint::Batch => Box::pin(toggles::batch(likes, names, body().await?)).await,
+            Endpoint::RemarkLike => Box::pin(remark()?.like(body().await?)).await,
+            Endpoint::RemarkIsLiked => Box::pin(remark()?.is_liked(query)).await,
+            Endpoint::RemarkList => Box::pin(remark()?.liked(query)).await,
             Endpoint::Status => Ok(json(&Box::pin(status(likes)).await)),
             Endpoint::Verify => Box::pin(audit::handle(likes, names, false, body().await?)).await,
             Endpoint::Repair => Box::pin(audit::handle(likes, names, true, body().await?)).await,

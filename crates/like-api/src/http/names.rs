@@ -10,6 +10,7 @@ use like_wire::Scope;
 use super::{
     Refusal,
     auth::{self, Caller, forbidden, needs_key, needs_token},
+    limit::WriteLimit,
 };
 
 /// What a handler is about to do with an action.
@@ -29,6 +30,7 @@ pub enum Want<'a> {
 
 pub struct Names<'a> {
     config: &'a Config,
+    limit: Option<&'a WriteLimit>,
     caller: Caller<'a>,
 }
 
@@ -41,8 +43,12 @@ pub struct Reach<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(config: &'a Config, caller: Caller<'a>) -> Self {
-        Self { config, caller }
+    pub fn new(config: &'a Config, limit: Option<&'a WriteLimit>, caller: Caller<'a>) -> Self {
+        Self {
+            config,
+            limit,
+            caller,
+        }
     }
 
     pub fn kind(&self, name: &str) -> Result<Reach<'_>, Refusal> {
@@ -90,10 +96,23 @@ impl<'a> Names<'a> {
 
     /// The item that `text` names. Where the items are users, an end user may say `me`.
     pub fn item(&self, action: &Action, text: &str) -> Result<Item, Refusal> {
+        self.item_in("item", action, text)
+    }
+
+    /// The same, for a field that is not called `item`.
+    pub fn item_in(&self, field: &str, action: &Action, text: &str) -> Result<Item, Refusal> {
         Ok(Item {
             action: action.name.clone(),
-            id: (self.caller).item("item", action.name.kind(), action.ids, text)?,
+            id: (self.caller).item(field, action.name.kind(), action.ids, text)?,
         })
+    }
+
+    /// Counts writes against an end user's limit. A key has none.
+    pub fn spend(&self, writes: usize) -> Result<(), Refusal> {
+        match (self.own_user(), self.limit) {
+            (Some(user), Some(limit)) => limit.spend(user, writes),
+            _ => Ok(()),
+        }
     }
 
     /// The caller's key, for a field or a step that only a key with this scope may use.
@@ -214,9 +233,7 @@ impl Caller<'_> {
             Want::Everyone => (!is_public).then_some(Denial::Everyone),
             Want::Write(user) if user != me => Some(Denial::WritesOther),
             // Otherwise one user could run a count up for as long as they liked.
-            Want::Write(_) => {
-                (action.is_tally() && action.once_per.is_none()).then_some(Denial::Repeatable)
-            }
+            Want::Write(_) => action.is_repeatable().then_some(Denial::Repeatable),
             Want::Backend => Some(Denial::KeysOnly),
         }
     }

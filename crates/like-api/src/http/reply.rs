@@ -1,6 +1,6 @@
 //! JSON replies and problem replies.
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use actix_web::{
     HttpResponse,
@@ -44,7 +44,8 @@ pub struct Refusal {
     status: StatusCode,
     field: Option<String>,
     cause: String,
-    allow: Option<HeaderValue>,
+    /// The value of the header that goes with the status, where it varies.
+    header: Option<HeaderValue>,
 }
 
 impl Refusal {
@@ -53,7 +54,7 @@ impl Refusal {
             status,
             field: None,
             cause: cause.to_string(),
-            allow: None,
+            header: None,
         }
     }
 
@@ -74,8 +75,15 @@ impl Refusal {
             format!("this route takes {allow}"),
         );
         Self {
-            allow: HeaderValue::from_str(allow).ok(),
+            header: HeaderValue::from_str(allow).ok(),
             ..refusal
+        }
+    }
+
+    pub fn too_many(cause: impl Display, wait: Duration) -> Self {
+        Self {
+            header: Some((wait.as_secs() + 1).into()),
+            ..Self::new(StatusCode::TOO_MANY_REQUESTS, cause)
         }
     }
 
@@ -111,7 +119,8 @@ impl Refusal {
         let header = match self.status {
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, fixed("Bearer"))),
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, fixed("1"))),
-            _ => self.allow.clone().map(|allow| (ALLOW, allow)),
+            StatusCode::TOO_MANY_REQUESTS => self.header.clone().map(|wait| (RETRY_AFTER, wait)),
+            _ => self.header.clone().map(|allow| (ALLOW, allow)),
         };
         let mut response = respond(
             self.status,

@@ -111,6 +111,7 @@ pub async fn batch(
     body: Vec<u8>,
 ) -> Result<HttpResponse, Refusal> {
     let batch: Batch = body::parse(&body)?;
+    names.spend(batch.writes.0.len())?;
     let mut writes = Vec::with_capacity(batch.writes.0.len());
     let mut parsed = Vec::with_capacity(batch.writes.0.len());
     for (index, json) in batch.writes.0.into_iter().enumerate() {

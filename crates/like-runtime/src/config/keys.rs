@@ -1,13 +1,10 @@
-use std::{fmt, marker::PhantomData, path::PathBuf};
+use std::path::PathBuf;
 
 use like_wire::Scope;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, IntoDeserializer, value::SeqAccessDeserializer},
-};
+use serde::Deserialize;
 
-use super::{Config, ConfigError, secret};
+use super::{Config, ConfigError, list::List, secret};
 
 const MIN_TOKEN_CHARS: usize = 32;
 const HOW_TO_MAKE_A_KEY: &str = "no credentials are configured, so nobody could call the API. \
@@ -35,9 +32,9 @@ pub struct Key {
 }
 
 impl Config {
-    /// The keys that may call the API. There is at least one.
+    /// The keys that may call the API. There is at least one, unless end users may.
     pub fn keys(&self) -> Result<Vec<Key>, ConfigError> {
-        if self.keys.is_empty() {
+        if self.keys.is_empty() && self.jwt.is_none() {
             return Err(ConfigError::new("keys", HOW_TO_MAKE_A_KEY));
         }
         let mut keys: Vec<Key> = Vec::new();
@@ -84,36 +81,5 @@ impl Config {
             scopes,
             kinds,
         })
-    }
-}
-
-/// An array or, as an environment variable gives it, words separated by commas.
-#[derive(Clone, Debug)]
-struct List<T>(Vec<T>);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
-            type Value = Vec<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a list of words")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
-                text.split([',', ' ', '[', ']', '"'])
-                    .filter(|word| !word.is_empty())
-                    .map(|word| T::deserialize(word.into_deserializer()))
-                    .collect()
-            }
-
-            fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
-                Vec::deserialize(SeqAccessDeserializer::new(items))
-            }
-        }
-
-        deserializer.deserialize_any(Visitor(PhantomData)).map(Self)
     }
 }

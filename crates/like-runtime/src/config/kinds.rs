@@ -76,6 +76,11 @@ impl Action {
         self.action_type == ActionType::Tally
     }
 
+    /// Whether one user can add to its count again and again.
+    pub fn is_repeatable(&self) -> bool {
+        self.is_tally() && self.once_per.is_none()
+    }
+
     /// How long a tally remembers an `Idempotency-Key`.
     pub fn idempotent_for(&self) -> Duration {
         self.idempotent_for.unwrap_or(IDEMPOTENT_FOR)

@@ -3,10 +3,13 @@
 //! Secrets are read only when a program asks for them, so each needs only its own.
 
 mod column;
-mod end_users;
+mod cors;
+mod jwt;
 mod keys;
 mod kinds;
+mod list;
 mod load;
+mod remark;
 mod secret;
 #[cfg(test)]
 mod tests;
@@ -19,11 +22,13 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 pub use column::Column;
-pub use end_users::EndUsers;
+pub use cors::Cors;
+pub use jwt::{EndUsers, Jwt, KeySource};
 pub use keys::Key;
 pub use kinds::{Action, FOLLOW, Kind, USER_KIND};
 pub use like_wire::Scope;
 pub use load::ConfigArgs;
+pub use remark::Remark;
 
 pub const MAX_PARTITIONS: u16 = 256;
 const MAX_NAME_BYTES: usize = 32;
@@ -58,6 +63,9 @@ pub struct Config {
     #[serde(with = "humantime_serde")]
     pub idle_after: Duration,
     pub kinds: BTreeMap<String, Kind>,
+    pub cors: Option<Cors>,
+    pub remark: Option<Remark>,
+    jwt: Option<jwt::JwtSettings>,
     keys: BTreeMap<String, keys::KeySettings>,
     redis_url: Option<SecretString>,
     redis_url_file: Option<PathBuf>,
@@ -80,6 +88,9 @@ impl Default for Config {
             max_backlog: 2_000_000,
             idle_after: Duration::from_secs(3600),
             kinds: BTreeMap::new(),
+            cors: None,
+            remark: None,
+            jwt: None,
             keys: BTreeMap::new(),
             redis_url: None,
             redis_url_file: None,
@@ -136,6 +147,12 @@ impl Config {
             return Err(ConfigError::new("idle_after", "must be at least 1s"));
         }
         kinds::finish(&mut self.kinds, self.user_ids)?;
+        if let Some(cors) = &mut self.cors {
+            cors.finish()?;
+        }
+        if let Some(remark) = &self.remark {
+            remark.check(&self.kinds)?;
+        }
         Ok(self)
     }
 }

@@ -12,6 +12,12 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
     }
 }
 
+/// The text of the file that a setting names.
+pub(super) fn named_file(setting: &str, path: &Path) -> Result<String, ConfigError> {
+    let refuse = |problem| ConfigError::new(setting, format!("{} {problem}", path.display()));
+    read_text(path).map_err(refuse)
+}
+
 /// A secret given as `<setting>` or in the file that `<setting>_file` names.
 pub(super) fn optional(
     setting: &str,
@@ -23,13 +29,10 @@ pub(super) fn optional(
             setting,
             format!("is set together with {setting}_file; keep one"),
         )),
-        (None, Some(path)) => match read_text(path) {
-            Ok(text) => Ok(Some(text.trim().into())),
-            Err(problem) => Err(ConfigError::new(
-                format!("{setting}_file"),
-                format!("{} {problem}", path.display()),
-            )),
-        },
+        (None, Some(path)) => {
+            let text = named_file(&format!("{setting}_file"), path)?;
+            Ok(Some(text.trim().into()))
+        }
         (value, None) => Ok(value
             .as_ref()
             .map(|text| text.expose_secret().trim().into())),

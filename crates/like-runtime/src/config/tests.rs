@@ -14,7 +14,10 @@ fn parse(toml: &str, variables: &[(&str, &str)]) -> Result<Config, ConfigError> 
 
 fn error(toml: &str) -> String {
     let config = parse(toml, &[]);
-    config.and_then(|c| c.keys()).unwrap_err().to_string()
+    config
+        .and_then(|c| c.jwt().and(c.keys()))
+        .unwrap_err()
+        .to_string()
 }
 
 #[test]
@@ -116,6 +119,55 @@ fn an_error_names_the_setting_and_the_cause() {
         (
             "[kinds.user]\nids = 'uuid'\n[kinds.user.actions.follow]".into(),
             "kinds.user.ids: must be \"int\"",
+        ),
+        (
+            format!("{LIKE}end_users = 'all'"),
+            "like.end_users: unknown variant",
+        ),
+        (format!("{LIKE}[jwt]"), "jwt: needs exactly one of"),
+        (
+            format!("{LIKE}[jwt]\nsecret = '{TOKEN}'\njwks_url = 'https://login'"),
+            "jwt: needs exactly one of",
+        ),
+        (
+            format!("{LIKE}[jwt]\njwks_url = 'login/keys'"),
+            "jwt.jwks_url: must be an https",
+        ),
+        (
+            format!("{LIKE}[jwt]\njwks_url = 'https://login'\naudience = 'a'"),
+            "jwt.issuer: is required",
+        ),
+        (
+            format!("{LIKE}[jwt]\njwks_url = 'https://login'\nissuer = 'a'"),
+            "jwt.audience: is required",
+        ),
+        (
+            format!("{LIKE}[jwt]\npublic_key_file = '/none'"),
+            "jwt.public_key_file: /none cannot be read",
+        ),
+        (
+            format!("{LIKE}[cors]\norigins = ['*']"),
+            "cors.origins: \"*\" is not",
+        ),
+        (
+            format!("{LIKE}[cors]\norigins = ['localhost:3000']"),
+            "cors.origins",
+        ),
+        (
+            format!("{LIKE}[cors]\norigins = ['https://*.example']"),
+            "cors.origins",
+        ),
+        (
+            format!("{LIKE}[cors]\norigins = ['https://a.example/app']"),
+            "cors.origins",
+        ),
+        (
+            format!("{LIKE}[remark]\nkinds = ['note']"),
+            "remark.kinds: \"note\" is not",
+        ),
+        (
+            format!("{LIKE}type = 'tally'\n[remark]\nkinds = ['post']"),
+            "remark.kinds: needs the toggle",
         ),
         (LIKE.into(), "openssl rand -hex 32"),
     ] {

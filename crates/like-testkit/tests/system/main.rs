@@ -1,5 +1,6 @@
 //! The services as their users meet them: real processes on real servers. Run with `make test`.
 
+mod access;
 mod agreement;
 mod bad_input;
 mod client;

@@ -7,12 +7,13 @@ use std::{
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
+use like_jwt::Verifier;
 use like_ledger::{CountColumn, Database, Inspection, Ledger, LedgerError, SinkSpec};
 use like_redis::Topology;
 use like_runtime::{
     Config,
     broker::{Broker, within},
-    config::{Column, Scope},
+    config::{Column, EndUsers, KeySource, Scope},
 };
 use serde::Serialize;
 
@@ -61,7 +62,8 @@ async fn all(config: &Config) -> Vec<Check> {
         let inspection = Ledger::new(config, 1)?.inspect(config).await;
         inspection.context("check the server, database_url and the role's rights in its schema")
     };
-    let (redis, rabbitmq, inspection) = tokio::join!(redis(config), rabbitmq(config), inspect);
+    let (end_users, redis, rabbitmq, inspection) =
+        tokio::join!(end_users(config), redis(config), rabbitmq(config), inspect);
     let (specs, summary) = match SinkSpec::all(config) {
         Ok(specs) => {
             let actions: Vec<_> = config.actions().map(|one| one.name.as_str()).collect();
@@ -78,6 +80,7 @@ async fn all(config: &Config) -> Vec<Check> {
     let rest = [
         named("configuration", summary),
         named("keys", keys(config)),
+        named("end users", end_users),
         named("redis", redis),
         named("rabbitmq", rabbitmq),
         named("postgres", inspection.map(postgres)),
@@ -110,6 +113,38 @@ fn keys(config: &Config) -> Result<Found> {
     if !keys.iter().any(|key| key.scopes.contains(&Scope::Admin)) {
         let note = "no key has the scope \"admin\"; add one to use status, verify and repair";
         found.push((State::Note, note.into()));
+    }
+    Ok(found)
+}
+
+async fn end_users(config: &Config) -> Result<Found> {
+    let mut found = Found::new();
+    let reached: Vec<_> = config.actions().filter(|a| a.end_users.is_some()).collect();
+    let Some(jwt) = config.jwt()? else {
+        if reached.iter().any(|a| a.end_users == Some(EndUsers::Own)) {
+            let note = "end_users = \"own\" has no effect without [jwt]";
+            found.push((State::Note, note.into()));
+        }
+        return Ok(found);
+    };
+    let verifier = Verifier::new(&jwt, config.user_ids)?;
+    let keys = verifier.describe_keys().await.context("jwt.jwks_url")?;
+    found.push((
+        State::Ok,
+        format!("tokens are checked with {}", keys.join(", ")),
+    ));
+    let mut note = |note: String| found.push((State::Note, note));
+    if matches!(&jwt.source, KeySource::Jwks { url, .. } if url.scheme() == "http") {
+        note("jwks_url has no TLS, so whoever can alter its reply can be any user".into());
+    }
+    if reached.is_empty() {
+        note("no action has `end_users`, so a token reaches nothing".into());
+    }
+    for tally in reached.iter().filter(|action| action.is_repeatable()) {
+        note(format!(
+            "{} has no `once_per`, so only a key adds to it",
+            tally.name
+        ));
     }
     Ok(found)
 }

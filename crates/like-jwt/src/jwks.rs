@@ -1,0 +1,145 @@
+//! The keys that an issuer publishes (JWKS).
+//!
+//! One task fetches them: on a schedule, and sooner when a token names a key that is not known. It
+//! rests after each fetch, so that no caller can make it flood the issuer. A fetch that fails leaves
+//! the keys as they were.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::{Client, Url};
+use serde::Deserialize;
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::{TokenError, key::Key};
+
+const REST: Duration = Duration::from_secs(5);
+const FETCH_LIMIT: Duration = Duration::from_secs(3);
+const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Phase {
+    #[default]
+    Fetching,
+    Resting,
+    Idle,
+}
+
+#[derive(Default)]
+struct State {
+    phase: Phase,
+    keys: Vec<Arc<Key>>,
+    /// Whether the last fetch succeeded.
+    is_current: bool,
+}
+
+pub struct Jwks {
+    client: Client,
+    url: Url,
+    refresh: Duration,
+    state: watch::Sender<State>,
+}
+
+#[derive(Deserialize)]
+struct Document {
+    /// Each is read by itself: a key of a kind that is not supported must not spoil the others.
+    keys: Vec<serde_json::Value>,
+}
+
+impl Jwks {
+    pub fn new(url: Url, refresh: Duration) -> Result<Self> {
+        let client = Client::builder()
+            .user_agent(concat!("like-api/", env!("CARGO_PKG_VERSION")))
+            .timeout(FETCH_LIMIT)
+            // A redirect must not give up TLS.
+            .https_only(url.scheme() == "https")
+            .pool_max_idle_per_host(0);
+        Ok(Self {
+            client: client.build()?,
+            url,
+            refresh,
+            state: watch::Sender::default(),
+        })
+    }
+
+    /// The keys that a token with this `kid` may mean. There is at least one.
+    pub async fn named(&self, id: Option<&str>) -> Result<Vec<Arc<Key>>, TokenError> {
+        let find = |state: &State| {
+            let keys = state.keys.iter().filter(|key| key.answers_to(id));
+            match keys.cloned().collect::<Vec<_>>() {
+                keys if !keys.is_empty() => Ok(keys),
+                _ if state.is_current => Err(TokenError::UnknownKey),
+                _ => Err(TokenError::KeysUnavailable),
+            }
+        };
+        if let Ok(keys) = find(&self.state.borrow()) {
+            return Ok(keys);
+        }
+        self.turn(Phase::Idle, Phase::Fetching);
+        let mut state = self.state.subscribe();
+        let fetched = state.wait_for(|state| state.phase != Phase::Fetching).await;
+        find(&*fetched.map_err(|_| TokenError::KeysUnavailable)?)
+    }
+
+    pub async fn keep_fresh(&self) {
+        let rest = REST.min(self.refresh);
+        let mut state = self.state.subscribe();
+        loop {
+            let fetched = self.fetch().await;
+            let is_current = fetched.is_ok();
+            if let Err(error) = &fetched {
+                tracing::warn!("jwt.jwks_url: {error:#}");
+            }
+            self.state.send_modify(|state| {
+                (state.phase, state.is_current) = (Phase::Resting, is_current);
+                if let Ok(keys) = fetched {
+                    state.keys = keys;
+                }
+            });
+            sleep(rest).await;
+            self.turn(Phase::Resting, Phase::Idle);
+            if is_current {
+                let wanted = state.wait_for(|state| state.phase == Phase::Fetching);
+                drop(timeout(self.refresh - rest, wanted).await);
+            }
+            self.turn(Phase::Idle, Phase::Fetching);
+        }
+    }
+
+    fn turn(&self, from: Phase, to: Phase) {
+        self.state.send_if_modified(|state| {
+            let is_due = state.phase == from;
+            if is_due {
+                state.phase = to;
+            }
+            is_due
+        });
+    }
+
+    /// The keys that can check a token. There is at least one.
+    pub async fn fetch(&self) -> Result<Vec<Arc<Key>>> {
+        // The address may hold a password.
+        let failed = |error: reqwest::Error| error.without_url();
+        let response = self.client.get(self.url.clone()).send().await;
+        let response = response.and_then(|response| response.error_for_status());
+        let mut response = response.map_err(failed)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            body.extend_from_slice(&chunk);
+            ensure!(body.len() <= MAX_BYTES, "the reply is over 1 MiB");
+        }
+        let document: Document = serde_json::from_slice(&body)
+            .context("the reply is not a key set; use the issuer's `jwks_uri`")?;
+        let read = |jwk| Key::from_jwk(serde_json::from_value(jwk).ok()?).ok();
+        let keys: Vec<_> = document.keys.into_iter().filter_map(read).collect();
+        ensure!(
+            !keys.is_empty(),
+            "the set has no key for signatures that is RSA of 2048 bits or more, P-256, P-384 or \
+             Ed25519"
+        );
+        Ok(keys.into_iter().map(Arc::new).collect())
+    }
+}
