@@ -4,14 +4,19 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::{join_all, try_join_all};
 use like_events::Id;
-use like_log::{Item, Write};
+use like_log::{Item, Version, Write};
 use like_redis::{Outcome, Reading};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
-    time::timeout,
+    time::{Instant, timeout, timeout_at},
 };
 
-use crate::{batch::MAX_JOB, instance::Instance, partition::Partition, unavailable::Unavailable};
+use crate::{
+    batch::{Guard, MAX_JOB, Order},
+    instance::Instance,
+    partition::Partition,
+    unavailable::Unavailable,
+};
 
 const DEADLINE: Duration = Duration::from_secs(4);
 /// Leaves the query that follows a second of the deadline.
@@ -49,25 +54,57 @@ impl Likes {
 
     /// Applies writes, those to one item in order. Each has succeeded once it is safe.
     pub async fn write(&self, writes: Vec<Write>) -> Vec<Result<Outcome, Unavailable>> {
+        self.write_for_job(writes, None, Instant::now() + DEADLINE)
+            .await
+    }
+
+    /// The same, with nothing sent after `until`. With the partitions' positions at which a job
+    /// listed the edges, a write to an edge that has been written since is superseded.
+    pub async fn write_for_job(
+        &self,
+        writes: Vec<Write>,
+        listed_at: Option<&[Version]>,
+        until: Instant,
+    ) -> Vec<Result<Outcome, Unavailable>> {
         let size = writes.len();
+        let mut results = vec![Err(Unavailable::Timeout); size];
         let _room = match self.room(size) {
             Ok(room) => room,
             Err(why) => return vec![Err(why); size],
         };
-        let write = async |partition: usize, writes: Vec<Write>| {
-            let mut results = vec![Err(Unavailable::Timeout); writes.len()];
-            match self.partitions[partition].serving() {
-                Ok(serving) => drop(timeout(DEADLINE, serving.write(writes, &mut results)).await),
-                Err(why) => results.fill(Err(why)),
-            }
-            results
+        let order = |write: Write| {
+            let positions = listed_at.filter(|_| write.is_toggle());
+            let since = positions.map(|positions| positions[self.partition_of(&write.item)]);
+            let mut order = Order::new(write, &self.instance.config);
+            order.guard = since.map(|since| Guard::Listed { since });
+            order
         };
-        if let Some(partition) = self.only_partition(&writes, |write| &write.item) {
-            return write(partition, writes).await;
+        let orders: Vec<Order> = writes.into_iter().map(order).collect();
+        let write = async |partition: usize, orders, results: &mut [_]| match self.partitions
+            [partition]
+            .serving()
+        {
+            Ok(serving) => drop(timeout_at(until, serving.write(orders, until, results)).await),
+            Err(why) => results.fill(Err(why)),
+        };
+        if let Some(partition) = self.only_partition(&orders, sets_of) {
+            write(partition, orders, &mut results).await;
+            return results;
         }
-        let jobs = self.split(writes, |write| &write.item).into_iter();
-        let jobs = jobs.map(async |job| (job.places, write(job.partition, job.work).await));
-        gather(join_all(jobs).await, size, Err(Unavailable::Timeout))
+        let in_turn = async |jobs: &mut [Job<Order>]| {
+            let mut done = Vec::with_capacity(jobs.len());
+            for job in jobs {
+                let mut results = vec![Err(Unavailable::Timeout); job.work.len()];
+                write(job.partition, std::mem::take(&mut job.work), &mut results).await;
+                done.push((std::mem::take(&mut job.places), results));
+            }
+            done
+        };
+        let mut jobs = self.split(orders, sets_of);
+        jobs.sort_by_key(|job| job.partition);
+        let partitions = jobs.chunk_by_mut(|a, b| a.partition == b.partition);
+        let done = Box::pin(join_all(partitions.map(in_turn))).await;
+        gather(done.into_iter().flatten(), results)
     }
 
     /// Reads each item's count and, with a user, whether that user's toggle is on.
@@ -83,14 +120,17 @@ impl Likes {
             let readings = timeout(DEADLINE, serving.read(items, user.clone())).await;
             readings.unwrap_or(Err(Unavailable::Timeout))
         };
-        if let Some(partition) = self.only_partition(&items, |item| item) {
+        if let Some(partition) = self.only_partition(&items, |item| (item, 1)) {
             return read(partition, items).await;
         }
-        let jobs = self.split(items, |item| item).into_iter();
+        let jobs = self.split(items, |item| (item, 1)).into_iter();
         let jobs = jobs.map(async |job| {
             Ok::<_, Unavailable>((job.places, read(job.partition, job.work).await?))
         });
-        Ok(gather(try_join_all(jobs).await?, size, Reading::default()))
+        Ok(gather(
+            try_join_all(jobs).await?,
+            vec![Reading::default(); size],
+        ))
     }
 
     /// Waits until the ledger has every write that was accepted before now: of one item's
@@ -118,45 +158,51 @@ impl Likes {
         item.partition(self.instance.config.partitions).into()
     }
 
-    /// The partition of work that is one job as it stands.
-    fn only_partition<T>(&self, work: &[T], item: impl Fn(&T) -> &Item) -> Option<usize> {
-        let (first, rest) = work.split_first().filter(|_| work.len() <= MAX_JOB)?;
-        let partition = self.partition_of(item(first));
-        (rest
-            .iter()
-            .all(|other| self.partition_of(item(other)) == partition))
-        .then_some(partition)
+    /// The partition of work that is one job as it stands. `sets` gives the item of a part, and how
+    /// many sets it needs.
+    fn only_partition<T>(&self, work: &[T], sets: impl Fn(&T) -> (&Item, usize)) -> Option<usize> {
+        let partition = self.partition_of(sets(work.first()?).0);
+        let mut size = 0;
+        let fits = |(item, sets)| {
+            size += sets;
+            size <= MAX_JOB && self.partition_of(item) == partition
+        };
+        work.iter().map(sets).all(fits).then_some(partition)
     }
 
-    fn split<T>(&self, work: Vec<T>, item: impl Fn(&T) -> &Item) -> Vec<Job<T>> {
+    fn split<T>(&self, work: Vec<T>, sets: impl Fn(&T) -> (&Item, usize)) -> Vec<Job<T>> {
         let mut jobs: Vec<Job<T>> = Vec::new();
-        let mut filling: Vec<Option<usize>> = vec![None; self.partitions.len()];
+        // For each partition, the job that is being filled and the room left in it.
+        let mut filling = vec![(0, 0); self.partitions.len()];
         for (place, part) in work.into_iter().enumerate() {
-            let partition = self.partition_of(item(&part));
-            let job = filling[partition].filter(|&job| jobs[job].work.len() < MAX_JOB);
-            let job = job.unwrap_or_else(|| {
+            let (item, size) = sets(&part);
+            let partition = self.partition_of(item);
+            let (job, room) = &mut filling[partition];
+            if *room < size {
+                (*job, *room) = (jobs.len(), MAX_JOB);
                 jobs.push(Job {
                     partition,
                     places: Vec::new(),
                     work: Vec::new(),
                 });
-                jobs.len() - 1
-            });
-            filling[partition] = Some(job);
-            jobs[job].places.push(place);
-            jobs[job].work.push(part);
+            }
+            *room -= size;
+            jobs[*job].places.push(place);
+            jobs[*job].work.push(part);
         }
         jobs
     }
 }
 
-fn gather<R: Clone>(jobs: Vec<(Vec<usize>, Vec<R>)>, size: usize, blank: R) -> Vec<R> {
-    let mut results = vec![blank; size];
-    for (place, result) in jobs
-        .into_iter()
-        .flat_map(|(places, results)| places.into_iter().zip(results))
-    {
-        results[place] = result;
+fn sets_of(order: &Order) -> (&Item, usize) {
+    (&order.write.item, order.actions().len())
+}
+
+fn gather<R>(jobs: impl IntoIterator<Item = (Vec<usize>, Vec<R>)>, mut results: Vec<R>) -> Vec<R> {
+    for (places, of_job) in jobs {
+        for (place, result) in places.into_iter().zip(of_job) {
+            results[place] = result;
+        }
     }
     results
 }

@@ -157,6 +157,13 @@ impl Supervisor {
         let found = Instant::now();
         while found.elapsed() < FIND_AGAIN {
             match self.look(&mut session).await? {
+                (state, Verdict::Take(Step::Serve, _)) if !state.has_bars => {
+                    let problem = self.load_bars(&store.at(state.epoch)).await?;
+                    if problem.is_none() {
+                        continue;
+                    }
+                    self.close(Unavailable::Opening, problem, Some(&store));
+                }
                 (state, Verdict::Take(Step::Serve, _)) => {
                     self.serve(&store, &mut session, state).await?;
                     self.close(Unavailable::Opening, None, Some(&store));
@@ -231,6 +238,18 @@ impl Supervisor {
                 Err(fault) => return Ok(Some(format!("cannot open a new epoch: {fault}"))),
             },
         }
+        Ok(None)
+    }
+
+    /// Tells a new epoch whose writes to refuse. Returns what hinders it.
+    async fn load_bars(&self, epoch: &Store) -> Result<Option<String>, StoreError> {
+        let bars = match self.instance.ledger.bars().await {
+            Ok(bars) => bars,
+            Err(error) => return Ok(Some(format!("cannot read the suspended users: {error}"))),
+        };
+        let users: Vec<_> = bars.users.iter().collect();
+        let mut session = epoch.session().await?;
+        session.replace_bars(bars.version, &users).await?;
         Ok(None)
     }
 

@@ -27,6 +27,10 @@ pub(crate) const SCAN: Duration = Duration::from_secs(3600);
 /// Our locking relies on this level, whatever the server's default is.
 pub(crate) const READ_COMMITTED: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
 
+/// Makes the commit wait for the disk, whatever the server's default is.
+pub(crate) const DURABLE: &str = "SELECT set_config('synchronous_commit', 'local', true) \
+                                  WHERE current_setting('synchronous_commit') = 'off'";
+
 #[derive(Clone)]
 pub struct Database {
     options: Arc<PgConnectOptions>,

@@ -5,6 +5,7 @@
 
 mod apply;
 mod audit;
+mod bars;
 mod column;
 mod database;
 mod entities;
@@ -19,15 +20,20 @@ mod upkeep;
 
 use std::sync::Arc;
 
-use like_runtime::{Config, config::ConfigError};
+use like_log::ActionName;
+use like_runtime::{
+    Config,
+    config::{Action, ConfigError},
+};
 use sea_orm::{ConnectionTrait, DatabaseTransaction, TransactionTrait};
 
 pub use audit::{Census, Counted, Owed};
+pub use bars::Bars;
 pub use column::{CountColumn, LockedRows};
 pub use database::Database;
 pub use error::LedgerError;
 pub use inspect::Inspection;
-pub use items::{Members, SetLimits, Snapshot, Stored, Wanted};
+pub use items::{LastTimes, Members, SetLimits, Snapshot, Stored, Wanted};
 pub use order::Partition;
 pub use sinks::{Claim, Hold, Sink, SinkReport, SinkSpec};
 
@@ -40,6 +46,9 @@ pub struct Ledger {
     schema: Arc<str>,
     /// What every transaction sets. Nothing is set on the session, which a pooler may share.
     settings: Arc<str>,
+    tallies: Arc<[ActionName]>,
+    /// The actions that have `max_per_user`.
+    capped: Arc<[ActionName]>,
 }
 
 impl Ledger {
@@ -53,7 +62,13 @@ impl Ledger {
              SET LOCAL idle_in_transaction_session_timeout = '5s'",
             config.namespace
         );
+        let those = |are: fn(&&Action) -> bool| {
+            let actions = config.actions().filter(are);
+            actions.map(|action| action.name.clone()).collect()
+        };
         Ok(Self {
+            tallies: those(|action| action.is_tally()),
+            capped: those(|action| action.max_per_user.is_some()),
             database: Database::new("database_url", &config.database_url()?, connections)?,
             schema: config.namespace.as_str().into(),
             settings: settings.into(),
@@ -63,6 +78,23 @@ impl Ledger {
     /// Starts a transaction for bulk statements.
     async fn begin(&self) -> Result<Transaction, LedgerError> {
         self.database.begin(&self.settings).await
+    }
+
+    /// Runs statements in a transaction of their own.
+    async fn alone<T>(
+        &self,
+        statements: impl AsyncFnOnce(&mut sqlx::PgConnection) -> sqlx::Result<T>,
+    ) -> Result<T, LedgerError> {
+        self.database.alone(&self.settings, statements).await
+    }
+
+    /// The same, for a commit that must be on disk before anything follows from it.
+    async fn durably<T>(
+        &self,
+        statements: impl AsyncFnOnce(&mut sqlx::PgConnection) -> sqlx::Result<T>,
+    ) -> Result<T, LedgerError> {
+        let settings = format!("{}; {}", self.settings, database::DURABLE);
+        self.database.alone(&settings, statements).await
     }
 
     /// Starts a transaction for entities.

@@ -75,7 +75,7 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
-    use like_log::{ActionName, Item, Op, Write};
+    use like_log::{ActionName, Item, Write};
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
@@ -93,14 +93,14 @@ mod tests {
     /// Each entry's count is its own version, so that a test can tell which one it got.
     fn log(first: Version, length: i64) -> Message {
         let entry = |version| Entry {
-            write: Write {
-                item: Item {
+            write: Write::toggle(
+                Item {
                     action: ActionName::new("post", "like"),
                     id: "1".parse().unwrap(),
                 },
-                user: "7".parse().unwrap(),
-                op: Op::On,
-            },
+                "7".parse().unwrap(),
+                true,
+            ),
             changed: true,
             count: version,
             at: 0,

@@ -19,6 +19,7 @@ use crate::{
 pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../../../migrations/0001_ledger.sql"),
     include_str!("../../../migrations/0002_lists.sql"),
+    include_str!("../../../migrations/0003_jobs.sql"),
 ];
 pub(crate) const PARTITIONS: &str = "partitions";
 const RETRY: Duration = Duration::from_millis(250);

@@ -8,11 +8,13 @@ use crate::{
     sinks::try_lock,
 };
 
+const EXPIRE_STEP: i64 = 10_000;
 const SET_ASIDE_KEPT: i64 = 1000;
 const SET_ASIDE_BYTES: usize = 64 << 10;
 
 impl Ledger {
-    /// Merges the marks of stalled sinks by item, and forgets old touches. True if there is more.
+    /// Merges the marks of stalled sinks by item, and forgets old touches and tally keys.
+    /// True if there is more.
     pub async fn tidy(&self) -> Result<bool, LedgerError> {
         let tidy = async {
             let mut transaction = self.begin().await?;
@@ -26,12 +28,18 @@ impl Ledger {
                     rows += merge.execute(&mut *transaction).await?.rows_affected();
                 }
             }
-            let expire = "DELETE FROM touches WHERE ctid = ANY (ARRAY(SELECT ctid FROM touches \
-                          WHERE at < now() - interval '30 days' LIMIT 10000 FOR UPDATE SKIP LOCKED))";
-            rows += query(expire)
-                .execute(&mut *transaction)
-                .await?
-                .rows_affected();
+            let expired = [
+                include_str!("expire_touches.sql"),
+                include_str!("expire_keys.sql"),
+            ];
+            for expire in expired {
+                let expired = query(expire)
+                    .bind(EXPIRE_STEP)
+                    .execute(&mut *transaction)
+                    .await?;
+                // Under steady writes there is always a little more.
+                rows += expired.rows_affected() / EXPIRE_STEP as u64;
+            }
             transaction.commit().await?;
             Ok(rows > 0)
         };

@@ -6,14 +6,19 @@
 
 mod item;
 mod message;
+mod write;
 
 pub use item::{ActionName, Item};
-pub use message::{Body, Entry, Message, Op, Write};
+pub use message::{Body, Message};
+pub use write::{Entry, Op, Origin, Request, Write};
 
 use serde::{Serialize, de::DeserializeOwned};
 
 /// The number of a write within its partition. An epoch is named by its first version.
 pub type Version = i64;
+
+/// The versions, counts and times that Lua and JavaScript hold exactly.
+pub const NUMBERS: std::ops::Range<i64> = 0..1 << 53;
 
 /// The first byte of every encoded value.
 pub const FORMAT: u8 = 1;

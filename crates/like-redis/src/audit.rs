@@ -5,7 +5,7 @@ use std::time::Duration;
 use like_log::{Item, Version};
 use redis::cmd;
 
-use crate::{Resident, Session, StoreError, scripts, sets::record};
+use crate::{Resident, Session, StoreError, scripts, sets::ItemRecord};
 
 /// Resident sets at one head of their partition.
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub struct Compared {
     pub count: i64,
     /// The size of the set itself.
     pub size: i64,
-    /// The version of its last change since it was loaded, or 0.
+    /// The version of its last write since it was loaded, or 0.
     pub written: Version,
     /// Those of the given users that are not in it.
     pub lacks: Vec<String>,
@@ -37,9 +37,9 @@ pub struct Listed {
     pub counted: bool,
 }
 
-fn fields(bytes: &[u8]) -> Result<[i64; 3], StoreError> {
-    let wrong = |_| StoreError::Corrupt("an item record of the wrong size".into());
-    Ok(record(bytes.try_into().map_err(wrong)?))
+fn fields(bytes: &[u8]) -> Result<ItemRecord, StoreError> {
+    ItemRecord::read(bytes)
+        .ok_or_else(|| StoreError::Corrupt("an item record of the wrong size".into()))
 }
 
 impl Session {
@@ -56,7 +56,7 @@ impl Session {
             self.query(scan.arg("COUNT").arg(size)).await?;
         let listed = |(key, bytes): (String, Vec<u8>)| {
             let stranger = || StoreError::Corrupt(format!("a record for a stranger's key {key:?}"));
-            let [count, written, _] = fields(&bytes)?;
+            let ItemRecord { count, written, .. } = fields(&bytes)?;
             Ok::<_, StoreError>(Listed {
                 item: self.keys.item(&key).ok_or_else(stranger)?,
                 counted: count > 0 || written > 0,
@@ -86,7 +86,7 @@ impl Session {
             let (bytes, size, lacks): Set =
                 redis::from_redis_value(set).map_err(redis::RedisError::from)?;
             let record = bytes.as_deref().map(fields).transpose()?;
-            Ok::<_, StoreError>(record.map(|[count, written, _]| Compared {
+            Ok::<_, StoreError>(record.map(|ItemRecord { count, written, .. }| Compared {
                 count,
                 size,
                 written,
@@ -117,7 +117,8 @@ impl Session {
     ) -> Result<(), StoreError> {
         let resident = |item: &&Item| Resident {
             key: self.keys.set(item, &mut String::new()).into(),
-            count: 0,
+            size: 0,
+            is_tally: false,
             written: 0,
             idle: Duration::ZERO,
         };

@@ -39,6 +39,8 @@ pub struct State {
     /// The outbox starts after here.
     pub trimmed: Version,
     pub degraded: bool,
+    /// The epoch has been given the list of barred users.
+    pub has_bars: bool,
     pub refused_events: i64,
     /// How long ago an item in use was evicted for lack of room.
     pub crowded: Option<Duration>,
@@ -74,6 +76,7 @@ impl Session {
             applied: or_zero("applied"),
             trimmed: or_zero("trimmed"),
             degraded: or_zero("degraded") == 1,
+            has_bars: number("bars").is_some(),
             refused_events: or_zero("refused"),
             crowded: number("crowded_at").map(age),
             memory: Memory::from(&memory),

@@ -5,9 +5,10 @@ use std::time::Duration;
 use like_log::Version;
 use redis::{InfoDict, cmd};
 
-use crate::{Session, StoreError, scripts, sets::record};
+use crate::{Session, StoreError, scripts, sets::ItemRecord};
 
 const SWEEP_STEP: usize = 1000;
+const EXPIRE_STEP: usize = 5000;
 
 /// The memory of the whole Redis node, from `INFO`: managed services often hide `CONFIG`.
 #[derive(Clone, Debug, Default)]
@@ -55,8 +56,10 @@ impl Memory {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resident {
     pub key: String,
-    pub count: i64,
-    /// The version of its last change since it was loaded, or 0.
+    /// The members of its set, or the keys that a tally remembers.
+    pub size: i64,
+    pub is_tally: bool,
+    /// The version of its last write since it was loaded, or 0.
     pub written: Version,
     pub idle: Duration,
 }
@@ -90,13 +93,13 @@ impl Session {
             .await?;
         let now = self.now().await? / 1000;
         let resident = |(key, bytes): (String, Option<Vec<u8>>)| {
-            let [count, written, used] = record(bytes?.as_slice().try_into().ok()?);
-            let idle = Duration::from_millis((now - used).max(0) as u64);
+            let record = ItemRecord::read(&bytes?)?;
             Some(Resident {
                 key,
-                count,
-                written,
-                idle,
+                size: record.keys.unwrap_or(record.count),
+                is_tally: record.keys.is_some(),
+                written: record.written,
+                idle: Duration::from_millis((now - record.used).max(0) as u64),
             })
         };
         Ok(sample
@@ -121,6 +124,19 @@ impl Session {
         call.arg(items.iter().map(|item| &item.key).collect::<Vec<_>>());
         call.arg(self.keys.epoch).arg(position).arg(crowded);
         self.run(&scripts::EVICT, &call).await
+    }
+
+    /// Drops some of the expired keys of the tallies among these items. True if more may be left.
+    pub async fn expire(&mut self, items: &[Resident]) -> Result<bool, StoreError> {
+        let tallies = items.iter().filter(|item| item.is_tally && item.size > 0);
+        let tallies: Vec<_> = tallies.map(|item| &item.key).collect();
+        if tallies.is_empty() {
+            return Ok(false);
+        }
+        let mut call = scripts::EXPIRE.call(2 + tallies.len());
+        call.arg(&self.keys.meta).arg(&self.keys.items).arg(tallies);
+        call.arg(self.keys.epoch).arg(EXPIRE_STEP);
+        Ok(self.run::<usize>(&scripts::EXPIRE, &call).await? > EXPIRE_STEP / 10)
     }
 
     /// Removes the keys of every retired epoch, a few at a time.
@@ -151,7 +167,8 @@ impl Session {
             cmd("UNLINK")
                 .arg(&old.outbox)
                 .arg(&old.safe)
-                .arg(&old.large),
+                .arg(&old.large)
+                .arg(&old.barred),
         )
         .await?;
         loop {

@@ -1,5 +1,6 @@
 //! Every Redis key. Only the lease and a load in progress expire; no promise rests on them.
 
+use like_events::Id;
 use like_log::{ActionName, Item, Version};
 
 /// The keys of one partition in one epoch.
@@ -21,6 +22,8 @@ pub(crate) struct Keys {
     pub outbox: String,
     /// Stream: one entry, under the version through which the outbox is safe.
     pub safe: String,
+    /// Set: the users whose writes are refused.
+    pub barred: String,
     partition_prefix: String,
     prefix: String,
 }
@@ -45,16 +48,23 @@ impl Keys {
             large: format!("{prefix}large"),
             outbox: format!("{prefix}outbox"),
             safe: format!("{prefix}safe"),
+            barred: format!("{prefix}barred"),
             partition_prefix: partition,
             prefix,
         }
     }
 
-    /// Set: an item's users. An action's name holds a dot and no colon, and the id comes last, so
-    /// no id can spell another key.
+    /// Set: an item's users. For a tally, a sorted set: the keys that it remembers, by expiry.
+    ///
+    /// An action's name holds a dot and no colon, and the id comes last, so no id can spell another
+    /// key.
     pub fn set<'b>(&self, item: &Item, buffer: &'b mut String) -> &'b str {
+        self.set_of(&item.action, &item.id, buffer)
+    }
+
+    pub fn set_of<'b>(&self, action: &ActionName, id: &Id, buffer: &'b mut String) -> &'b str {
         buffer.clear();
-        buffer.extend([&self.prefix, item.action.as_str(), ":", item.id.as_str()]);
+        buffer.extend([&self.prefix, action.as_str(), ":", id.as_str()]);
         buffer
     }
 

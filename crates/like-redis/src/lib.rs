@@ -5,6 +5,7 @@
 //! client library ever sends a call again behind our back.
 
 mod audit;
+mod bars;
 mod epoch;
 mod error;
 mod eviction;
@@ -17,14 +18,15 @@ mod scripts;
 mod sets;
 mod store;
 mod topology;
+mod writes;
 
 pub use audit::{Compared, Comparison, Listed};
 pub use epoch::{Lease, State};
 pub use error::StoreError;
 pub use eviction::{Memory, Resident};
-pub use loading::{Staging, Turn};
+pub use loading::{Contents, Staging, Turn};
 pub use outbox::{Cursors, Record};
 pub use reads::{Probe, Reading, Readings};
-pub use sets::{Outcome, Written};
 pub use store::{Session, Store};
 pub use topology::Topology;
+pub use writes::{Attempt, Command, Mode, Outcome, Verdict, Written};

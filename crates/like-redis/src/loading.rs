@@ -4,18 +4,30 @@ use std::time::Duration;
 
 use like_log::{Item, Version};
 
-use crate::{Session, StoreError, scripts};
+use crate::{Session, StoreError, scripts, sets::TOGGLE};
 
 /// A load that has brought no chunk for this long is taken for dead.
 const TURN: Duration = Duration::from_secs(3);
 const STAGED_FOR: Duration = Duration::from_secs(10);
+
+/// An item as the ledger has it.
+pub struct Contents<'a> {
+    pub item: &'a Item,
+    /// Only a tally has one.
+    pub total: Option<i64>,
+    /// The members of a set, or the expiry and then the key of each thing that a tally remembers.
+    pub lines: Vec<&'a str>,
+}
 
 /// A large load in progress.
 pub struct Staging {
     set: String,
     loader: String,
     staged: String,
-    size: usize,
+    /// Set before the first chunk, if the item is a tally.
+    pub total: Option<i64>,
+    /// The members or keys so far.
+    pub size: i64,
 }
 
 pub enum Turn {
@@ -27,25 +39,25 @@ pub enum Turn {
 
 impl Session {
     /// Installs sets that were read from the ledger at `position`, each of at most
-    /// [`Self::MAX_BATCH`] members.
+    /// [`Self::MAX_BATCH`] members or keys.
     pub async fn load(
         &mut self,
         position: Version,
-        sets: &[(&Item, Vec<&str>)],
+        sets: &[Contents<'_>],
     ) -> Result<(), StoreError> {
         let mut call = scripts::LOAD.call(3 + sets.len());
         call.arg(&self.keys.meta)
             .arg(&self.keys.items)
             .arg(&self.keys.large);
-        self.add_sets(&mut call, sets.iter().map(|(item, _)| *item));
-        let sizes = sets
-            .iter()
-            .flat_map(|(_, members)| (members.len() as u32).to_le_bytes());
-        call.arg(self.keys.epoch)
-            .arg(position)
-            .arg(sizes.collect::<Vec<u8>>());
-        for (_, members) in sets {
-            call.arg(members);
+        self.add_sets(&mut call, sets.iter().map(|set| set.item));
+        let mut plan = Vec::with_capacity(12 * sets.len());
+        for set in sets {
+            plan.extend((set.lines.len() as u32).to_le_bytes());
+            plan.extend((set.total.unwrap_or(TOGGLE) as f64).to_le_bytes());
+        }
+        call.arg(self.keys.epoch).arg(position).arg(plan);
+        for set in sets {
+            call.arg(&set.lines);
         }
         self.run(&scripts::LOAD, &call).await
     }
@@ -61,6 +73,7 @@ impl Session {
             set: self.keys.set(item, &mut String::new()).into(),
             loader: self.keys.loader(item),
             staged: self.keys.staging(random),
+            total: None,
             size: 0,
         };
         let mut call = scripts::BEGIN_LOAD.call(4);
@@ -78,14 +91,15 @@ impl Session {
         })
     }
 
-    /// Adds a chunk of members. After [`StoreError::OutOfMemory`] the same chunk may be sent again.
-    pub async fn stage(
-        &mut self,
-        staging: &mut Staging,
-        members: &[&str],
-    ) -> Result<(), StoreError> {
+    /// Adds a chunk of lines. After [`StoreError::OutOfMemory`] the same chunk may be sent again.
+    pub async fn stage(&mut self, staging: &mut Staging, lines: &[&str]) -> Result<(), StoreError> {
         let mut chunk = redis::pipe();
-        chunk.cmd("SADD").arg(&staging.staged).arg(members);
+        let add = if staging.total.is_some() {
+            "ZADD"
+        } else {
+            "SADD"
+        };
+        chunk.cmd(add).arg(&staging.staged).arg(lines);
         chunk
             .cmd("PEXPIRE")
             .arg(&staging.staged)
@@ -98,10 +112,10 @@ impl Session {
             .ignore_errors()
             .query_async(&mut self.connection)
             .await?;
-        for reply in replies {
-            reply.extract_error()?;
-        }
-        staging.size += members.len();
+        let replies = redis::Value::Array(replies).extract_error()?;
+        let (added, _, _): (i64, i64, i64) =
+            redis::from_redis_value(replies).map_err(redis::RedisError::from)?;
+        staging.size += added;
         Ok(())
     }
 
@@ -117,6 +131,7 @@ impl Session {
             .arg(&self.keys.large);
         call.arg(&staging.set).arg(&staging.staged);
         call.arg(self.keys.epoch).arg(position).arg(staging.size);
+        call.arg(staging.total.unwrap_or(TOGGLE));
         self.run(&scripts::FINISH_LOAD, &call).await
     }
 

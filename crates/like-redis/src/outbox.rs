@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use like_log::{Entry, Version, Write};
+use like_log::{Entry, Version};
 use redis::{FromRedisValue, Value};
 
-use crate::{Session, StoreError, scripts, sets::outcomes};
+use crate::{Session, StoreError, scripts, writes};
 
 /// One batch of the outbox: entries with consecutive versions.
 #[derive(Debug)]
@@ -43,25 +43,9 @@ fn versioned<F: FromRedisValue>(entries: Value) -> Result<Vec<(Version, F)>, Sto
 /// Outbox entries, as write.lua appends them.
 pub(crate) fn records(entries: Value) -> Result<Vec<Record>, StoreError> {
     type Fields = (Value, Vec<u8>, Value, Vec<u8>, Value, i64);
-    let record = |(last, (_, writes, _, packed, _, at)): (Version, Fields)| {
-        let writes: Vec<Write> = like_log::decode(&writes).map_err(|why| {
-            StoreError::Corrupt(format!("an outbox entry that cannot be read: {why}"))
-        })?;
-        let entries = writes
-            .into_iter()
-            .zip(outcomes(&packed))
-            .filter_map(|(write, outcome)| {
-                outcome.map(|outcome| Entry {
-                    write,
-                    changed: outcome.changed,
-                    count: outcome.count,
-                    at,
-                })
-            });
-        Ok(Record {
-            last,
-            entries: entries.collect(),
-        })
+    let record = |(last, (_, encoded, _, outcomes, _, at)): (Version, Fields)| {
+        let entries = writes::entries(&encoded, &outcomes, at)?;
+        Ok(Record { last, entries })
     };
     versioned(entries)?.into_iter().map(record).collect()
 }

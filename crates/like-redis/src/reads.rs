@@ -8,7 +8,7 @@ use redis::Value;
 
 use crate::{
     Record, Session, StoreError, outbox, scripts,
-    sets::{distinct, record},
+    sets::{ItemRecord, distinct},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,14 +93,14 @@ impl Session {
         let (head, mended, evicted, now, records, found, listed, lists, tail): Reply =
             self.run(&scripts::READ, &call).await?;
 
-        let records: Vec<[i64; 3]> = records.as_chunks().0.iter().map(record).collect();
+        let records: Vec<_> = records.as_chunks().0.iter().map(ItemRecord::from).collect();
         if records.len() != sets.len() || found.len() != asked.len() {
             return Err(StoreError::Corrupt(
                 "an item record of the wrong size".into(),
             ));
         }
         let reading = |place: usize| {
-            let [count, ..] = records[place];
+            let count = records[place].count;
             (count >= 0).then_some(Reading {
                 count,
                 active: false,
@@ -120,7 +120,7 @@ impl Session {
         let members = listed.zip(lists.split('\0').map(String::from)).collect();
         let noted_since = now - note_after.as_millis() as i64;
         let unnoted = (sets.into_iter().zip(records))
-            .filter(|(_, [count, _, used])| *count >= 0 && *used < noted_since);
+            .filter(|(_, record)| record.count >= 0 && record.used < noted_since);
         Ok(Readings {
             head,
             mended,

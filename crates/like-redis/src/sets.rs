@@ -1,44 +1,44 @@
-//! Batched writes to resident items.
+//! How resident items are named in a call, and how their records are read.
 
 use foldhash::{HashMap, HashMapExt};
-use like_log::{Item, Op, Version, Write};
+use like_log::{Item, Version};
 use redis::Cmd;
 
-use crate::{Session, StoreError, scripts};
+use crate::Session;
 
-const OUTCOME_BYTES: usize = 9;
-pub(crate) const RECORD_BYTES: usize = 24;
+const RECORD_BYTES: usize = 32;
+/// Stands where a tally has its total or its number of keys.
+pub(crate) const TOGGLE: i64 = -1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Outcome {
-    pub changed: bool,
+/// An item's record, as the prelude packs it.
+#[derive(Clone, Copy)]
+pub(crate) struct ItemRecord {
     pub count: i64,
+    pub written: Version,
+    /// In milliseconds since 1970.
+    pub used: i64,
+    /// How many keys a tally remembers.
+    pub keys: Option<i64>,
 }
 
-#[derive(Debug)]
-pub struct Written {
-    /// The last version in the outbox.
-    pub head: Version,
-    pub degraded: bool,
-    /// For each write in order; `None` if its item is cold and it was not applied.
-    pub outcomes: Vec<Option<Outcome>>,
+impl ItemRecord {
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        Some(Self::from(<&[u8; RECORD_BYTES]>::try_from(bytes).ok()?))
+    }
 }
 
-/// The fields of an item's record, as the prelude packs them.
-pub(crate) fn record(bytes: &[u8; RECORD_BYTES]) -> [i64; 3] {
-    let (fields, _) = bytes.as_chunks();
-    std::array::from_fn(|field| f64::from_le_bytes(fields[field]) as i64)
-}
-
-/// Outcomes as write.lua packs them.
-pub(crate) fn outcomes(bytes: &[u8]) -> impl ExactSizeIterator<Item = Option<Outcome>> {
-    let (outcomes, _) = bytes.as_chunks::<OUTCOME_BYTES>();
-    outcomes.iter().map(|&[code, count @ ..]| {
-        (code < 2).then(|| Outcome {
-            changed: code == 1,
-            count: f64::from_le_bytes(count) as i64,
-        })
-    })
+impl From<&[u8; RECORD_BYTES]> for ItemRecord {
+    fn from(bytes: &[u8; RECORD_BYTES]) -> Self {
+        let (fields, _) = bytes.as_chunks();
+        let [count, written, used, keys] =
+            std::array::from_fn(|field| f64::from_le_bytes(fields[field]) as i64);
+        Self {
+            count,
+            written,
+            used,
+            keys: (keys != TOGGLE).then_some(keys),
+        }
+    }
 }
 
 /// The distinct items, and for each of the given ones its place among them.
@@ -58,7 +58,7 @@ pub(crate) fn distinct<'a>(
 }
 
 impl Session {
-    /// The most writes or reads in one call: Lua's `unpack` stops near 8,000 values.
+    /// The most sets, writes or reads in one call: Lua's `unpack` stops near 8,000 values.
     pub const MAX_BATCH: usize = 3000;
 
     pub(crate) fn add_sets<'a>(&self, call: &mut Cmd, items: impl IntoIterator<Item = &'a Item>) {
@@ -66,39 +66,5 @@ impl Session {
         for item in items {
             call.arg(self.keys.set(item, &mut buffer));
         }
-    }
-
-    /// Applies writes in order. After an error other than a refusal they may have been applied.
-    pub async fn write(
-        &mut self,
-        writes: &[&Write],
-        max_backlog: u32,
-    ) -> Result<Written, StoreError> {
-        let (sets, places) = distinct(writes.iter().map(|write| &write.item));
-        let mut plan = Vec::with_capacity(3 * writes.len());
-        for (write, place) in writes.iter().zip(places) {
-            plan.extend((place as u16 + 1).to_le_bytes());
-            plan.push(u8::from(write.op == Op::On));
-        }
-        let keys = &self.keys;
-        let mut call = scripts::WRITE.call(4 + sets.len());
-        call.arg(&keys.meta)
-            .arg(&keys.items)
-            .arg(&keys.large)
-            .arg(&keys.outbox);
-        self.add_sets(&mut call, sets);
-        call.arg(keys.epoch)
-            .arg(max_backlog)
-            .arg(like_log::encode(writes))
-            .arg(plan);
-        for write in writes {
-            call.arg(write.user.as_str());
-        }
-        let (head, degraded, packed): (_, _, Vec<u8>) = self.run(&scripts::WRITE, &call).await?;
-        Ok(Written {
-            head,
-            degraded,
-            outcomes: outcomes(&packed).collect(),
-        })
     }
 }

@@ -68,7 +68,9 @@ impl Audit<'_> {
             steps.extend(partitions().map(Step::AcceptLoss));
         }
         if self.repair || self.take_over.is_none() {
-            steps.extend(actions().map(Step::Counts));
+            // A tally has no edges to count.
+            let toggles = actions().filter(|action| !self.is_tally(action));
+            steps.extend(toggles.map(Step::Counts));
             steps.extend(partitions().map(Step::Sets));
         }
         let with_column = actions().filter(|action| self.column_of(action).is_some());
@@ -132,6 +134,11 @@ impl Audit<'_> {
         let serving = self.likes.partitions()[usize::from(partition)].serving()?;
         serving.admit().await?;
         Ok(serving)
+    }
+
+    fn is_tally(&self, action: &ActionName) -> bool {
+        let action = self.likes.instance.config.action(action);
+        action.is_some_and(|action| action.is_tally())
     }
 
     fn column_of(&self, action: &ActionName) -> Option<&SinkSpec> {

@@ -73,6 +73,7 @@ impl Audit<'_> {
         let (none, mut wrong) = (Writes::default(), Vec::new());
         for (part, set) in parts.iter().zip(&redis.sets) {
             let verdict = set.as_ref().map(|set| match &later {
+                _ if self.is_tally(&part.item.action) => judge_tally(part, set, rests(set)),
                 Some(later) => judge(part, set, &later[&part.item]),
                 None if rests(set) => judge(part, set, &none),
                 None => Verdict::Changing,
@@ -140,12 +141,30 @@ async fn writes<'a>(
             position = record.last;
             for write in record.entries.into_iter().map(|entry| entry.write) {
                 if let Some(writes) = writes.get_mut(&write.item) {
-                    writes.insert(write.user.to_string(), write.op == Op::On);
+                    writes.insert(write.user_text().into(), write.op == Op::On);
                 }
             }
         }
     }
     Ok(Some(writes))
+}
+
+fn judge_tally(part: &Part, set: &Compared, rests: bool) -> Verdict {
+    let (found, expected) = (set.count, part.counted.count);
+    match rests {
+        false => Verdict::Changing,
+        true if found == expected => Verdict::Right,
+        true => {
+            let detail = format!("its total in Redis is {found}, but the ledger has {expected}");
+            Verdict::Wrong(difference(
+                &part.item,
+                Place::Redis,
+                found,
+                expected,
+                detail,
+            ))
+        }
+    }
 }
 
 /// A set is right if it has all of the ledger's members, and no more than that many.

@@ -2,17 +2,31 @@
 //! timer, so a lone request waits for nothing.
 
 mod mirror;
+mod order;
 mod read;
+mod recent;
+mod times;
 mod write;
 
 use like_redis::Session;
 use tokio::sync::mpsc;
 
+use crate::serving::Reply;
+pub use order::{Guard, Order};
 pub use read::{Found, ReadJob, read};
+pub use times::{TimesJob, times};
 pub use write::{WriteJob, write};
 
-/// The most writes or reads in one job. A job is never split, which keeps its writes in order.
+/// The most sets that one job writes or reads. A job is never split, which keeps its writes in order.
 pub const MAX_JOB: usize = 1000;
+
+/// How many sets a job's writes need, or 0 if its caller has gone.
+fn sets<T>(orders: &[Order], reply: &Reply<T>) -> usize {
+    match reply.is_closed() {
+        true => 0,
+        false => orders.iter().map(|order| order.actions().len()).sum(),
+    }
+}
 
 /// Waits for a job, and takes those behind it. `size` is 0 for one whose caller has gone.
 async fn next<J>(queue: &mut mpsc::Receiver<J>, size: impl Fn(&J) -> usize) -> Option<Vec<J>> {

@@ -1,9 +1,10 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use like_log::{Version, Write};
-use like_redis::{Outcome, StoreError};
-use tokio::sync::mpsc;
+use like_log::Version;
+use like_redis::{Attempt, Command, Mode, Outcome, Session, StoreError, Verdict, Written};
+use tokio::{sync::mpsc, time::Instant};
 
+use super::{Guard, Order, recent::Recent};
 use crate::{
     serving::{Reply, Serving},
     unavailable::Unavailable,
@@ -11,24 +12,31 @@ use crate::{
 
 /// How many batches may wait for the relay before the next one is held back.
 const WAITING_BATCHES: usize = 4096;
+/// How much of the outbox is read for one batch, which plain writes wait behind.
+const FOLLOW_STEP: Version = 20_000;
+const RECORDS_PER_READ: usize = 64;
+/// How long after the last guarded write the memory of recent ones is freed.
+const FORGET_AFTER: Duration = Duration::from_secs(10);
 
-/// For each write its outcome, or `None` if its item is cold. An error here means none was applied.
-type Outcomes = Result<Vec<Option<Outcome>>, Unavailable>;
+/// An error here means that none of the writes was applied.
+type Attempts = Result<Vec<Attempt>, Unavailable>;
 
 pub struct WriteJob {
-    pub writes: Vec<Write>,
+    pub orders: Vec<Order>,
+    /// They are not sent after this, even if their caller has been paused and is yet to notice.
+    pub until: Instant,
     /// Gets the writes back, for another try.
-    pub reply: Reply<(Vec<Write>, Outcomes)>,
+    pub reply: Reply<(Vec<Order>, Attempts)>,
 }
 
 impl WriteJob {
-    fn answer(self, outcomes: Outcomes) {
-        let _ = self.reply.send(Ok((self.writes, outcomes)));
+    fn answer(self, attempts: Attempts) {
+        let _ = self.reply.send(Ok((self.orders, attempts)));
     }
 }
 
 /// Jobs that are applied, and whose replies wait until the outbox is safe through a version.
-type Applied = (Version, Vec<(WriteJob, Vec<Option<Outcome>>)>);
+type Applied = (Version, Vec<(WriteJob, Vec<Attempt>)>);
 
 pub async fn write(
     serving: Arc<Serving>,
@@ -47,21 +55,27 @@ async fn apply(
     applied: mpsc::Sender<Applied>,
 ) -> Result<(), StoreError> {
     let mut session = serving.store.session().await?;
-    let max_backlog = serving.instance.config.max_backlog;
-    let size = |job: &WriteJob| {
-        if job.reply.is_closed() {
-            0
-        } else {
-            job.writes.len()
+    let mut recent: Option<(Recent, Instant)> = None;
+    let size = |job: &WriteJob| super::sets(&job.orders, &job.reply);
+    while let Some(mut jobs) = super::next(&mut queue, size).await {
+        let guards = orders(&jobs).filter_map(|order| order.guard);
+        let oldest = guards.map(Guard::since).min();
+        if let Some(since) = oldest {
+            let mut known = recent.take().map(|(known, _)| known).unwrap_or_default();
+            follow(serving, &mut session, &mut known, since).await?;
+            recent = Some((known, Instant::now()));
         }
-    };
-    while let Some(jobs) = super::next(&mut queue, size).await {
-        if let Err(why) = serving.admit().await {
-            jobs.into_iter().for_each(|job| job.answer(Err(why)));
+        let admitted = serving.admit().await;
+        let now = Instant::now();
+        recent.take_if(|(_, used)| now - *used > FORGET_AFTER);
+        for job in jobs.extract_if(.., |job| admitted.is_err() || job.until < now) {
+            job.answer(Err(admitted.err().unwrap_or(Unavailable::Timeout)));
+        }
+        if jobs.is_empty() {
             continue;
         }
-        let writes: Vec<&Write> = jobs.iter().flat_map(|job| &job.writes).collect();
-        let written = match session.write(&writes, max_backlog).await {
+        let known = oldest.and(recent.as_ref()).map(|(known, _)| known);
+        let written = match send(serving, &mut session, &jobs, known).await {
             Ok(written) => written,
             Err(error @ (StoreError::Backlog | StoreError::OutOfMemory)) => {
                 jobs.into_iter()
@@ -73,14 +87,14 @@ async fn apply(
         if written.degraded {
             serving.release(written.head);
         }
-        let mut outcomes = written.outcomes.into_iter();
+        let mut attempts = written.attempts.into_iter();
         let mut waiting = Vec::with_capacity(jobs.len());
         for job in jobs {
-            let outcomes: Vec<_> = outcomes.by_ref().take(job.writes.len()).collect();
-            if outcomes.iter().any(Option::is_some) {
-                waiting.push((job, outcomes));
+            let attempts: Vec<_> = attempts.by_ref().take(job.orders.len()).collect();
+            if attempts.iter().any(|one| matches!(one, Attempt::Done(_))) {
+                waiting.push((job, attempts));
             } else {
-                job.answer(Ok(outcomes));
+                job.answer(Ok(attempts));
             }
         }
         if !waiting.is_empty() && applied.send((written.head, waiting)).await.is_err() {
@@ -88,6 +102,62 @@ async fn apply(
         }
     }
     Ok(())
+}
+
+fn orders(jobs: &[WriteJob]) -> impl Iterator<Item = &Order> {
+    jobs.iter().flat_map(|job| &job.orders)
+}
+
+/// Reads on in the outbox, for guards of which the oldest is `since`.
+async fn follow(
+    serving: &Serving,
+    session: &mut Session,
+    recent: &mut Recent,
+    since: Version,
+) -> Result<(), StoreError> {
+    recent.cover(since);
+    let enough = recent.through() + FOLLOW_STEP;
+    loop {
+        let records = session.outbox(recent.through(), RECORDS_PER_READ, Duration::ZERO);
+        let records = records.await?;
+        recent.follow(&records, &serving.instance.config);
+        if records.len() < RECORDS_PER_READ || recent.through() > enough {
+            return Ok(());
+        }
+    }
+}
+
+async fn send(
+    serving: &Serving,
+    session: &mut Session,
+    jobs: &[WriteJob],
+    recent: Option<&Recent>,
+) -> Result<Written, StoreError> {
+    let decide =
+        |recent: &Recent| recent.decide(orders(jobs), chrono::Utc::now().timestamp_micros());
+    let modes = recent.map(decide).unwrap_or_default();
+    let commands = orders(jobs).enumerate().map(|(place, order)| Command {
+        write: &order.write,
+        rivals: order.rivals(),
+        mode: (modes.get(place)).map_or(Mode::Plain, |mode| mode.unwrap_or(Mode::Look)),
+    });
+    let commands: Vec<_> = commands.collect();
+    let since = recent.map_or(0, Recent::through);
+    let max_backlog = serving.instance.config.max_backlog;
+    let mut written = session.write(&commands, since, max_backlog).await?;
+    for (attempt, mode) in written.attempts.iter_mut().zip(modes) {
+        let looked = matches!(
+            attempt,
+            Attempt::Done(Outcome {
+                verdict: Verdict::Superseded,
+                ..
+            })
+        );
+        if looked && mode.is_none() {
+            *attempt = Attempt::Again;
+        }
+    }
+    Ok(written)
 }
 
 async fn release(serving: &Serving, mut waiting: mpsc::Receiver<Applied>) {
@@ -98,9 +168,9 @@ async fn release(serving: &Serving, mut waiting: mpsc::Receiver<Applied>) {
         }
         // Checked after the confirm: the write is then ahead of any fence that ends this epoch.
         let admitted = serving.admit().await;
-        for (job, outcomes) in jobs {
+        for (job, attempts) in jobs {
             match admitted {
-                Ok(()) => job.answer(Ok(outcomes)),
+                Ok(()) => job.answer(Ok(attempts)),
                 Err(why) => drop(job.reply.send(Err(why))),
             }
         }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use chrono::DateTime;
 use like_events::{Change, Changed, Origin, SCHEMA};
-use like_log::{ActionName, Op, Version};
+use like_log::{ActionName, Version};
 use like_redis::Record;
 
 pub struct Event {
@@ -20,14 +20,23 @@ pub fn of(records: &[Record], after: Version) -> Vec<Event> {
         .flat_map(|record| (record.first()..).zip(&record.entries));
     for (version, entry) in entries.filter(|(version, entry)| *version > after && entry.changed) {
         let write = &entry.write;
+        let Some(origin) = origin(write.origin) else {
+            continue;
+        };
+        // A suspension carries the edge's time only to keep it.
+        let at = if origin == Origin::Suspend {
+            entry.at
+        } else {
+            entry.time()
+        };
         changes.entry(&write.item.action).or_default().push(Change {
             item: write.item.id.clone(),
-            user: Some(write.user.clone()),
-            active: write.op == Op::On,
+            user: write.user.clone(),
+            active: write.is_active(),
             count: entry.count,
             version,
-            at: DateTime::from_timestamp_micros(entry.at).unwrap_or_default(),
-            origin: Origin::User,
+            at: DateTime::from_timestamp_micros(at).unwrap_or_default(),
+            origin,
         });
     }
     let event = |(action, changes): (&ActionName, Vec<Change>)| {
@@ -44,4 +53,17 @@ pub fn of(records: &[Record], after: Version) -> Vec<Event> {
         }
     };
     changes.into_iter().map(event).collect()
+}
+
+/// An import sends no event: what it brings happened long ago.
+fn origin(origin: like_log::Origin) -> Option<Origin> {
+    Some(match origin {
+        like_log::Origin::User => Origin::User,
+        like_log::Origin::Group => Origin::Group,
+        like_log::Origin::Cap => Origin::Cap,
+        like_log::Origin::Erase => Origin::Erase,
+        like_log::Origin::Suspend => Origin::Suspend,
+        like_log::Origin::Restore => Origin::Restore,
+        like_log::Origin::Import => return None,
+    })
 }

@@ -53,7 +53,7 @@ pub fn is_too_large(count: i64, id_length: usize, limit: u64) -> bool {
 /// Idle items go first. Among equals a large one goes before a small one, which frees little and
 /// still costs a query to load again.
 fn score(item: &Resident) -> f64 {
-    let count = item.count as f64;
+    let count = item.size as f64;
     item.idle.as_secs_f64() * (count + ITEM_OVERHEAD) / (count + LOAD_OVERHEAD)
 }
 
@@ -69,7 +69,7 @@ fn choose(
     sample.truncate(sample.len().div_ceil(4));
     let needed = |item: &Resident| {
         let needed = wanted > 0.0;
-        wanted -= bytes(item.count, users);
+        wanted -= bytes(item.size, users);
         needed
     };
     sample.into_iter().take_while(needed).collect()
@@ -109,18 +109,17 @@ async fn make_room(
 ) -> Result<(), StoreError> {
     let users = serving.instance.config.user_ids;
     while wanted > 0.0 {
-        let chosen = choose(
-            session.sample(SAMPLE).await?,
-            serving.position(),
-            users,
-            wanted,
-        );
+        let sample = session.sample(SAMPLE).await?;
+        if session.expire(&sample).await? {
+            break;
+        }
+        let chosen = choose(sample, serving.position(), users, wanted);
         if chosen.is_empty() {
             break;
         }
         wanted -= chosen
             .iter()
-            .map(|item| bytes(item.count, users))
+            .map(|item| bytes(item.size, users))
             .sum::<f64>();
         let crowded = chosen.iter().any(|item| item.idle < IN_USE);
         session.evict(&chosen, serving.position(), crowded).await?;
@@ -128,15 +127,17 @@ async fn make_room(
     Ok(())
 }
 
-/// Evicts the idle items of one sample. True if there were so many that another is worth taking.
+/// Evicts the idle items of one sample, and drops its expired tally keys.
+/// True if there were so many that another is worth taking.
 async fn evict_idle(serving: &Serving, session: &mut Session) -> Result<bool, StoreError> {
     let position = serving.position();
     let mut idle = session.sample(SAMPLE).await?;
+    let more_expired = session.expire(&idle).await?;
     idle.retain(|item| item.written <= position && item.idle >= serving.instance.config.idle_after);
     if !idle.is_empty() {
         session.evict(&idle, position, false).await?;
     }
-    Ok(idle.len() > SAMPLE / 10)
+    Ok(more_expired || idle.len() > SAMPLE / 10)
 }
 
 #[cfg(test)]
@@ -152,7 +153,8 @@ mod tests {
         for _ in 0..200 {
             let item = |key: u32| Resident {
                 key: key.to_string(),
-                count: 10i64.pow(random.random_range(0..5)),
+                is_tally: false,
+                size: 10i64.pow(random.random_range(0..5)),
                 written: random.random_range(0..100),
                 idle: Duration::from_millis(random.random_range(0..2000)),
             };
@@ -168,7 +170,7 @@ mod tests {
             assert!(
                 before
                     .iter()
-                    .map(|item| bytes(item.count, IdType::Int))
+                    .map(|item| bytes(item.size, IdType::Int))
                     .sum::<f64>()
                     < wanted
             );

@@ -5,7 +5,7 @@ use std::{collections::hash_map::Entry, time::Duration};
 
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use like_ledger::{LedgerError, Members, SetLimits, Wanted};
+use like_ledger::{LedgerError, Members, SetLimits, Stored, Wanted};
 use like_log::{Item, Version};
 use like_redis::{Session, Staging, StoreError, Turn};
 use tokio::{
@@ -25,6 +25,7 @@ const MAX_ITEMS_WAITING: usize = 2048;
 /// Sets above this size take turns among themselves.
 const HUGE: i64 = 50_000;
 const PAGE: i64 = 20_000;
+/// Even, since each of a tally's keys is two lines.
 const CHUNK: usize = 2000;
 const PAUSE: Duration = Duration::from_millis(25);
 /// How long a chunk waits for the evictor to make room.
@@ -146,30 +147,29 @@ async fn copy(
     staging: &mut Staging,
 ) -> Result<(), Failure> {
     let ledger = &serving.instance.lanes.large;
-    let (version, _) = last_change(serving, item).await?;
-    let mut page = ledger.members(item, "", PAGE).await?;
+    let (stored, _) = last_change(serving, item).await?;
+    staging.total = super::total(serving, item, &stored);
+    let mut page = ledger.members(item, &Members::default(), PAGE).await?;
     let mean_length = page.iter().map(str::len).sum::<usize>() / page.iter().count().max(1);
-    fits(serving, count, mean_length)?;
-    loop {
-        let members: Vec<&str> = page.iter().collect();
+    while !page.is_empty() {
+        // How many keys a tally has is known only as they come.
+        fits(serving, count.max(staging.size), mean_length)?;
+        let lines: Vec<&str> = page.iter().collect();
         let next = async {
-            match members.last().filter(|_| members.len() as i64 == PAGE) {
-                Some(last) => ledger.members(item, last, PAGE).await,
-                None => Ok(Members::default()),
+            match (lines.len() as i64) < PAGE {
+                true => Ok(Members::default()),
+                false => ledger.members(item, &page, PAGE).await,
             }
         };
-        let (next, staged) = tokio::join!(next, stage(session, staging, &members));
+        let (next, staged) = tokio::join!(next, stage(session, staging, &lines));
         staged?;
         page = next?;
-        if page.is_empty() {
-            break;
-        }
     }
     // The set is right at any position at which the item has not changed. Taking a new position
     // lets a long load pass the evictions of other items meanwhile.
     for _ in 0..3 {
         let (latest, position) = last_change(serving, item).await?;
-        if latest != version {
+        if latest.version != stored.version {
             break;
         }
         match session.finish_load(staging, position).await {
@@ -197,19 +197,19 @@ async fn stage(
     Ok(())
 }
 
-/// The version of the item's last change in the ledger, and the ledger's position.
-async fn last_change(serving: &Serving, item: &Item) -> Result<(Version, Version), Failure> {
+/// The item as of its last change in the ledger, and the ledger's position.
+async fn last_change(serving: &Serving, item: &Item) -> Result<(Stored, Version), Failure> {
     let wanted = [Wanted {
         item,
         user: None,
         set: false,
     }];
     let ledger = &serving.instance.lanes.large;
-    let snapshot = ledger
+    let mut snapshot = ledger
         .snapshot(serving.partition, &wanted, SetLimits::default())
         .await?;
     if snapshot.epoch != serving.epoch {
         return Err(Failure::Refused(Unavailable::Opening));
     }
-    Ok((snapshot.items[0].version, snapshot.position))
+    Ok((snapshot.items.swap_remove(0), snapshot.position))
 }

@@ -7,7 +7,7 @@ mod small;
 use std::sync::Arc;
 
 use like_events::Id;
-use like_ledger::Ledger;
+use like_ledger::{Ledger, Stored};
 use like_log::{Item, Version};
 use like_redis::{Reading, StoreError};
 use like_runtime::{Config, config::ConfigError};
@@ -36,7 +36,7 @@ pub enum Need {
 
 /// Loads of different sizes have their own connections, so that none queues behind a larger one.
 pub struct Lanes {
-    small: Ledger,
+    pub small: Ledger,
     large: Ledger,
     large_turns: Semaphore,
     huge_turns: Semaphore,
@@ -51,6 +51,12 @@ impl Lanes {
             huge_turns: Semaphore::new(2),
         })
     }
+}
+
+/// The total that an item is loaded with, if it is a tally.
+fn total(serving: &Serving, item: &Item, stored: &Stored) -> Option<i64> {
+    let action = serving.instance.config.action(&item.action)?;
+    action.is_tally().then_some(stored.count)
 }
 
 pub async fn load(serving: Arc<Serving>, wants: mpsc::Receiver<Want>) -> Result<(), StoreError> {

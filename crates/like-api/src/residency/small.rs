@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashMapExt};
 use like_events::Id;
 use like_ledger::{SetLimits, Snapshot, Wanted};
 use like_log::Item;
-use like_redis::{Reading, Session, StoreError};
+use like_redis::{Contents, Reading, Session, StoreError};
 use like_runtime::telemetry::Alarm;
 use tokio::sync::mpsc;
 
@@ -72,7 +72,7 @@ pub async fn load(
             }
         };
         alarm.clear();
-        let installed = install(&mut session, &wanted, &snapshot).await?;
+        let installed = install(serving, &mut session, &wanted, &snapshot).await?;
         let answer = |(want, place)| answer(want, &snapshot, place, installed, &large);
         wants = wants.into_iter().zip(places).filter_map(answer).collect();
     }
@@ -123,14 +123,19 @@ fn merge(wants: &[Want]) -> (Vec<Wanted<'_>>, Vec<usize>) {
 type Installed = Result<(), Unavailable>;
 
 async fn install(
+    serving: &Serving,
     session: &mut Session,
     wanted: &[Wanted<'_>],
     snapshot: &Snapshot,
 ) -> Result<Installed, StoreError> {
     let sets = wanted.iter().zip(&snapshot.items);
-    let sets: Vec<(&Item, Vec<&str>)> = sets
+    let sets: Vec<Contents> = sets
         .filter_map(|(wanted, stored)| {
-            Some((wanted.item, stored.members.as_ref()?.iter().collect()))
+            Some(Contents {
+                item: wanted.item,
+                lines: stored.members.as_ref()?.iter().collect(),
+                total: super::total(serving, wanted.item, stored),
+            })
         })
         .collect();
     if sets.is_empty() {
@@ -168,10 +173,10 @@ fn answer(
                     .ok_or(Unavailable::Ledger),
             );
         }
-        Need::Set(reply) if stored.count > LIMITS.largest_set => {
+        Need::Set(reply) if stored.size > LIMITS.largest_set => {
             let want = LargeWant {
                 item: want.item,
-                count: stored.count,
+                count: stored.size,
                 reply,
             };
             if let Err(refused) = large.try_send(want) {

@@ -1,8 +1,6 @@
-//! Adds edges with a binary `COPY`, which needs no escaping and writes pages in bulk.
+//! Adds rows with a binary `COPY`, which needs no escaping and writes pages in bulk.
 
 use sqlx::PgConnection;
-
-use super::effects::Edge;
 
 /// The signature, no flags and no header extension.
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -10,30 +8,35 @@ const TRAILER: i16 = -1;
 /// Postgres counts microseconds from the year 2000.
 const MICROS_TO_2000: i64 = 946_684_800_000_000;
 
-pub(super) async fn add_edges(
-    connection: &mut PgConnection,
-    edges: &[Edge<'_>],
-) -> sqlx::Result<()> {
-    if edges.is_empty() {
-        return Ok(());
+#[derive(Default)]
+pub(crate) struct Rows(Vec<u8>);
+
+impl Rows {
+    /// The field for a time in microseconds since 1970.
+    pub fn time(at: i64) -> [u8; 8] {
+        (at - MICROS_TO_2000).to_be_bytes()
     }
-    let mut data = HEADER.to_vec();
-    for edge in edges {
-        let fields: [&[u8]; 4] = [
-            &(edge.at - MICROS_TO_2000).to_be_bytes(),
-            &edge.item.action.number().to_be_bytes(),
-            edge.item.id.as_str().as_bytes(),
-            edge.user.as_str().as_bytes(),
-        ];
-        data.extend((fields.len() as i16).to_be_bytes());
+
+    pub fn push<const N: usize>(&mut self, fields: [&[u8]; N]) {
+        if self.0.is_empty() {
+            self.0.extend(HEADER);
+        }
+        self.0.extend((N as i16).to_be_bytes());
         for field in fields {
-            data.extend((field.len() as i32).to_be_bytes());
-            data.extend(field);
+            self.0.extend((field.len() as i32).to_be_bytes());
+            self.0.extend(field);
         }
     }
-    data.extend(TRAILER.to_be_bytes());
-    let statement = "COPY edges (at, action, item, user_id) FROM STDIN (FORMAT binary)";
-    let mut copy = connection.copy_in_raw(statement).await?;
-    copy.send(data).await?;
-    copy.finish().await.map(drop)
+
+    /// `into` is a table with its columns.
+    pub async fn copy(mut self, connection: &mut PgConnection, into: &str) -> sqlx::Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        self.0.extend(TRAILER.to_be_bytes());
+        let statement = format!("COPY {into} FROM STDIN (FORMAT binary)");
+        let mut copy = connection.copy_in_raw(&statement).await?;
+        copy.send(self.0).await?;
+        copy.finish().await.map(drop)
+    }
 }

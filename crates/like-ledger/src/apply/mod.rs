@@ -1,18 +1,22 @@
 //! Applies messages from the ledger queue. Edges, counts, marks and positions commit together.
 
 mod copy;
+mod edges;
 mod effects;
+mod tallies;
 
 use like_log::{Item, Message};
 use sqlx::{PgConnection, query, query_as};
 use uuid::Uuid;
 
-use crate::{Ledger, LedgerError, Partition, database::BULK, sinks};
-use effects::{Edge, Effects};
+use crate::{
+    Ledger, LedgerError, Partition,
+    database::{BULK, DURABLE},
+    sinks,
+};
+use effects::Effects;
+pub(crate) use effects::Move;
 
-/// Messages are acked on this commit, so it waits for the disk whatever the server's default is.
-const DURABLE: &str = "SELECT set_config('synchronous_commit', 'local', true) \
-                       WHERE current_setting('synchronous_commit') = 'off'";
 const UNIQUE_VIOLATION: &str = "23505";
 
 impl Ledger {
@@ -38,6 +42,7 @@ impl Ledger {
     }
 
     async fn try_apply(&self, messages: &[Message], replace: bool) -> Result<(), LedgerError> {
+        // Messages are acked on this commit.
         let mut transaction = self
             .database
             .begin(&format!("{}; {DURABLE}", self.settings))
@@ -50,13 +55,10 @@ impl Ledger {
                 entries.extend(partition.accept(message, clock));
             }
         }
-        let effects = Effects::of(entries);
-        remove_edges(&mut transaction, &effects.removed).await?;
-        if replace {
-            remove_edges(&mut transaction, &effects.added).await?;
-        }
-        copy::add_edges(&mut transaction, &effects.added).await?;
-        touch_edges(&mut transaction, &effects.touched).await?;
+        let mut effects = Effects::of(entries);
+        edges::apply(&mut transaction, &mut effects, replace).await?;
+        edges::note_for_caps(&mut transaction, &effects.added, &self.capped).await?;
+        tallies::apply(&mut transaction, &effects).await?;
         set_counts(&mut transaction, &effects).await?;
         let changed: Vec<&Item> = effects.counts.iter().map(|count| count.item).collect();
         sinks::mark(&mut transaction, &changed).await?;
@@ -111,32 +113,6 @@ async fn save_partition(connection: &mut PgConnection, row: &Partition) -> sqlx:
 
 fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
     rows.iter().map(field).collect()
-}
-
-async fn remove_edges(connection: &mut PgConnection, edges: &[Edge<'_>]) -> sqlx::Result<()> {
-    run_on_edges(connection, include_str!("remove_edges.sql"), edges).await
-}
-
-async fn touch_edges(connection: &mut PgConnection, edges: &[Edge<'_>]) -> sqlx::Result<()> {
-    run_on_edges(connection, include_str!("touch_edges.sql"), edges).await
-}
-
-async fn run_on_edges(
-    connection: &mut PgConnection,
-    sql: &'static str,
-    edges: &[Edge<'_>],
-) -> sqlx::Result<()> {
-    if edges.is_empty() {
-        return Ok(());
-    }
-    query(sql)
-        .bind(column(edges, |edge| edge.item.action.number()))
-        .bind(column(edges, |edge| edge.item.id.as_str()))
-        .bind(column(edges, |edge| edge.user.as_str()))
-        .bind(column(edges, |edge| edge.at))
-        .execute(connection)
-        .await
-        .map(drop)
 }
 
 async fn set_counts(connection: &mut PgConnection, effects: &Effects<'_>) -> sqlx::Result<()> {

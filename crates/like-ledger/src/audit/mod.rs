@@ -109,9 +109,11 @@ impl Ledger {
         Ok(rows.into_iter().map(owed).collect())
     }
 
-    /// Sets each item's count to the number of its edges, and marks it. True if any was wrong.
+    /// Sets each toggle's count to the number of its edges, and marks it. True if any was wrong.
     pub async fn recount(&self, items: &[&Item]) -> Result<bool, LedgerError> {
-        Ok(self.mend(include_str!("recount.sql"), items).await? > 0)
+        let mut toggles = items.to_vec();
+        toggles.retain(|item| !self.tallies.contains(&item.action));
+        Ok(self.mend(include_str!("recount.sql"), &toggles).await? > 0)
     }
 
     /// Marks items. One that the ledger does not know gets a count of zero, so that every later
@@ -143,13 +145,5 @@ impl Ledger {
             Ok(written)
         };
         self.database.within(BULK, write).await
-    }
-
-    /// Runs one statement in a transaction of its own.
-    async fn alone<T>(
-        &self,
-        statement: impl AsyncFnOnce(&mut sqlx::PgConnection) -> sqlx::Result<T>,
-    ) -> Result<T, LedgerError> {
-        self.database.alone(&self.settings, statement).await
     }
 }

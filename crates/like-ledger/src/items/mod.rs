@@ -1,8 +1,10 @@
 //! Reads of items as the ledger has them, for answering and for loading cold items.
 
+use std::fmt::Display;
+
 use like_events::Id;
-use like_log::{Item, Version};
-use sqlx::{AssertSqlSafe, FromRow, query_scalar, raw_sql};
+use like_log::{ActionName, Item, Version};
+use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow, query_scalar, raw_sql};
 
 use crate::{Ledger, LedgerError, database::PROMPT};
 
@@ -29,15 +31,27 @@ pub struct Stored {
     pub count: i64,
     /// The version of the item's last change, or 0.
     pub version: Version,
+    /// The size of its set. A tally's keys are counted only to just past the largest set.
+    pub size: i64,
     /// Whether the user who was asked about is in the set.
     pub active: bool,
     /// The whole set, if it was asked for and is within the limits.
     pub members: Option<Members>,
 }
 
-/// User ids, one on each line.
+/// When some edges were last written, at one position of their partition.
+#[derive(Debug)]
+pub struct LastTimes {
+    pub epoch: Version,
+    pub position: Version,
+    /// In the order asked, in microseconds since 1970.
+    pub times: Vec<Option<i64>>,
+}
+
+/// User ids, one on each line. For a tally, the expiry and then the key of each thing that it
+/// remembers.
 #[derive(Debug, Default)]
-pub struct Members(String);
+pub struct Members(pub(crate) String);
 
 impl Members {
     pub fn iter(&self) -> impl Iterator<Item = &str> {
@@ -64,46 +78,27 @@ impl Ledger {
         wanted: &[Wanted<'_>],
         sets: SetLimits,
     ) -> Result<Snapshot, LedgerError> {
-        type Row = (i64, i64, i64, i64, i64, bool, Option<String>);
-        // Nothing here is a caller's text: the ids travel as hexadecimal digits.
-        let list =
-            |field: fn(&Wanted) -> String| wanted.iter().map(field).collect::<Vec<_>>().join(",");
-        let lines = |ids: Vec<&str>| hex::encode(ids.join("\n"));
+        type Row = (i64, i64, i64, i64, i64, i64, bool, Option<String>);
+        let edges = (wanted.iter()).map(|w| (&w.item.action, &w.item.id, w.user));
         let call = format!(
-            "SELECT * FROM \"{}\".snapshot({partition}, '{{{}}}', decode('{}', 'hex'), \
-             decode('{}', 'hex'), '{{{}}}', {}, {})",
-            self.schema,
-            list(|wanted| wanted.item.action.number().to_string()),
-            lines(wanted.iter().map(|w| w.item.id.as_str()).collect()),
-            lines(
-                wanted
-                    .iter()
-                    .map(|w| w.user.map_or("", Id::as_str))
-                    .collect()
-            ),
-            list(|wanted| wanted.set.to_string()),
+            "snapshot({partition}, {}, {}, {}, {}, {})",
+            edge_arguments(edges),
+            array(wanted.iter().map(|wanted| wanted.set)),
+            array(self.tallies.iter().map(ActionName::number)),
             sets.largest_set,
             sets.total_members,
         );
-        let read = async {
-            let rows = raw_sql(AssertSqlSafe(call))
-                .fetch_all(&self.database.pool())
-                .await?;
-            Ok(rows
-                .iter()
-                .map(Row::from_row)
-                .collect::<Result<Vec<_>, _>>()?)
-        };
-        let mut rows = self.database.within(PROMPT, read).await?;
+        let mut rows: Vec<Row> = self.call(&call).await?;
         rows.sort_unstable_by_key(|row| row.0);
         let &(_, epoch, position, ..) = rows
             .first()
             .ok_or(LedgerError::Corrupt("no such partition"))?;
         let items = rows
             .into_iter()
-            .map(|(_, _, _, count, version, active, members)| Stored {
+            .map(|(_, _, _, count, version, size, active, members)| Stored {
                 count,
                 version,
+                size,
                 active,
                 members: members.map(Members),
             });
@@ -114,22 +109,62 @@ impl Ledger {
         })
     }
 
-    /// The next members of a set after the user `after`, in order. Start after the empty string.
+    /// Reads when edges of one partition were last written, in one statement.
+    pub async fn last_times(
+        &self,
+        partition: u16,
+        edges: &[(&ActionName, &Id, Option<&Id>)],
+    ) -> Result<LastTimes, LedgerError> {
+        let edges = edge_arguments(edges.iter().copied());
+        let row = self
+            .call(&format!("last_times({partition}, {edges})"))
+            .await?
+            .pop();
+        let (epoch, position, times): (_, _, Vec<i64>) =
+            row.ok_or(LedgerError::Corrupt("no such partition"))?;
+        Ok(LastTimes {
+            epoch,
+            position,
+            times: times
+                .into_iter()
+                .map(|at| (at >= 0).then_some(at))
+                .collect(),
+        })
+    }
+
+    /// Calls one of the ledger's functions in one round trip.
+    async fn call<R: for<'r> FromRow<'r, PgRow>>(&self, call: &str) -> Result<Vec<R>, LedgerError> {
+        let call = AssertSqlSafe(format!("SELECT * FROM \"{}\".{call}", self.schema));
+        let read = async {
+            let rows = raw_sql(call).fetch_all(&self.database.pool()).await?;
+            Ok(rows.iter().map(R::from_row).collect::<Result<_, _>>()?)
+        };
+        self.database.within(PROMPT, read).await
+    }
+
+    /// The next page of an item's set, after the page before it. The last one is empty.
     ///
     /// The pages belong together if the item's version is the same before and after them.
     pub async fn members(
         &self,
         item: &Item,
-        after: &str,
+        before: &Members,
         limit: i64,
     ) -> Result<Members, LedgerError> {
+        let mut before = before.0.rsplit('\n');
+        let (after, expires) = (before.next().unwrap_or_default(), before.next());
+        let page = match self.tallies.contains(&item.action) {
+            true => include_str!("tally_keys.sql"),
+            false => include_str!("members.sql"),
+        };
         let read = async {
             let mut transaction = self.begin().await?;
-            let members: Option<String> = query_scalar(include_str!("members.sql"))
+            let members: Option<String> = query_scalar(page)
                 .bind(item.action.number())
                 .bind(item.id.as_str())
                 .bind(after)
                 .bind(limit)
+                .bind(expires)
                 .fetch_one(&mut *transaction)
                 .await?;
             transaction.commit().await?;
@@ -137,4 +172,27 @@ impl Ledger {
         };
         self.database.within(PROMPT, read).await
     }
+}
+
+fn array(values: impl Iterator<Item = impl Display>) -> String {
+    let values: Vec<_> = values.map(|value| value.to_string()).collect();
+    format!("'{{{}}}'", values.join(","))
+}
+
+/// Actions, items and users as arguments. Nothing in them is a caller's text: the ids travel as
+/// hexadecimal digits.
+fn edge_arguments<'a>(
+    edges: impl Iterator<Item = (&'a ActionName, &'a Id, Option<&'a Id>)> + Clone,
+) -> String {
+    let lines = |ids: Vec<&str>| format!("decode('{}', 'hex')", hex::encode(ids.join("\n")));
+    format!(
+        "{}, {}, {}",
+        array(edges.clone().map(|(action, ..)| action.number())),
+        lines(edges.clone().map(|(_, item, _)| item.as_str()).collect()),
+        lines(
+            edges
+                .map(|(.., user)| user.map_or("", Id::as_str))
+                .collect()
+        ),
+    )
 }

@@ -2,14 +2,16 @@
 -- KEYS: meta, items, then each item's set.
 -- ARGV: epoch, for each set how many users to look for ('I4'), then those users.
 -- Returns the head, the last version evicted, and for each set its record (false if it is cold), its
--- size (-1 if the key holds something else) and those of its users that it lacks.
+-- size (-1 if the key holds something else; a tally's total) and those of its users that it lacks.
 local STEP = 2000
 local head, evicted = trusted('head', 'evicted')
 local sets, first = {}, 3
 for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 3))) do
   local key, last = KEYS[2 + set], first + struct.unpack('<I4', ARGV[2], 4 * set - 3) - 1
   local size, lacks = redis.pcall('SCARD', key), {}
-  if type(size) ~= 'number' then
+  if record and select(4, struct.unpack(RECORD, record)) ~= TOGGLE then
+    size = struct.unpack(RECORD, record)
+  elseif type(size) ~= 'number' then
     size = -1
   elseif record then
     for from = first, last, STEP do

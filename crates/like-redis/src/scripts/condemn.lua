@@ -8,9 +8,12 @@ trusted()
 local last = 0
 for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 3))) do
   if record then
-    local count, written = struct.unpack(RECORD, record)
-    if redis.pcall('SCARD', KEYS[2 + set]) == count then
+    local count, written, _, keys = struct.unpack(RECORD, record)
+    local whole = is_whole(KEYS[2 + set], count, keys)
+    if whole and keys == TOGGLE then
       redis.call('SADD', KEYS[2 + set], '')
+    elseif whole then
+      redis.call('ZADD', KEYS[2 + set], 0, '')
     end
     last = math.max(last, written)
   end

@@ -1,17 +1,19 @@
 -- Makes small items resident. Those that are resident already are left as they are.
 -- KEYS: meta, items, large, then each item's set.
--- ARGV: epoch, the ledger's position when they were read, each set's size ('I4'), then the members.
+-- ARGV: epoch, the ledger's position when they were read, the plan, then each item's lines: the
+--   members of a set, or the expiry and then the key of each thing that a tally remembers.
+--   The plan has for each item how many lines it has ('I4'), and a tally's total or TOGGLE ('d').
 local position = tonumber(ARGV[2])
 refuse_stale(position)
 
-local keys, firsts, sizes, first = {}, {}, {}, 4
+local keys, firsts, lasts, totals, first = {}, {}, {}, {}, 4
 for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 4))) do
-  local size = struct.unpack('<I4', ARGV[3], 4 * set - 3)
+  local lines, total = struct.unpack('<I4d', ARGV[3], 12 * set - 11)
   if needs_load(KEYS[3 + set], record, position) then
     local n = #keys + 1
-    keys[n], firsts[n], sizes[n] = KEYS[3 + set], first, size
+    keys[n], firsts[n], lasts[n], totals[n] = KEYS[3 + set], first, first + lines - 1, total
   end
-  first = first + size
+  first = first + lines
 end
 if #keys == 0 then
   return
@@ -20,13 +22,13 @@ end
 redis.call('UNLINK', unpack(keys))
 local now, fields = microseconds() / 1000, {}
 for n, key in ipairs(keys) do
-  local size = sizes[n]
-  if size > 0 then
-    size = redis.call('SADD', key, unpack(ARGV, firsts[n], firsts[n] + size - 1))
+  local size = 0
+  if lasts[n] >= firsts[n] then
+    size = redis.call(totals[n] == TOGGLE and 'SADD' or 'ZADD', key, unpack(ARGV, firsts[n], lasts[n]))
   end
   if size >= LARGE then
     redis.call('SADD', KEYS[3], key)
   end
-  fields[2 * n - 1], fields[2 * n] = key, struct.pack(RECORD, size, 0, now)
+  fields[2 * n - 1], fields[2 * n] = key, loaded(size, totals[n], now)
 end
 redis.call('HSET', KEYS[2], unpack(fields))

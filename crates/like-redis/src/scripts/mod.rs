@@ -39,6 +39,8 @@ scripts! {
     BEGIN_LOAD "begin_load.lua" "allow-oom",
     FINISH_LOAD "finish_load.lua" "allow-oom",
     EVICT "evict.lua" "allow-oom",
+    EXPIRE "expire.lua" "allow-oom",
+    BAR "bar.lua" "allow-oom",
     ANNOUNCE "announce.lua" "allow-oom",
     DEGRADE "degrade.lua" "allow-oom",
     ADVANCE "advance.lua" "allow-oom",

@@ -2,9 +2,9 @@
 -- that epoch.
 local META = KEYS[1]
 
--- A resident item's record: its count, the version of its last change since it was loaded, and
--- when it was last used, in milliseconds.
-local RECORD = '<ddd'
+-- A resident item's record: its count, the version of its last write since it was loaded, when it
+-- was last used in milliseconds, and how many keys it remembers if it is a tally, or else TOGGLE.
+local RECORD, TOGGLE = '<dddd', -1
 -- A set of this size is listed for the evictor.
 local LARGE = 2000
 
@@ -44,14 +44,30 @@ local function refuse_stale(position)
   end
 end
 
+-- Whether an item's set is the size that its record says. One that is not is treated as cold.
+local function is_whole(key, count, keys)
+  if keys == TOGGLE then
+    return redis.pcall('SCARD', key) == count
+  end
+  return redis.pcall('ZCARD', key) == keys
+end
+
 -- Whether a load read at this position should install the item: it is cold, or its set was
 -- damaged from outside and the ledger has its last change.
 local function needs_load(key, record, position)
   if not record then
     return true
   end
-  local count, written = struct.unpack(RECORD, record)
-  return written <= position and redis.call('SCARD', key) ~= count
+  local count, written, _, keys = struct.unpack(RECORD, record)
+  return written <= position and not is_whole(key, count, keys)
+end
+
+-- The record of an item that has just been loaded. `total` is a tally's, or TOGGLE.
+local function loaded(size, total, now)
+  if total == TOGGLE then
+    return struct.pack(RECORD, size, 0, now, TOGGLE)
+  end
+  return struct.pack(RECORD, total, 0, now, size)
 end
 
 -- Tells every instance that the outbox is safe through a version.

@@ -6,9 +6,10 @@
 -- Returns the head, how often items were mended, the last version evicted, the time in
 --   milliseconds, each set's record (a count of -1 is cold), a byte for each user (1 if in the set),
 --   the numbers of the sets whose members follow ('H'), those members (one on each line, a NUL
---   between sets), and the outbox after the known head, or nil if that is too much or gone.
+--   between sets; a tally has none), and the outbox after the known head, or nil if that is too
+--   much or gone.
 local call, read = redis.call, struct.unpack
-local COLD = struct.pack(RECORD, -1, 0, 0)
+local COLD = struct.pack(RECORD, -1, 0, 0, TOGGLE)
 local MOST_WRITES, MOST_MEMBERS = 8000, 16000
 
 local head, evicted, trimmed, mended = trusted('head', 'evicted', 'trimmed', 'mended')
@@ -24,11 +25,15 @@ local found, done, listed, lists, room = {}, 0, {}, {}, MOST_MEMBERS
 for set = 1, #records do
   local users, wanted = read('<HH', ARGV[3], 4 * set - 3)
   local key, record = KEYS[3 + set], records[set] or COLD
-  local count = read('<d', record)
+  local count, _, _, keys = read(RECORD, record)
   records[set] = record
-  if count <= 0 then
+  if count <= 0 or keys ~= TOGGLE then
     for user = 1, users do
       found[done + user] = 0
+    end
+    if count > 0 and users > 0 then
+      listed[#listed + 1] = struct.pack('<H', set - 1)
+      lists[#listed] = ''
     end
   elseif users > 0 then
     local answers = call('SMISMEMBER', key, unpack(ARGV, done + 4, done + 3 + users))

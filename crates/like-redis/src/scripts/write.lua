@@ -1,53 +1,166 @@
 -- Applies a batch of writes and appends it to the outbox.
--- KEYS: meta, items, large, outbox, then each item's set.
--- ARGV: epoch, backlog bound, the encoded writes, the plan, then each write's user.
---   The plan has, for each write, the number of its set ('H') and 1 for on or 0 for off ('B').
--- Returns the head, 1 if degraded, and for each write its outcome ('B') and the count ('d').
-local UNCHANGED, CHANGED, COLD = 0, 1, 2
+-- KEYS: meta, items, large, outbox, barred, then each item's set. Those of a group are adjacent.
+-- ARGV: epoch, backlog bound, the encoded writes, the plan, the first and last set of each group
+--   ('HH'), the version as of which the guarded writes were decided, then each write's user or ''.
+--   The plan has, for each write, the number of its set ('H') and its op and flags ('B'); then if it
+--   is guarded its trace ('Hc0'); then for ADD how long the user and the request are remembered and
+--   the request's key ('ddBc0'), or for RAISE the total ('d').
+-- Returns the head, 1 if degraded, and for each write its outcome ('B') and the count ('d'). Before
+--   that, each action of its group that it turned off has DISPLACED plus its place in the group.
+local OFF, ON, LOOK, ADD, RAISE, FORGET, RESET = 0, 1, 2, 3, 4, 5, 6
+local GUARDED, UNBARRED = 16, 32
+local UNCHANGED, CHANGED, COLD, AGAIN, BARRED, SEEN_OFF, DISPLACED = 0, 1, 2, 3, 4, 5, 128
+local SETS, USERS, LONGEST_GAP = 5, 6, 8000
 local call, pack, read = redis.call, struct.pack, struct.unpack
 
-local before, applied, degraded = trusted('head', 'applied', 'degraded')
+local before, applied, degraded, evicted, trimmed, barred =
+  trusted('head', 'applied', 'degraded', 'evicted', 'trimmed', 'barred')
 if before - applied >= tonumber(ARGV[2]) then
   return redis.error_reply('BACKLOG the backlog is at its bound')
 end
+local now = microseconds()
+local now_ms = math.floor(now / 1000)
 
--- A set that is not the size that its record says is treated as cold, and so is loaded again.
-local records = call('HMGET', KEYS[2], unpack(KEYS, 5))
-local sizes, written = {}, {}
+local records = call('HMGET', KEYS[2], unpack(KEYS, SETS + 1))
+local counts, written, remembered, small = {}, {}, {}, {}
 for set = 1, #records do
   if records[set] then
-    local count, version = read(RECORD, records[set])
-    if call('SCARD', KEYS[4 + set]) == count then
-      sizes[set], written[set] = count, version
+    local count, version, _, keys = read(RECORD, records[set])
+    if is_whole(KEYS[SETS + set], count, keys) then
+      counts[set], written[set], remembered[set] = count, version, keys
+      small[set] = (keys == TOGGLE and count or keys) < LARGE
     end
   end
 end
 
-local head, plan, outcomes = before, ARGV[4], {}
-for write = 1, #ARGV - 4 do
-  local set, on = read('<HB', plan, 3 * write - 2)
-  local size, outcome = sizes[set], COLD
-  if size then
-    head = head + 1
-    outcome = UNCHANGED
-    if call(on == 1 and 'SADD' or 'SREM', KEYS[4 + set], ARGV[4 + write]) == 1 then
-      outcome = CHANGED
-      size = on == 1 and size + 1 or size - 1
-      sizes[set], written[set] = size, head
-      if size == LARGE then
-        call('SADD', KEYS[3], KEYS[4 + set])
-      end
+-- A group is written only while all of it is resident.
+local firsts, lasts = {}, {}
+for at = 1, #ARGV[5], 4 do
+  local first, last = read('<HH', ARGV[5], at)
+  local whole = true
+  for set = first, last do
+    whole = whole and counts[set]
+  end
+  for set = first, last do
+    counts[set], firsts[set], lasts[set] = whole and counts[set] or nil, first, last
+  end
+end
+
+-- Whether another instance may have written the edge since this one decided on a guarded write.
+local since, gap = tonumber(ARGV[6]), nil
+local function is_contested(set, trace)
+  local touched = evicted > since
+  for rival = firsts[set] or set, lasts[set] or set do
+    touched = touched or select(2, read(RECORD, records[rival])) > since
+  end
+  if not touched or since < trimmed or before - since > LONGEST_GAP then
+    return touched
+  end
+  if not gap then
+    gap = call('XRANGE', KEYS[4], digits(since + 1), '+')
+    for n = 1, #gap do
+      gap[n] = gap[n][2][2]
+    end
+    gap = table.concat(gap)
+  end
+  return string.find(gap, trace, 1, true) ~= nil
+end
+
+local function remembers(key, member)
+  return (tonumber(call('ZSCORE', key, member)) or 0) > now_ms
+end
+
+-- Each of these returns the tally's new total.
+local function add(set, key, user, once_per, lasts_for, request)
+  local keys = remembered[set]
+  local seen = keys > 0
+    and (once_per > 0 and remembers(key, user) or lasts_for > 0 and remembers(key, request))
+  if once_per > 0 and not seen then
+    keys = keys + call('ZADD', key, digits(now_ms + once_per), user)
+  end
+  if lasts_for > 0 then
+    keys = keys + call('ZADD', key, digits(now_ms + lasts_for), request)
+  end
+  remembered[set] = keys
+  return seen and counts[set] or counts[set] + 1
+end
+
+local function forget(set, key, user)
+  remembered[set] = remembered[set] - call('ZREM', key, user)
+  return counts[set]
+end
+
+local function reset(set, key)
+  call('UNLINK', key)
+  remembered[set] = 0
+  return 0
+end
+
+local bars = (barred or 0) > 0 and call('SMISMEMBER', KEYS[5], unpack(ARGV, USERS + 1))
+local head, plan, at, outcomes, n = before, ARGV[4], 1, {}, 0
+for write = 1, #ARGV - USERS do
+  local set, op, unbarred, trace, number, lasts_for, request
+  set, op, at = read('<HB', plan, at)
+  if op > ON then
+    unbarred, op = op >= UNBARRED, op % UNBARRED
+    if op >= GUARDED then
+      op, trace, at = op - GUARDED, read('<Hc0', plan, at)
+    end
+    if op == ADD then
+      number, lasts_for, request, at = read('<ddBc0', plan, at)
+    elseif op == RAISE then
+      number, at = read('<d', plan, at)
     end
   end
-  outcomes[write] = pack('<Bd', outcome, size or 0)
+
+  local key, user, count, outcome = KEYS[SETS + set], ARGV[USERS + write], counts[set], nil
+  if bars and bars[write] == 1 and not unbarred then
+    outcome = BARRED
+  elseif not count then
+    outcome = COLD
+  elseif trace and is_contested(set, trace) then
+    outcome = AGAIN
+  elseif op == LOOK then
+    outcome = SEEN_OFF + call('SISMEMBER', key, user)
+  else
+    if op == ON then
+      for rival = firsts[set] or 1, lasts[set] or 0 do
+        if rival ~= set and counts[rival] > 0 and call('SREM', KEYS[SETS + rival], user) == 1 then
+          head, n = head + 1, n + 1
+          counts[rival], written[rival] = counts[rival] - 1, head
+          outcomes[n] = pack('<Bd', DISPLACED + rival - firsts[set], counts[rival])
+        end
+      end
+      count = count + call('SADD', key, user)
+    elseif op == OFF then
+      count = count - call('SREM', key, user)
+    elseif op == ADD then
+      count = add(set, key, user, number, lasts_for, request)
+    elseif op == RAISE then
+      count = math.max(count, number)
+    elseif op == FORGET then
+      count = forget(set, key, user)
+    elseif op == RESET then
+      count = reset(set, key)
+    end
+    head, outcome = head + 1, count == counts[set] and UNCHANGED or CHANGED
+    counts[set], written[set] = count, head
+  end
+  n = n + 1
+  outcomes[n] = pack('<Bd', outcome, count or 0)
 end
 outcomes = table.concat(outcomes)
 
 if head > before then
-  local now, fields = microseconds(), {}
-  for set, size in pairs(sizes) do
-    fields[#fields + 1] = KEYS[4 + set]
-    fields[#fields + 1] = pack(RECORD, size, written[set], now / 1000)
+  local fields, field = {}, 0
+  for set, count in pairs(counts) do
+    local keys = remembered[set]
+    fields[field + 1] = KEYS[SETS + set]
+    fields[field + 2] = pack(RECORD, count, written[set], now_ms, keys)
+    field = field + 2
+    if small[set] and (keys == TOGGLE and count or keys) >= LARGE then
+      call('SADD', KEYS[3], KEYS[SETS + set])
+    end
   end
   call('HSET', KEYS[2], unpack(fields))
   call('XADD', KEYS[4], digits(head) .. '-0', 'writes', ARGV[3], 'outcomes', outcomes, 'at', digits(now))

@@ -158,7 +158,7 @@ impl Mirror {
     /// Applies writes to the mirror, and to the answers that were taken from it before them.
     fn follow(&mut self, tail: &[Record], plan: &mut Plan<'_>) {
         let mut counts: HashMap<&Item, i64> = HashMap::default();
-        let mut edges: HashMap<(&Item, &Id), bool> = HashMap::default();
+        let mut edges: HashMap<(&Item, &str), bool> = HashMap::default();
         for entry in tail
             .iter()
             .flat_map(|record| &record.entries)
@@ -170,18 +170,19 @@ impl Mirror {
             };
             known.count = entry.count;
             if let (Op::On, Some(filter)) = (write.op, &mut known.filter) {
-                filter.add(Print::of(write.user.as_str(), &self.hasher));
+                filter.add(Print::of(write.user_text(), &self.hasher));
                 known.filter.take_if(|filter| filter.is_full());
             }
             counts.insert(&write.item, entry.count);
-            edges.insert((&write.item, &write.user), write.op == Op::On);
+            edges.insert((&write.item, write.user_text()), write.op == Op::On);
         }
         if counts.is_empty() {
             return;
         }
         for (&(item, user), reading) in plan.reads.iter().zip(&mut plan.readings) {
             if let (Some(reading), Some(&count)) = (reading, counts.get(item)) {
-                let active = user.is_some_and(|user| edges.get(&(item, user)) == Some(&true));
+                let active =
+                    user.is_some_and(|user| edges.get(&(item, user.as_str())) == Some(&true));
                 *reading = Reading { count, active };
             }
         }
@@ -230,9 +231,11 @@ impl Mirror {
         };
         known.spent = 0;
         if has_room {
-            let mut filter = Filter::new(known.count as usize);
+            // A tally has a count and no members.
+            let size = if members.is_empty() { 0 } else { known.count };
+            let mut filter = Filter::new(size as usize);
             members
-                .split('\n')
+                .split_terminator('\n')
                 .for_each(|user| filter.add(Print::of(user, &self.hasher)));
             self.filter_bytes += filter.bytes();
             known.filter = Some(filter);

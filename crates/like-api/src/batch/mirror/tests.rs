@@ -16,9 +16,10 @@ struct Model {
 impl Model {
     fn write(&mut self, write: Write) {
         let set = self.sets.entry(write.item.clone()).or_default();
-        let changed = match write.op {
-            Op::On => set.insert(write.user.clone()),
-            Op::Off => set.remove(&write.user),
+        let user = write.user.clone().unwrap();
+        let changed = match write.is_active() {
+            true => set.insert(user),
+            false => set.remove(&user),
         };
         self.outbox.push(Entry {
             changed,
@@ -87,15 +88,11 @@ fn every_answer_is_the_sets_own_and_most_need_no_probe() {
         } else {
             random.random_range(0..6)
         } {
-            model.write(Write {
-                item: item(random.random_range(0..12)),
-                user: id(random.random_range(0..40)),
-                op: if random.random_bool(0.3) {
-                    Op::On
-                } else {
-                    Op::Off
-                },
-            });
+            model.write(Write::toggle(
+                item(random.random_range(0..12)),
+                id(random.random_range(0..40)),
+                random.random_bool(0.3),
+            ));
         }
         if round % 500 == 499 {
             model

@@ -7,7 +7,7 @@ use std::{
 };
 
 use like_ledger::Partition;
-use like_log::{ActionName, Body, Entry, Item, Message, Op, Version, Write};
+use like_log::{ActionName, Body, Entry, Item, Message, Version, Write};
 use like_redis::State;
 use rand::Rng;
 
@@ -278,14 +278,14 @@ impl Instance {
 /// A log message. Each entry carries its write's id as its count.
 pub fn log(run: i64, first: Version, writes: &[WriteId]) -> Body {
     let entry = |&count| Entry {
-        write: Write {
-            item: Item {
+        write: Write::toggle(
+            Item {
                 action: ActionName::default(),
                 id: "1".parse().unwrap(),
             },
-            user: "7".parse().unwrap(),
-            op: Op::On,
-        },
+            "7".parse().unwrap(),
+            true,
+        ),
         changed: true,
         count,
         at: 0,

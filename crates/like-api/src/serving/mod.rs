@@ -1,24 +1,23 @@
 //! A partition while it is open: one epoch, on one primary, with the tasks that work on it.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering},
-    },
-    time::Duration,
+mod write;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
 use like_events::Id;
-use like_log::{Item, Version, Write};
-use like_redis::{Outcome, Reading, State, Store, StoreError};
+use like_log::{Item, Version};
+use like_redis::{Reading, State, Store, StoreError};
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
 };
 
 use crate::{
-    batch::{self, Found, ReadJob, WriteJob},
+    batch::{self, Found, ReadJob, TimesJob, WriteJob},
     instance::Instance,
     residency::{self, Need, Want},
     unavailable::Unavailable,
@@ -26,8 +25,6 @@ use crate::{
 
 /// How many jobs may wait in each queue.
 const QUEUE: usize = 32_768;
-/// How long a write waits for the evictor before it tries again.
-const MEMORY_PAUSE: Duration = Duration::from_millis(25);
 
 pub type Reply<T> = oneshot::Sender<Result<T, Unavailable>>;
 /// Any of these that ends takes the epoch out of service until the primary is found again.
@@ -44,6 +41,7 @@ pub struct Serving {
     tight: AtomicBool,
     memory_limit: AtomicU64,
     writes: mpsc::Sender<WriteJob>,
+    times: mpsc::Sender<TimesJob>,
     reads: mpsc::Sender<ReadJob>,
     wants: mpsc::Sender<Want>,
 }
@@ -56,6 +54,7 @@ impl Serving {
         epoch: Version,
     ) -> (Arc<Self>, Tasks) {
         let (writes, write_jobs) = mpsc::channel(QUEUE);
+        let (times, times_jobs) = mpsc::channel(QUEUE);
         let (reads, read_jobs) = mpsc::channel(QUEUE);
         let (wants, wanted) = mpsc::channel(QUEUE);
         let serving = Arc::new(Self {
@@ -68,11 +67,13 @@ impl Serving {
             tight: AtomicBool::new(false),
             memory_limit: AtomicU64::new(0),
             writes,
+            times,
             reads,
             wants,
         });
         let mut tasks = Tasks::new();
         tasks.spawn(batch::write(serving.clone(), write_jobs));
+        tasks.spawn(batch::times(serving.clone(), times_jobs));
         tasks.spawn(batch::read(serving.clone(), read_jobs));
         tasks.spawn(residency::load(serving.clone(), wanted));
         (serving, tasks)
@@ -118,74 +119,6 @@ impl Serving {
         let row = self.instance.gate.partition(self.partition);
         row.filter(|row| row.epoch == self.epoch)
             .map_or(self.epoch - 1, |row| row.position)
-    }
-
-    /// Applies writes, loading the cold items among them. Each result is filled in as it is known,
-    /// so that those stand if the rest run out of time.
-    pub async fn write(
-        &self,
-        mut writes: Vec<Write>,
-        results: &mut [Result<Outcome, Unavailable>],
-    ) {
-        let mut places: Vec<usize> = (0..writes.len()).collect();
-        while !writes.is_empty() {
-            let (returned, outcomes) =
-                match ask(&self.writes, |reply| WriteJob { writes, reply }).await {
-                    Ok(returned) => returned,
-                    Err(why) => (Vec::new(), Err(why)),
-                };
-            writes = returned;
-            let outcomes = match outcomes {
-                Ok(outcomes) => outcomes,
-                Err(why) => {
-                    places.iter().for_each(|&place| results[place] = Err(why));
-                    if why != Unavailable::Memory {
-                        return;
-                    }
-                    tokio::time::sleep(MEMORY_PAUSE).await;
-                    continue;
-                }
-            };
-            let mut cold = Vec::new();
-            for ((place, write), outcome) in places.drain(..).zip(writes.drain(..)).zip(outcomes) {
-                match outcome {
-                    Some(outcome) => results[place] = Ok(outcome),
-                    None => cold.push((place, write)),
-                }
-            }
-            if !cold.is_empty() {
-                (places, writes) = Box::pin(self.load(cold, results)).await;
-            }
-        }
-    }
-
-    /// Loads the items of writes, and returns the writes to try again.
-    async fn load(
-        &self,
-        cold: Vec<(usize, Write)>,
-        results: &mut [Result<Outcome, Unavailable>],
-    ) -> (Vec<usize>, Vec<Write>) {
-        let loads = cold.iter().map(|(_, write)| {
-            let item = write.item.clone();
-            ask(&self.wants, |reply| Want {
-                item,
-                need: Need::Set(reply),
-            })
-        });
-        let loads = join_all(loads).await;
-        let mut again = Vec::new();
-        for ((place, write), load) in cold.into_iter().zip(&loads) {
-            if let Err(why) = *load {
-                results[place] = Err(why);
-            }
-            if matches!(load, Ok(()) | Err(Unavailable::Memory)) {
-                again.push((place, write));
-            }
-        }
-        if loads.contains(&Err(Unavailable::Memory)) {
-            tokio::time::sleep(MEMORY_PAUSE).await;
-        }
-        again.into_iter().unzip()
     }
 
     /// The last version accepted, as of a moment after this call.

@@ -1,0 +1,62 @@
+//! Asks the ledger when edges were last written, with one query for all that are waiting.
+
+use std::sync::Arc;
+
+use like_redis::StoreError;
+use like_runtime::telemetry::Alarm;
+use tokio::sync::mpsc;
+
+use super::{Guard, Order};
+use crate::{
+    serving::{Reply, Serving},
+    unavailable::Unavailable,
+};
+
+pub struct TimesJob {
+    pub orders: Vec<Order>,
+    /// Gets them back, with a guard on each that needed one.
+    pub reply: Reply<Vec<Order>>,
+}
+
+pub async fn times(
+    serving: Arc<Serving>,
+    mut queue: mpsc::Receiver<TimesJob>,
+) -> Result<(), StoreError> {
+    let ledger = &serving.instance.lanes.small;
+    let mut alarm = Alarm::new(format!("partition {}: reading times", serving.partition));
+    let size = |job: &TimesJob| super::sets(&job.orders, &job.reply);
+    while let Some(jobs) = super::next(&mut queue, size).await {
+        let mut edges = Vec::new();
+        let orders = jobs.iter().flat_map(|job| &job.orders);
+        for order in orders.filter(|order| order.needs_time()) {
+            let (item, user) = (&order.write.item.id, order.write.user.as_ref());
+            edges.extend(order.actions().iter().map(|action| (action, item, user)));
+        }
+        let mut found = match ledger.last_times(serving.partition, &edges).await {
+            Ok(found) if found.epoch == serving.epoch => {
+                alarm.clear();
+                Ok((found.position, found.times.into_iter()))
+            }
+            Ok(_) => Err(Unavailable::Opening),
+            Err(error) => {
+                alarm.raise(error);
+                Err(Unavailable::Times)
+            }
+        };
+        for TimesJob { mut orders, reply } in jobs {
+            let guarded = found.as_mut().map_err(|why| *why).map(|(since, times)| {
+                for order in orders.iter_mut().filter(|order| order.needs_time()) {
+                    // A group has one time.
+                    let last = times.take(order.actions().len()).flatten().max();
+                    order.guard = Some(Guard::Timed {
+                        since: *since,
+                        last,
+                    });
+                }
+                orders
+            });
+            let _ = reply.send(guarded);
+        }
+    }
+    Ok(())
+}

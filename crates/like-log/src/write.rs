@@ -1,0 +1,176 @@
+use like_events::Id;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::Item;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Op {
+    Off,
+    On,
+    /// Adds one to a tally, unless it remembers the user or the request.
+    Add {
+        /// For how many milliseconds a user who is counted is remembered, or 0.
+        once_per: u64,
+        request: Option<Request>,
+    },
+    /// Raises a tally to at least this total.
+    Raise(i64),
+    /// Drops a tally's memory of the user.
+    Forget,
+    /// Takes a tally back to zero, with no memory.
+    Reset,
+}
+
+/// An `Idempotency-Key`, which a tally remembers from each time that it is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    hash: [u8; 16],
+    /// In milliseconds.
+    pub lasts: u64,
+}
+
+impl Request {
+    /// One user's key is never another's.
+    pub fn new(key: &[u8], user: Option<&Id>, lasts: u64) -> Self {
+        let user = user.map_or("", Id::as_str).as_bytes();
+        Self {
+            hash: xxh3_128(&[user, b"\n", key].concat()).to_be_bytes(),
+            lasts,
+        }
+    }
+
+    /// A tally remembers a user by their id, and a request by this. No id holds a tab.
+    pub fn key(&self) -> String {
+        format!("\t{:032x}", u128::from_be_bytes(self.hash))
+    }
+}
+
+/// What caused a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    User,
+    /// Another action of the group went on.
+    Group,
+    Cap,
+    Erase,
+    Suspend,
+    Restore,
+    Import,
+}
+
+impl Origin {
+    /// Whether the write says what the user wants, and so is refused while they are barred.
+    pub fn is_the_users(self) -> bool {
+        matches!(self, Self::User | Self::Import)
+    }
+
+    /// Whether a write with an earlier time must give way to this one.
+    pub fn outranks_earlier(self) -> bool {
+        matches!(self, Self::User | Self::Import | Self::Cap | Self::Restore)
+    }
+}
+
+/// What a caller or a job asked for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Write {
+    pub item: Item,
+    /// Only a write to a tally may have none.
+    pub user: Option<Id>,
+    pub op: Op,
+    pub origin: Origin,
+    /// Its own time, in microseconds since 1970. Without one it is of the time it is accepted.
+    pub at: Option<i64>,
+}
+
+impl Write {
+    pub fn new(item: Item, user: Option<Id>, op: Op) -> Self {
+        Self {
+            item,
+            user,
+            op,
+            origin: Origin::User,
+            at: None,
+        }
+    }
+
+    pub fn toggle(item: Item, user: Id, active: bool) -> Self {
+        Self::new(item, Some(user), if active { Op::On } else { Op::Off })
+    }
+
+    pub fn is_toggle(&self) -> bool {
+        matches!(self.op, Op::On | Op::Off)
+    }
+
+    /// Whether it turns a toggle on or adds to a tally.
+    pub fn is_active(&self) -> bool {
+        matches!(self.op, Op::On | Op::Add { .. } | Op::Raise(_))
+    }
+
+    /// Whether its own time lets it follow a write of that time. Of two with one time the later to
+    /// arrive stands, but an import knows nothing of what came after its source was read.
+    pub fn outranks(&self, last: Option<i64>) -> bool {
+        self.at > last || (self.at == last && self.origin != Origin::Import)
+    }
+
+    /// The user's id, or the empty string.
+    pub fn user_text(&self) -> &str {
+        self.user.as_ref().map_or("", Id::as_str)
+    }
+
+    /// Bytes that are in the encoding of every write by this user to this item, under any action.
+    pub fn trace(&self) -> Vec<u8> {
+        crate::encode(&(&self.item.id, &self.user)).split_off(1)
+    }
+}
+
+/// An accepted write with its outcome.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub write: Write,
+    pub changed: bool,
+    /// The size of the item's set, or a tally's total, just after the write.
+    pub count: i64,
+    /// When it was accepted, in microseconds since 1970.
+    pub at: i64,
+}
+
+impl Entry {
+    /// The time that counts for the edge.
+    pub fn time(&self) -> i64 {
+        self.write.at.unwrap_or(self.at)
+    }
+
+    /// Whether the ledger can store its numbers.
+    pub(crate) fn is_in_range(&self) -> bool {
+        let lasts = match self.write.op {
+            Op::Add { once_per, request } => once_per.max(request.map_or(0, |r| r.lasts)),
+            _ => 0,
+        };
+        [self.count, self.at, self.time(), lasts as i64]
+            .iter()
+            .all(|number| crate::NUMBERS.contains(number))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ActionName;
+
+    #[test]
+    fn a_trace_is_in_every_write_of_its_edge_and_no_other() {
+        let write = |action, item: &str, user: &str| {
+            let item = Item {
+                action: ActionName::new("post", action),
+                id: item.parse().unwrap(),
+            };
+            Write::toggle(item, user.parse().unwrap(), true)
+        };
+        let trace = write("like", "12", "7").trace();
+        let holds = |write| (crate::encode(&write).windows(trace.len())).any(|part| part == trace);
+        assert!(holds(write("dislike", "12", "7")));
+        assert!(!holds(write("like", "12", "70")));
+        assert!(!holds(write("like", "112", "7")));
+    }
+}

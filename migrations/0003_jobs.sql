@@ -1,0 +1,33 @@
+-- Jobs, caps and suspended users.
+
+-- The users whose writes are refused.
+CREATE TABLE bars (
+    user_id text COLLATE "C" PRIMARY KEY
+);
+-- One row, which grows with every change to bars. It follows the clock, so that it also grows
+-- across a restore from a backup.
+CREATE TABLE bars_version (
+    version bigint NOT NULL
+);
+INSERT INTO bars_version VALUES (0);
+
+-- The edges of suspended users, which are in no count.
+CREATE TABLE suspended_edges (
+    at      timestamptz NOT NULL,
+    action  integer NOT NULL,
+    item    text COLLATE "C" NOT NULL,
+    user_id text COLLATE "C" NOT NULL,
+    PRIMARY KEY (action, item, user_id)
+);
+-- As with the timeline, only a query that states the condition can use these.
+CREATE INDEX suspended_edges_by_user ON suspended_edges (user_id) WHERE at > '-infinity';
+CREATE INDEX touches_by_user ON touches (user_id) WHERE at > '-infinity';
+
+-- Users who have added to a capped action since they were last held against the cap.
+CREATE TABLE cap_checks (
+    id      bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
+    added   bigint NOT NULL,
+    action  integer NOT NULL,
+    user_id text COLLATE "C" NOT NULL,
+    PRIMARY KEY (user_id, action)
+);
