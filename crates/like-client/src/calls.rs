@@ -3,7 +3,8 @@
 use std::fmt::Display;
 
 use like_wire::{
-    AuditPage, BatchReply, BatchResult, Problem, Repair, Status, ToggleState, Verify, Written,
+    AuditPage, BatchReply, BatchResult, Problem, Repair, Status, Tallied, ToggleState, Verify,
+    Written,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
@@ -117,6 +118,11 @@ impl Client {
         let reply: BatchReply = self.post("/v1/batch", &json!({ "writes": writes })).await?;
         let result = |result| match result {
             BatchResult::Written(written) => Ok(written),
+            BatchResult::Tallied(Tallied { changed, count }) => Ok(Written {
+                active: true,
+                changed,
+                count,
+            }),
             BatchResult::Failed { error } => Err(error),
         };
         Ok(reply.results.into_iter().map(result).collect())

@@ -12,4 +12,4 @@ pub use routes::{Access, Endpoint, ROUTES, Route, Scope};
 pub use status::{
     PartitionState, PartitionStatus, SinkState, SinkStatus, Status, StoreState, StoreStatus, Stores,
 };
-pub use toggle::{BatchReply, BatchResult, ToggleState, Written};
+pub use toggle::{BatchReply, BatchResult, Tallied, ToggleState, Written};

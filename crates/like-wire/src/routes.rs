@@ -58,6 +58,7 @@ pub enum Endpoint {
     State,
     TurnOn,
     TurnOff,
+    Tally,
     Feed,
     Lookup,
     Batch,
@@ -116,9 +117,10 @@ const ADMIN: Access = Access::Keys(&[Scope::Admin]);
 pub const ROUTES: &[Route] = {
     use {Access::*, Endpoint::*};
     &[
-        route(TurnOn, "PUT", EDGE, Write, &[]),
-        route(TurnOff, "DELETE", EDGE, Write, &[]),
+        route(TurnOn, "PUT", EDGE, Write, &["at"]),
+        route(TurnOff, "DELETE", EDGE, Write, &["at"]),
         route(State, "GET", EDGE, Edges, &[]),
+        route(Tally, "POST", "/v1/items/{kind}/{item}/{action}", Write, &[]),
         route(Feed, "GET", "/v1/items/{kind}", Counts, &["ids", "user", "actions"]),
         route(Lookup, "POST", "/v1/lookup", Counts, &[]),
         route(Batch, "POST", "/v1/batch", Write, &[]),

@@ -10,6 +10,13 @@ pub struct Written {
     pub count: i64,
 }
 
+/// The reply to a `POST` to a tally.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tallied {
+    pub changed: bool,
+    pub count: i64,
+}
+
 /// The reply to a `GET` of a toggle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToggleState {
@@ -27,5 +34,6 @@ pub struct BatchReply {
 #[serde(untagged)]
 pub enum BatchResult {
     Written(Written),
+    Tallied(Tallied),
     Failed { error: Problem },
 }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod auth;
+mod batch;
 mod body;
 mod cors;
 mod limit;
@@ -11,6 +12,7 @@ mod query;
 mod remark;
 mod reply;
 mod route;
+mod tallies;
 mod toggles;
 
 use std::{sync::Arc, time::Duration};
@@ -20,7 +22,6 @@ use actix_web::{
     dev::{Payload, Server, ServiceRequest, ServiceResponse, fn_service},
     http::StatusCode,
 };
-use like_log::Op;
 use like_wire::{Access, Endpoint};
 use tokio::{runtime::Handle, sync::mpsc::UnboundedSender};
 use tokio_util::sync::CancellationToken;
@@ -116,12 +117,15 @@ impl Api {
         // All but the busiest routes are boxed, so that those do not carry the others' state.
         let body = || Box::pin(body::read(request, body));
         match route.endpoint {
-            Endpoint::TurnOn => toggles::write(likes, names, &path, Op::On).await,
-            Endpoint::TurnOff => toggles::write(likes, names, &path, Op::Off).await,
+            Endpoint::TurnOn => toggles::write(likes, names, &path, query, true).await,
+            Endpoint::TurnOff => toggles::write(likes, names, &path, query, false).await,
+            Endpoint::Tally => {
+                Box::pin(tallies::add(likes, names, &path, request, body().await?)).await
+            }
             Endpoint::State => toggles::state(likes, names, &path).await,
             Endpoint::Feed => lookup::feed(likes, names, &path, query).await,
             Endpoint::Lookup => Box::pin(lookup::lookup(likes, names, body().await?)).await,
-            Endpoint::Batch => Box::pin(toggles::batch(likes, names, body().await?)).await,
+            Endpoint::Batch => Box::pin(batch::batch(likes, names, body().await?)).await,
             Endpoint::RemarkLike => Box::pin(remark()?.like(body().await?)).await,
             Endpoint::RemarkIsLiked => Box::pin(remark()?.is_liked(query)).await,
             Endpoint::RemarkList => Box::pin(remark()?.liked(query)).await,

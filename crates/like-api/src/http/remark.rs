@@ -9,7 +9,7 @@ use actix_web::{
 };
 use foldhash::HashSet;
 use like_events::{Id, IdType};
-use like_log::{Item, Op, Write};
+use like_log::Item;
 use like_runtime::config::{Action, Remark};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::{
     Names, Query, Refusal, Want,
     body::{self, JsonId, MAX_LIST},
-    json,
+    json, toggles,
 };
 use crate::likes::Likes;
 
@@ -88,8 +88,8 @@ impl<'a> Call<'a> {
         let form: Form = body::parse(&body)?;
         let action = self.action(&form.biz_type, Want::Write(&self.user))?;
         let item = self.names.item_in("bizId", action, &form.biz_id.0)?;
-        let (user, op) = (self.user.clone(), if form.liked { Op::On } else { Op::Off });
-        self.likes.write(vec![Write { item, user, op }]).await[0]?;
+        let write = toggles::checked(action, item, self.user.clone(), form.liked)?;
+        toggles::written(self.likes.write(vec![write]).await[0]?)?;
         Ok(HttpResponse::Ok().finish())
     }
 

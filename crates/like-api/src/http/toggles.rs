@@ -1,59 +1,104 @@
-//! Writing and reading toggles, one at a time or in a batch.
+//! Writing and reading one toggle.
 
-use std::borrow::Cow;
-
-use actix_web::HttpResponse;
+use actix_web::{HttpResponse, http::StatusCode};
+use chrono::{DateTime, TimeDelta, Utc};
 use like_events::Id;
-use like_log::{Item, Op, Write};
-use like_redis::Outcome;
-use like_wire::{BatchReply, BatchResult, ToggleState, Written};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use like_log::{Item, Write};
+use like_redis::{Outcome, Verdict};
+use like_runtime::config::Action;
+use like_wire::{ToggleState, Written};
 
-use super::{
-    Names, Path, Refusal, Want,
-    body::{self, JsonId, List},
-    json,
-};
+use super::{Names, Path, Query, Refusal, Want, json};
 use crate::likes::Likes;
 
-/// The edge that a kind, an item, an action and a user name, if the caller may have it so.
-fn edge(
-    names: &Names<'_>,
-    [kind, item, action, user]: [&str; 4],
-    want: impl Fn(&Id) -> Want<'_>,
-) -> Result<(Item, Id), Refusal> {
-    let user = names.user("user", user)?;
-    let action = names.action(kind, action, want(&user))?;
-    Ok((names.item(action, item)?, user))
+/// How far a caller's clock may be ahead of ours.
+const MAX_AHEAD: TimeDelta = TimeDelta::minutes(1);
+
+fn refuse_tally(action: &Action) -> Result<(), Refusal> {
+    if !action.is_tally() {
+        return Ok(());
+    }
+    let cause = format!(
+        "{} is a tally, which is not on or off for a user; POST to it without the user in the path",
+        action.name
+    );
+    Err(Refusal::bad("action", cause))
 }
 
-fn edge_at(
-    names: &Names<'_>,
+/// Refuses what a user may not do to themselves.
+pub fn refuse_self(action: &Action, item: &Item, user: &Id) -> Result<(), Refusal> {
+    if item.id != *user || action.allow_self() {
+        return Ok(());
+    }
+    let cause = format!("is the item, and {} does not allow that", action.name);
+    Err(Refusal::field(
+        StatusCode::UNPROCESSABLE_ENTITY,
+        "user",
+        cause,
+    ))
+}
+
+/// A write to a toggle that the caller has been found to reach.
+pub fn checked(action: &Action, item: Item, user: Id, active: bool) -> Result<Write, Refusal> {
+    refuse_tally(action)?;
+    if active {
+        refuse_self(action, &item, &user)?;
+    }
+    Ok(Write::toggle(item, user, active))
+}
+
+/// A write's own time, in microseconds since 1970.
+pub fn own_time(names: &Names<'_>, text: &str) -> Result<i64, Refusal> {
+    names.backend_only("at")?;
+    let refuse = |cause| Refusal::bad("at", format!("{cause}, but is {text:?}"));
+    let at = DateTime::parse_from_rfc3339(text).map_err(|_| {
+        refuse("must be an RFC 3339 time such as 2027-01-02T03:04:05Z (in a URL, + is written %2B)")
+    })?;
+    if at > Utc::now() + MAX_AHEAD {
+        return Err(refuse("must be at most a minute ahead"));
+    }
+    let at = Some(at.timestamp_micros()).filter(|at| *at >= 0);
+    at.ok_or_else(|| refuse("must not be before 1970"))
+}
+
+pub fn written(outcome: Outcome) -> Result<Written, Refusal> {
+    if outcome.verdict == Verdict::Barred {
+        let cause = "is suspended, or is being erased";
+        return Err(Refusal::field(StatusCode::CONFLICT, "user", cause));
+    }
+    Ok(Written {
+        active: outcome.active,
+        changed: outcome.verdict == Verdict::Changed,
+        count: outcome.count,
+    })
+}
+
+fn edge<'a>(
+    names: &'a Names<'_>,
     path: &Path<'_>,
     want: impl Fn(&Id) -> Want<'_>,
-) -> Result<(Item, Id), Refusal> {
-    let (kind, item) = (path.kind()?, path.item()?);
-    edge(names, [&kind, &item, &path.action()?, &path.user()?], want)
-}
-
-fn written(op: Op, outcome: Outcome) -> Written {
-    Written {
-        active: op == Op::On,
-        changed: outcome.changed,
-        count: outcome.count,
-    }
+) -> Result<(&'a Action, Item, Id), Refusal> {
+    let user = names.user("user", &path.user()?)?;
+    let action = names.action(&path.kind()?, &path.action()?, want(&user))?;
+    Ok((action, names.item(action, &path.item()?)?, user))
 }
 
 pub async fn write(
     likes: &Likes,
     names: &Names<'_>,
     path: &Path<'_>,
-    op: Op,
+    query: &Query<'_>,
+    active: bool,
 ) -> Result<HttpResponse, Refusal> {
-    let (item, user) = edge_at(names, path, |user| Want::Write(user))?;
-    let outcome = likes.write(vec![Write { item, user, op }]).await[0]?;
-    Ok(json(&written(op, outcome)))
+    let (action, item, user) = edge(names, path, |user| Want::Write(user))?;
+    let write = Write {
+        at: query
+            .one("at")?
+            .map(|at| own_time(names, &at))
+            .transpose()?,
+        ..checked(action, item, user, active)?
+    };
+    Ok(json(&written(likes.write(vec![write]).await[0]?)?))
 }
 
 pub async fn state(
@@ -61,77 +106,11 @@ pub async fn state(
     names: &Names<'_>,
     path: &Path<'_>,
 ) -> Result<HttpResponse, Refusal> {
-    let (item, user) = edge_at(names, path, |user| Want::EdgesOf(user))?;
+    let (action, item, user) = edge(names, path, |user| Want::EdgesOf(user))?;
+    refuse_tally(action)?;
     let reading = likes.read(vec![item], Some(user)).await?[0];
     Ok(json(&ToggleState {
         active: reading.active,
         count: reading.count,
-    }))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with `writes`")]
-struct Batch<'a> {
-    /// Each is parsed by itself, so that a bad one fails alone.
-    #[serde(borrow)]
-    writes: List<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "an object with `kind`, `item`, `action`, `user` and `active`"
-)]
-struct BatchWrite<'a> {
-    #[serde(borrow)]
-    kind: Cow<'a, str>,
-    #[serde(borrow)]
-    item: JsonId<'a>,
-    #[serde(borrow)]
-    action: Cow<'a, str>,
-    #[serde(borrow)]
-    user: JsonId<'a>,
-    active: bool,
-}
-
-fn batch_write(names: &Names<'_>, json: &RawValue) -> Result<Write, Refusal> {
-    let write: BatchWrite = body::parse(json.get().as_bytes())?;
-    let parts = [&*write.kind, &write.item.0, &write.action, &write.user.0];
-    let (item, user) = edge(names, parts, |user| Want::Write(user))?;
-    Ok(Write {
-        item,
-        user,
-        op: if write.active { Op::On } else { Op::Off },
-    })
-}
-
-pub async fn batch(
-    likes: &Likes,
-    names: &Names<'_>,
-    body: Vec<u8>,
-) -> Result<HttpResponse, Refusal> {
-    let batch: Batch = body::parse(&body)?;
-    names.spend(batch.writes.0.len())?;
-    let mut writes = Vec::with_capacity(batch.writes.0.len());
-    let mut parsed = Vec::with_capacity(batch.writes.0.len());
-    for (index, json) in batch.writes.0.into_iter().enumerate() {
-        let write = batch_write(names, json).map_err(|refusal| refusal.within("writes", index));
-        parsed.push(write.map(|write| {
-            let place = (writes.len(), write.op);
-            writes.push(write);
-            place
-        }));
-    }
-    let outcomes = likes.write(writes).await;
-    let result = |parsed: Result<(usize, Op), Refusal>| match parsed
-        .and_then(|(place, op)| Ok(written(op, outcomes[place]?)))
-    {
-        Ok(written) => BatchResult::Written(written),
-        Err(refusal) => BatchResult::Failed {
-            error: refusal.problem(),
-        },
-    };
-    Ok(json(&BatchReply {
-        results: parsed.into_iter().map(result).collect(),
     }))
 }

@@ -15,7 +15,6 @@ use crate::{
     sinks,
 };
 use effects::Effects;
-pub(crate) use effects::Move;
 
 const UNIQUE_VIOLATION: &str = "23505";
 

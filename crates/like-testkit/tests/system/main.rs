@@ -10,6 +10,7 @@ mod crowd;
 mod examples;
 mod feeds;
 mod ids;
+mod interactions;
 mod keys;
 mod lifecycle;
 mod likectl;

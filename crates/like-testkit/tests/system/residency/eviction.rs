@@ -18,13 +18,13 @@ async fn an_idle_item_goes_but_never_before_the_ledger_has_its_last_write() {
     let setup = on_redis(redis.url()).setting(r#"idle_after = "1s""#);
     let mut likes = setup.start().await;
     let api = likes.api(0);
-    api.like("post", 2, 7).await.ok();
+    stock(&likes, 2..=2, 1).await;
     api.settle().await;
     likes.consumers[0].stop().await;
 
     // Post 1 is idle for longer than post 2, which goes.
     api.like("post", 1, 7).await.ok();
-    assert_eq!(api.like("post", 2, 7).await.ok(), written(true, false, 1));
+    assert_eq!(api.state("post", 2, 1).await.ok(), state(true, 1));
     shows(&api, json!({ "/partitions/0/resident_items": 1 })).await;
     assert_eq!(
         keys(&redis, "*:post.like:*").await,
