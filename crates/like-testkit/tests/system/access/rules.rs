@@ -48,6 +48,9 @@ const fn rule(scopes: &'static str, least: ByLevel, request: &'static str) -> Ru
 pub const RULES: &[Rule] = &[
     rule("write", OWNER, "PUT /v1/items/$L/1/like/7"),
     rule("write", OWNER, "DELETE /v1/items/$L/1/like/7"),
+    rule("write", KEYS, "PUT /v1/items/$L/1/like/7?at=2020-01-01T00:00:00Z"),
+    rule("write", KEYS, "DELETE /v1/items/$L/1/like/7?at=2020-01-01T00:00:00Z"),
+    rule("write", OWNER, r#"POST /v1/items/$L/1/view {"user":7}"#),
     rule("read", EDGES, "GET /v1/items/$L/1/like/7"),
     rule("read", COUNTS, "GET /v1/items/$L?ids=1"),
     rule("read", COUNTS, "GET /v1/items/$L?ids=1&actions=like,view"),
