@@ -3,7 +3,7 @@ use like_redis::Topology;
 use like_runtime::{Config, broker::Broker, config::ConfigError};
 use uuid::Uuid;
 
-use crate::{epoch::Gate, relay::Link, residency::Lanes};
+use crate::{epoch::Gate, lists::Lists, relay::Link, residency::Lanes};
 
 /// What the partitions of one process share.
 pub struct Instance {
@@ -17,6 +17,7 @@ pub struct Instance {
     /// For status and other admin calls. Loads and the gate have their own connections.
     pub ledger: Ledger,
     pub lanes: Lanes,
+    pub lists: Lists,
 }
 
 impl Instance {
@@ -31,6 +32,7 @@ impl Instance {
             link,
             ledger: Ledger::new(&config, 2)?,
             lanes: Lanes::new(&config)?,
+            lists: Lists::new(&config)?,
             config,
         })
     }

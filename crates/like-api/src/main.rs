@@ -6,6 +6,7 @@ mod epoch;
 mod http;
 mod instance;
 mod likes;
+mod lists;
 mod partition;
 mod relay;
 mod residency;

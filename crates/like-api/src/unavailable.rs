@@ -15,6 +15,8 @@ pub enum Unavailable {
     Ledger,
     #[error("the ledger does not have the latest writes yet, or Postgres is away")]
     Behind,
+    #[error("Postgres is away, or too busy to answer this query in time")]
+    Query,
     #[error("a write with its own time is compared with the ledger, and Postgres is away")]
     Times,
     #[error("Postgres cannot be reached, and RabbitMQ has been out of reach too")]

@@ -25,13 +25,17 @@ struct BatchWrite<'a> {
     active: bool,
 }
 
-fn encode(text: &str) -> String {
+pub(crate) fn encode(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
-/// An edge's path. A URL cannot hold the ids `.` and `..`, however they are encoded.
+/// A URL cannot hold the ids `.` and `..`, however they are encoded.
+pub(crate) fn is_dots(id: &str) -> bool {
+    matches!(id, "." | "..")
+}
+
+/// An edge's path, if it has one.
 fn path(edge: &Edge) -> Option<String> {
-    let is_dots = |id: &str| matches!(id, "." | "..");
     let segments = [&edge.kind, &edge.item, &edge.action, &edge.user].map(|text| encode(text));
     (!is_dots(&edge.item) && !is_dots(&edge.user))
         .then(|| format!("/v1/items/{}", segments.join("/")))

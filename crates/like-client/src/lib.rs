@@ -18,8 +18,10 @@ mod calls;
 mod client;
 mod error;
 mod items;
+mod lists;
 
 pub use client::Client;
 pub use error::Error;
 pub use items::{Edge, Feed, ItemRef, ItemState};
 pub use like_wire as wire;
+pub use lists::Listing;

@@ -115,7 +115,8 @@ pub struct Count {
     pub version: i64,
 }
 
-fn milliseconds<S: Serializer>(at: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
+/// Writes a time as the service does everywhere: RFC 3339 in UTC, to the millisecond.
+pub fn milliseconds<S: Serializer>(at: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&at.to_rfc3339_opts(SecondsFormat::Millis, true))
 }
 

@@ -4,5 +4,5 @@
 mod event;
 mod id;
 
-pub use event::{Change, Changed, Count, Counts, Origin, SCHEMA};
+pub use event::{Change, Changed, Count, Counts, Origin, SCHEMA, milliseconds};
 pub use id::{Id, IdError, IdType, MAX_TEXT_BYTES};

@@ -12,10 +12,14 @@ mod entities;
 mod error;
 mod inspect;
 mod items;
+mod lists;
 mod order;
 mod prepare;
+mod rankings;
+mod reader;
 mod repartition;
 mod sinks;
+mod totals;
 mod upkeep;
 
 use std::sync::Arc;
@@ -34,7 +38,10 @@ pub use database::Database;
 pub use error::LedgerError;
 pub use inspect::Inspection;
 pub use items::{LastTimes, Members, SetLimits, Snapshot, Stored, Wanted};
+pub use lists::{List, Listed, Page, Side};
 pub use order::Partition;
+pub use rankings::{LONGEST_WINDOW, SHORTEST_WINDOW};
+pub use reader::Reader;
 pub use sinks::{Claim, Hold, Sink, SinkReport, SinkSpec};
 
 use database::Transaction;
@@ -49,6 +56,7 @@ pub struct Ledger {
     tallies: Arc<[ActionName]>,
     /// The actions that have `max_per_user`.
     capped: Arc<[ActionName]>,
+    promoted: Arc<tokio::sync::Mutex<totals::Promoted>>,
 }
 
 impl Ledger {
@@ -69,6 +77,7 @@ impl Ledger {
         Ok(Self {
             tallies: those(|action| action.is_tally()),
             capped: those(|action| action.max_per_user.is_some()),
+            promoted: Arc::default(),
             database: Database::new("database_url", &config.database_url()?, connections)?,
             schema: config.namespace.as_str().into(),
             settings: settings.into(),

@@ -13,7 +13,7 @@ use crate::{
     Ledger, LedgerError, Partition,
     database::{PROMPT, SCAN},
     entities::{action, setting},
-    sinks,
+    rankings, sinks,
 };
 
 pub(crate) const MIGRATIONS: &[&str] = &[
@@ -123,6 +123,7 @@ pub(crate) async fn register(
             }
         }
     }
+    rankings::turn_on(transaction, config).await?;
     sinks::register(transaction, config).await
 }
 

@@ -8,7 +8,7 @@ use sea_orm::{
 
 use crate::{
     Ledger, LedgerError, Partition,
-    database::BULK,
+    database::SCAN,
     entities::{partition, setting},
     prepare::{PARTITIONS, register},
 };
@@ -59,6 +59,6 @@ impl Ledger {
             transaction.commit().await?;
             Ok(true)
         };
-        self.database.within(BULK, change).await
+        self.database.within(SCAN, change).await
     }
 }

@@ -5,6 +5,7 @@ use sqlx::{query, query_scalar};
 use crate::{
     Ledger, LedgerError,
     database::{BULK, PROMPT},
+    rankings,
     sinks::try_lock,
 };
 
@@ -13,7 +14,7 @@ const SET_ASIDE_KEPT: i64 = 1000;
 const SET_ASIDE_BYTES: usize = 64 << 10;
 
 impl Ledger {
-    /// Merges the marks of stalled sinks by item, and forgets old touches and tally keys.
+    /// Merges the marks of stalled sinks by item, and forgets old touches, tally keys and buckets.
     /// True if there is more.
     pub async fn tidy(&self) -> Result<bool, LedgerError> {
         let tidy = async {
@@ -40,6 +41,7 @@ impl Ledger {
                 // Under steady writes there is always a little more.
                 rows += expired.rows_affected() / EXPIRE_STEP as u64;
             }
+            rows += rankings::expire(&mut transaction, EXPIRE_STEP).await? / EXPIRE_STEP as u64;
             transaction.commit().await?;
             Ok(rows > 0)
         };

@@ -6,6 +6,7 @@ mod batch;
 mod body;
 mod cors;
 mod limit;
+mod lists;
 mod lookup;
 mod names;
 mod query;
@@ -129,6 +130,10 @@ impl Api {
             Endpoint::RemarkLike => Box::pin(remark()?.like(body().await?)).await,
             Endpoint::RemarkIsLiked => Box::pin(remark()?.is_liked(query)).await,
             Endpoint::RemarkList => Box::pin(remark()?.liked(query)).await,
+            Endpoint::UsersOfItem => Box::pin(lists::users(likes, names, &path, query)).await,
+            Endpoint::ItemsOfUser => Box::pin(lists::items(likes, names, &path, query)).await,
+            Endpoint::Totals => Box::pin(lists::totals(likes, names, &path, query)).await,
+            Endpoint::Ranking => Box::pin(lists::ranking(likes, names, &path, query)).await,
             Endpoint::Status => Ok(json(&Box::pin(status(likes)).await)),
             Endpoint::Verify => Box::pin(audit::handle(likes, names, false, body().await?)).await,
             Endpoint::Repair => Box::pin(audit::handle(likes, names, true, body().await?)).await,

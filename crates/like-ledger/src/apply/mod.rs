@@ -12,9 +12,9 @@ use uuid::Uuid;
 use crate::{
     Ledger, LedgerError, Partition,
     database::{BULK, DURABLE},
-    sinks,
+    rankings, sinks,
 };
-use effects::Effects;
+pub(crate) use effects::{Effects, Move};
 
 const UNIQUE_VIOLATION: &str = "23505";
 
@@ -59,6 +59,9 @@ impl Ledger {
         edges::note_for_caps(&mut transaction, &effects.added, &self.capped).await?;
         tallies::apply(&mut transaction, &effects).await?;
         set_counts(&mut transaction, &effects).await?;
+        rankings::keep_up(&mut transaction, &effects, clock).await?;
+        let mut promoted = self.promoted.lock().await;
+        promoted.keep_up(&mut transaction, &effects.moves).await?;
         let changed: Vec<&Item> = effects.counts.iter().map(|count| count.item).collect();
         sinks::mark(&mut transaction, &changed).await?;
         for (partition, _) in partitions

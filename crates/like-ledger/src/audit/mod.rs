@@ -6,7 +6,9 @@ use like_events::Id;
 use like_log::{ActionName, Item, Version};
 use sqlx::{query, query_as, query_scalar};
 
-use crate::{Ledger, LedgerError, Sink, apply::lock_partitions, database::BULK, sinks};
+use crate::{
+    Ledger, LedgerError, Sink, apply::lock_partitions, database::BULK, rankings, sinks, totals,
+};
 
 /// The edges of some items, as far as a limit let them be read.
 #[derive(Debug, Default)]
@@ -140,6 +142,10 @@ impl Ledger {
             }
             let write = query(sql).bind(actions).bind(ids).bind(positions);
             let written = write.execute(&mut *transaction).await?.rows_affected();
+            if written > 0 {
+                rankings::recount(&mut transaction, &items).await?;
+                totals::forget(&mut transaction, &items).await?;
+            }
             sinks::mark(&mut transaction, &items).await?;
             transaction.commit().await?;
             Ok(written)

@@ -18,6 +18,7 @@ mod likectl_migrate;
 mod likectl_repair;
 mod likectl_tail;
 mod likectl_verify;
+mod lists;
 mod outages;
 mod residency;
 mod restart;

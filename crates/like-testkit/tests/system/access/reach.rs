@@ -87,3 +87,58 @@ async fn me_is_the_tokens_user_and_for_a_key_an_id_like_any_other() {
         json!([{ "id": "ann", "counts": { "follow": 1 } }])
     );
 }
+
+#[tokio::test]
+async fn totals_show_only_the_actions_that_the_caller_reaches() {
+    let key = "0123456789abcdef0123456789abcdef";
+    let config = with_secret(&format!(
+        "{KINDS}\n[keys.follows]\ntoken = {key:?}\nscopes = ['read']\nkinds = ['user']"
+    ));
+    let likes = Installation::shared().kinds(&config).start().await;
+    likes.api(0).like("post", 1, 7).await.ok();
+    let follows = json!({ "follow": 0 });
+    let own = json!({ "post": { "like": 1, "save": 0 }, "user": follows });
+    let public = json!({ "post": { "like": 1 }, "user": follows });
+    for (api, user, counts) in [
+        (as_user(&likes, 7), "me", own),
+        (as_user(&likes, 8), "7", public),
+        (
+            likes.api(0).with_token(Some(key)),
+            "7",
+            json!({ "user": follows }),
+        ),
+    ] {
+        let totals = api.get(&format!("/v1/users/{user}")).await.ok();
+        assert_eq!(totals["counts"], counts);
+    }
+}
+
+#[tokio::test]
+async fn follows_that_are_each_users_own_show_through_no_join_and_no_total() {
+    let kinds = "[kinds.post.actions.like]\nend_users = 'public'\n\
+                 [kinds.user.actions.follow]\nend_users = 'own'";
+    let config = with_secret(kinds);
+    let likes = Installation::shared().kinds(&config).start().await;
+    let (seven, eight) = (as_user(&likes, 7), as_user(&likes, 8));
+    eight.like("post", 1, "me").await.ok();
+    let follow = seven.send(reqwest::Method::PUT, "/v1/items/user/8/follow/me");
+    follow.await.ok();
+
+    let known = seven.get("/v1/items/post/1/like?followed_by=me").await.ok();
+    assert_eq!(known["entries"][0]["user"], "8");
+    for path in [
+        "/v1/items/post/1/like?followed_by=7",
+        "/v1/items/user/me/follow",
+        "/v1/items/user/me/follow?followed_by=me",
+        "/v1/users/me/user/follow?mutual=true",
+        "/v1/users/7/user/follow",
+    ] {
+        eight.get(path).await.problem(403);
+    }
+    let totals = eight.get("/v1/users/7").await.ok();
+    assert_eq!(totals, json!({ "counts": { "post": { "like": 0 } } }));
+
+    let config = with_secret(super::OWN_LIKES);
+    let private = Installation::shared().kinds(&config).start().await;
+    as_user(&private, 8).get("/v1/users/7").await.problem(403);
+}

@@ -64,6 +64,8 @@ impl Caller {
             _ if least == Least::Anything => return None,
             Self::NoToken => (least >= Least::NoToken, 401),
             Self::Scope(scope) => (rule.scopes.contains(scope), 403),
+            // Totals show each caller the actions that it reaches.
+            Self::KeyForAnotherKind if rule.request.starts_with("GET /v1/users/7?") => (true, 403),
             // The status is of the whole installation.
             Self::KeyForAnotherKind => (rule.request == "GET /v1/status", 403),
             Self::Owner => (least >= Least::Owner, 403),
@@ -160,7 +162,10 @@ async fn every_route_admits_exactly_the_callers_of_its_rule_and_a_refusal_writes
         for rule in RULES {
             for (level, least) in LEVELS.into_iter().zip(rule.least) {
                 let request = rule.request.replace("$L", level);
-                trials.push((caller, api.clone(), request, caller.refusal(rule, least)));
+                // A cursor is looked at only once the caller is admitted.
+                let bad_cursor = request.contains("cursor=bad").then_some(400);
+                let expected = caller.refusal(rule, least).or(bad_cursor);
+                trials.push((caller, api.clone(), request, expected));
             }
         }
     }

@@ -23,6 +23,7 @@ const KEYS: ByLevel = [Key; 3];
 const OWNER: ByLevel = [Key, Owner, Owner];
 const EDGES: ByLevel = [Key, Owner, AnyUser];
 const COUNTS: ByLevel = [Key, AnyUser, NoToken];
+const EVERYONE: ByLevel = [Key, Key, AnyUser];
 /// The request names no user, so each end user acts as themselves.
 const EACH: ByLevel = [Key, AnyUser, AnyUser];
 const PROBE: ByLevel = [Anything; 3];
@@ -64,6 +65,14 @@ pub const RULES: &[Rule] = &[
     rule("write", EACH, r#"POST /likes {"bizType":"$L","bizId":1,"liked":true}"#),
     rule("read", EACH, "GET /isLiked?bizType=$L&bizId=1"),
     rule("read", EACH, "GET /likes/list?bizType=$L&bizIds=1"),
+    rule("read", EVERYONE, "GET /v1/items/$L/1/like?limit=1&order=oldest&fresh=false"),
+    rule("read", EVERYONE, "GET /v1/items/$L/1/like?cursor=bad"),
+    rule("read", EVERYONE, "GET /v1/items/$L/1/like?followed_by=7"),
+    rule("read", EDGES, "GET /v1/users/7/$L/like?limit=1&order=oldest&fresh=false"),
+    rule("read", EDGES, "GET /v1/users/7/$L/like?cursor=bad"),
+    rule("read", EVERYONE, "GET /v1/users/7/user/$L?mutual=true"),
+    rule("read", [AnyUser; 3], "GET /v1/users/7?fresh=false"),
+    rule("read", COUNTS, "GET /v1/rankings/$L/like?limit=1&window=1h&fresh=false"),
     rule("admin", KEYS, "GET /v1/status"),
     rule("admin", KEYS, r#"POST /v1/verify {"action":"$L.like"}"#),
     rule("admin", KEYS, r#"POST /v1/repair {"action":"$L.like"}"#),

@@ -42,6 +42,19 @@ pub async fn run(target: &Target, console: &Console) -> Result<bool> {
         let prepared = ledger.prepare(&config).await;
         prepared.context("the ledger is unchanged; `likectl check` may say more")?;
     }
+    for action in ledger.unwanted_rankings(&config).await? {
+        let name = &action.name;
+        let loss = match action.is_tally() {
+            true => "A tally's windows cannot be rebuilt.",
+            false => "Turning them on again rebuilds them.",
+        };
+        console.confirm(&format!(
+            "{name} no longer has `rankings = true`, so its rankings will be dropped. {loss}"
+        ))?;
+        let _progress = progress("dropping rankings");
+        ledger.drop_rankings(name).await?;
+        report.notes.push(format!("dropped the rankings of {name}"));
+    }
     console.report(&report)?;
     Ok(true)
 }

@@ -1,0 +1,59 @@
+//! The connections for lists, totals and rankings. They are few and their time is short, so that
+//! these queries take nothing from the loads of cold items.
+
+use std::{sync::Arc, time::Duration};
+
+use like_runtime::{Config, config::ConfigError};
+use sqlx::PgConnection;
+use tokio::sync::{Mutex, Semaphore};
+
+use crate::{Ledger, LedgerError, database::PROMPT};
+
+const CONNECTIONS: u32 = 4;
+const LONGEST_QUEUE: Duration = Duration::from_secs(1);
+/// A query names the index it wants by its `ORDER BY`. With sorting off, the planner cannot prefer
+/// to sort a set that it takes for small. Postgres gives up before [`PROMPT`] does, which keeps the
+/// connection.
+const READING: &str = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL enable_sort = off; \
+                       SET LOCAL enable_incremental_sort = off; SET LOCAL statement_timeout = '2s'";
+
+/// Reads lists, totals and rankings from the ledger.
+#[derive(Clone)]
+pub struct Reader {
+    /// It has one connection more than there are turns, for whoever holds `promoting`.
+    pub(crate) ledger: Ledger,
+    pub(crate) promoting: Arc<Mutex<()>>,
+    turns: Arc<Semaphore>,
+}
+
+impl Reader {
+    pub fn new(config: &Config) -> Result<Self, ConfigError> {
+        Ok(Self {
+            ledger: Ledger::new(config, CONNECTIONS + 1)?,
+            promoting: Arc::default(),
+            turns: Arc::new(Semaphore::new(CONNECTIONS as usize)),
+        })
+    }
+
+    /// Runs statements that see the ledger at one moment.
+    pub(crate) async fn read<T>(
+        &self,
+        statements: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
+    ) -> Result<T, LedgerError> {
+        // A timeout inside the pool would pass for a broken connection, and open more of them.
+        let turn = tokio::time::timeout(LONGEST_QUEUE, self.turns.acquire()).await;
+        let _turn = turn.map_err(|_| LedgerError::Timeout)?;
+        let read = async {
+            let mut transaction = self.begin().await?;
+            let result = statements(&mut transaction).await?;
+            transaction.commit().await?;
+            Ok(result)
+        };
+        self.ledger.database.within(PROMPT, read).await
+    }
+
+    pub(crate) async fn begin(&self) -> Result<crate::Transaction, LedgerError> {
+        let settings = format!("{}; {READING}", self.ledger.settings);
+        self.ledger.database.begin(&settings).await
+    }
+}
