@@ -1,9 +1,11 @@
 //! The product alone, where it is hardest pressed: a ledger far larger than Redis, and outages
 //! under load. Here a 503 is noted and allowed; a wrong answer still fails the run.
 
+mod lists;
 mod outages;
 mod residency;
 mod scene;
+mod seeding;
 mod timeline;
 
 use anyhow::{Context, Result};
@@ -18,6 +20,10 @@ use scene::Scene;
 pub struct Options {
     /// Points to measure [default: all]
     points: Vec<Point>,
+    /// The size of the ledger for `lists`
+    #[arg(long, default_value_t = 10_000_000)]
+    #[arg(value_parser = clap::value_parser!(i32).range(100_000..=1_000_000_000))]
+    edges: i32,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -36,6 +42,8 @@ enum Point {
     Redis,
     /// RabbitMQ is down for a minute
     Broker,
+    /// Lists, totals and rankings on a large ledger, and on a tenth of it
+    Lists,
 }
 
 /// Just over 10,000,000 likes.
@@ -52,11 +60,11 @@ impl Point {
                 items: 1,
                 top: 1_000_000,
             },
-            Self::Takeover | Self::Redis | Self::Broker => Stock::EMPTY,
+            Self::Takeover | Self::Redis | Self::Broker | Self::Lists => Stock::EMPTY,
         }
     }
 
-    async fn measure(self, scene: &mut Scene) -> Result<()> {
+    async fn measure(self, scene: &mut Scene, options: &Options) -> Result<()> {
         let about = self.to_possible_value().context("a point has no name")?;
         let help = about.get_help().cloned().unwrap_or_default();
         println!("\n{}: {help}", about.get_name());
@@ -68,6 +76,7 @@ impl Point {
             Self::Takeover => outages::takeover(scene).await,
             Self::Redis => outages::redis(scene).await,
             Self::Broker => outages::broker(scene).await,
+            Self::Lists => return lists::measure(&scene.servers, options.edges).await,
         }?;
         scene.read_back().await
     }
@@ -82,7 +91,7 @@ pub async fn run(options: Options) -> Result<()> {
     for group in points.chunk_by(|a, b| a.stock() == LARGE_LEDGER && b.stock() == LARGE_LEDGER) {
         let mut scene = Scene::start(group[0].stock()).await?;
         for point in group {
-            let outcome = point.measure(&mut scene).await;
+            let outcome = point.measure(&mut scene, &options).await;
             outcome.inspect_err(|_| scene.product.print_logs())?;
         }
     }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use like_testkit::{Api, Servers};
 use like_wire::Status;
-use sqlx::AssertSqlSafe;
 
+use super::seeding::without_indexes;
 use crate::column::Column;
 use crate::load::{History, ITEMS, Load, PAGE, Request, Running, Traffic, USERS};
 use crate::model::Model;
@@ -54,14 +54,12 @@ impl Scene {
         let (items, counts) = self.stock.as_arrays();
         let likes: i64 = counts.iter().sum();
         eprintln!("Writing a ledger of {likes} likes");
-        let statement = include_str!("ledger.sql").replace("$LEDGER", &site.namespace);
-        sqlx::query(AssertSqlSafe(statement))
+        let write = sqlx::query(include_str!("ledger.sql"))
             .bind(items)
             .bind(counts)
             .bind(i64::from(USERS / ITEMS))
-            .bind(i64::from(USERS))
-            .execute(&site.database)
-            .await?;
+            .bind(i64::from(USERS));
+        without_indexes(site, async |to| write.execute(to).await.map(drop)).await?;
         Column(&site.database).fill(self.stock).await?;
         self.product.tidy(self.stock).await;
         eprintln!("Written in {:.0?}", started.elapsed());
