@@ -39,6 +39,10 @@ impl Key {
             !pem.contains("PRIVATE KEY-----"),
             "holds a private key; make its public key with `openssl pkey -pubout -in FILE`"
         );
+        ensure!(
+            pem.matches("-----BEGIN PUBLIC KEY").count() <= 1,
+            "holds several keys, and only one is read; publish them at a jwks_url instead"
+        );
         let readers = [
             DecodingKey::from_rsa_pem,
             DecodingKey::from_ec_pem,

@@ -109,7 +109,8 @@ fn faults_or(faults: Vec<String>, good: String) -> Found {
 fn keys(config: &Config) -> Result<Found> {
     let keys = config.keys()?;
     let names: Vec<_> = keys.iter().map(|key| key.name.as_str()).collect();
-    let mut found = vec![(State::Ok, names.join(", "))];
+    let listed = (!names.is_empty()).then(|| (State::Ok, names.join(", ")));
+    let mut found = Found::from_iter(listed);
     if !keys.iter().any(|key| key.scopes.contains(&Scope::Admin)) {
         let note = "no key has the scope \"admin\"; add one to use status, verify and repair";
         found.push((State::Note, note.into()));

@@ -148,6 +148,7 @@ async fn a_key_that_is_unfit_is_named_by_likectl_check_and_stops_the_api() {
         ("secret_file", good.public_pem(), "holds a PEM key"),
         ("public_key_file", good.private_pem(), "a private key"),
         ("public_key_file", SECRET.into(), "BEGIN PUBLIC KEY"),
+        ("public_key_file", good.public_pem().repeat(2), "several"),
         ("public_key_file", weak.public_pem(), "under 2048 bits"),
         ("public_key_file", curve.public_pem(), "P-256 or P-384"),
     ] {
