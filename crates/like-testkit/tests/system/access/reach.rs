@@ -1,6 +1,6 @@
 //! What an end user sees where a request leaves the choice to the service.
 
-use like_testkit::Installation;
+use like_testkit::{Installation, Reply};
 use serde_json::json;
 
 use super::{as_user, with_secret};
@@ -141,4 +141,50 @@ async fn follows_that_are_each_users_own_show_through_no_join_and_no_total() {
     let config = with_secret(super::OWN_LIKES);
     let private = Installation::shared().kinds(&config).start().await;
     as_user(&private, 8).get("/v1/users/7").await.problem(403);
+}
+
+#[tokio::test]
+async fn an_end_user_adds_to_a_tally_as_themselves_and_cannot_use_up_anothers_key() {
+    let view = "[kinds.post.actions.view]\ntype = 'tally'\nonce_per = '1h'\nend_users = 'own'";
+    let likes = Installation::shared()
+        .kinds(&with_secret(view))
+        .start()
+        .await;
+    let path = "/v1/items/post/1/view";
+    let tallied = |changed, count| json!({ "changed": changed, "count": count });
+
+    for (user, expected) in [(7, tallied(true, 1)), (8, tallied(true, 2))] {
+        let request = as_user(&likes, user).request(reqwest::Method::POST, path);
+        let reply = Reply::to(request.header("Idempotency-Key", "the same")).await;
+        assert_eq!(reply.unwrap().ok(), expected);
+    }
+    for (api, user) in [(as_user(&likes, 7), "me"), (likes.api(0), "8")] {
+        let again = api.post(path, &json!({ "user": user })).await;
+        assert_eq!(again.ok(), tallied(false, 2));
+    }
+    let page = as_user(&likes, 7).feed("post", &[1], "me").await.ok();
+    let item = json!({ "id": "1", "counts": { "view": 2 }, "active": {} });
+    assert_eq!(page["items"][0], item);
+}
+
+#[tokio::test]
+async fn a_users_choice_in_a_group_turns_off_their_other_one_even_if_only_keys_reach_it() {
+    let votes = "[kinds.post.actions.like]\ngroup = 'vote'\nend_users = 'own'\n\
+                 [kinds.post.actions.dislike]\ngroup = 'vote'";
+    let likes = Installation::shared()
+        .kinds(&with_secret(votes))
+        .start()
+        .await;
+    let (key, seven) = (likes.api(0), as_user(&likes, 7));
+    let dislike = "/v1/items/post/1/dislike/7";
+    key.send(reqwest::Method::PUT, dislike).await.ok();
+
+    seven
+        .send(reqwest::Method::DELETE, dislike)
+        .await
+        .problem(403);
+    seven.unlike("post", 1, "me").await.ok();
+    assert_eq!(key.get(dislike).await.ok()["active"], true);
+    seven.like("post", 1, "me").await.ok();
+    assert_eq!(key.get(dislike).await.ok()["active"], false);
 }

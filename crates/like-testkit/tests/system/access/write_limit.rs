@@ -15,7 +15,8 @@ fn writes(count: i64, user: i64) -> Vec<Value> {
 #[tokio::test]
 async fn a_user_past_the_limit_gets_429_on_every_route_that_writes_and_nobody_else_does() {
     let config = with_secret(&format!(
-        "writes_per_minute = 2\n{OWN_LIKES}[remark]\nkinds = ['post']"
+        "writes_per_minute = 2\n{OWN_LIKES}[remark]\nkinds = ['post']\n\
+         [kinds.post.actions.view]\ntype = 'tally'\nonce_per = '1s'\nend_users = 'own'"
     ));
     let likes = Installation::shared().kinds(&config).start().await;
     let (seven, key) = (as_user(&likes, 7), likes.api(0));
@@ -32,6 +33,7 @@ async fn a_user_past_the_limit_gets_429_on_every_route_that_writes_and_nobody_el
         seven.like("post", 2, "me").await,
         seven.unlike("post", 1, "me").await,
         seven.batch(&writes(1, 7)).await,
+        seven.post("/v1/items/post/1/view", &json!({})).await,
         seven.post("/likes", &remark).await,
         seven_again.like("post", 2, "me").await,
     ] {
