@@ -11,8 +11,8 @@ use crate::load::{History, ITEMS};
 use crate::model::Model;
 use crate::stock::Stock;
 
-/// Enough of a load's last likes to cover all that can have been in flight together.
-const LAST_LIKES: usize = 512;
+/// Enough of a load's last writes to cover all that can have been in flight together.
+pub const LAST_WRITES: usize = 512;
 
 pub struct Column<'a>(pub &'a PgPool);
 
@@ -51,8 +51,8 @@ impl Column<'_> {
     /// Summing the table takes CPU from the system that is catching up, so that starts only when
     /// the rows that were liked last are complete.
     pub async fn catch_up(&self, model: &Model, history: &History) -> Result<Instant> {
-        let likes = history.exchanges.iter().rev().filter_map(|one| one.like);
-        let last: BTreeSet<u32> = likes.take(LAST_LIKES).map(|edge| edge.item).collect();
+        let likes = history.exchanges.iter().rev().filter_map(|one| one.edge);
+        let last: BTreeSet<u32> = likes.take(LAST_WRITES).map(|edge| edge.item).collect();
         let of_last: i64 = last.iter().map(|item| model.least(*item)).sum();
         let last: Vec<i64> = last.into_iter().map(i64::from).collect();
         let of_all = model.least_total();

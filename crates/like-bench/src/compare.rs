@@ -7,7 +7,7 @@ use like_testkit::Servers;
 use crate::measure::Run;
 use crate::report::{self, Runs};
 use crate::system::System;
-use crate::workload::Choice;
+use crate::workload::{Choice, LIKES, Workload};
 
 #[derive(Args)]
 #[group(skip)]
@@ -25,7 +25,7 @@ pub struct Options {
     /// Runs of each workload on each system
     #[arg(short, long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
     rounds: u64,
-    /// Subscribe to all of the product's events, and check that every like arrives
+    /// Subscribe to all of the product's events, and check that every change arrives
     #[arg(long)]
     subscriber: bool,
 }
@@ -33,12 +33,12 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<()> {
     let mut servers = Servers::start().await?;
     for workload in options.choice.workloads() {
-        let mut all: Vec<Runs> = options.systems.iter().copied().map(Runs::of).collect();
+        let (loads, mut all): (Vec<_>, Vec<_>) = options.contenders(workload).into_iter().unzip();
         for round in 1..=options.rounds {
             // Alternating spreads the machine's drift over all systems.
-            for runs in &mut all {
+            for (workload, runs) in loads.iter().zip(&mut all) {
                 let run = Run {
-                    workload,
+                    workload: *workload,
                     system: runs.system,
                     seed: round,
                     subscriber: options.subscriber && runs.system == System::Product,
@@ -49,7 +49,29 @@ pub async fn run(options: Options) -> Result<()> {
                 runs.measurements.push(measured);
             }
         }
-        report::print(&workload, &all);
+        if !all.is_empty() {
+            report::print(&workload, &all);
+        }
     }
     servers.stop().await
+}
+
+impl Options {
+    /// A workload on each system; or, if only the product has it, beside the product's plain likes.
+    fn contenders(&self, workload: Workload) -> Vec<(Workload, Runs)> {
+        if workload.interaction.is_none() {
+            let on = |system: &System| (workload, Runs::of(*system, system.to_string()));
+            return self.systems.iter().map(on).collect();
+        }
+        if !self.systems.contains(&System::Product) {
+            eprintln!("{} is left out: only the product has it", workload.name);
+            return Vec::new();
+        }
+        let likes = Workload {
+            duration: workload.duration,
+            ..LIKES
+        };
+        let on_product = |one: Workload| (one, Runs::of(System::Product, one.name.into()));
+        [workload, likes].map(on_product).into()
+    }
 }

@@ -3,6 +3,7 @@
 mod baseline;
 mod column;
 mod compare;
+mod interaction;
 mod load;
 mod measure;
 mod model;

@@ -1,10 +1,13 @@
 //! One run: a fresh system, one workload, and the check of every count.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result, ensure};
 use like_testkit::{Servers, Subscriber, wait_for};
 
 use crate::column::Column;
-use crate::load::{Latency, Load};
+use crate::interaction::{self, Columns, Plan};
+use crate::load::{History, Latency, Load};
 use crate::model::Model;
 use crate::system::{Deployment, System};
 use crate::usage;
@@ -18,7 +21,7 @@ pub struct Run {
 }
 
 pub struct Measurement {
-    /// Requests a second, with the clock stopped when the business column has every like.
+    /// Requests a second, with the clock stopped when the business column has every write.
     pub rate: f64,
     pub latency: Latency,
     /// In MB, for each of the system's own processes.
@@ -29,35 +32,58 @@ pub struct Measurement {
 
 impl Run {
     pub async fn measure(&self, servers: &Servers) -> Result<Measurement> {
-        let deployment = Deployment::start(servers, self.system, &self.workload).await?;
-        let outcome = self.load(servers, &deployment).await;
-        let measurement = outcome.inspect_err(|_| deployment.print_logs())?;
-        deployment.remove(servers).await?;
-        Ok(measurement)
-    }
-
-    async fn load(&self, servers: &Servers, deployment: &Deployment) -> Result<Measurement> {
-        let Workload { stock, traffic, .. } = self.workload;
-        let subscriber = match self.subscriber {
-            true => Some(deployment.site.subscribe("#").await),
-            false => None,
+        let Workload {
+            interaction,
+            duration,
+            ..
+        } = self.workload;
+        let plan = interaction.map(|interaction| Plan::new(interaction, duration, self.seed));
+        let deployment = match &plan {
+            Some(plan) => plan.deploy(servers).await?,
+            None => Deployment::start(servers, self.system, &self.workload).await?,
+        };
+        let stage = Stage {
+            servers,
+            deployment: &deployment,
+            subscriber: match self.subscriber {
+                true => Some(deployment.site.subscribe("#").await),
+                false => None,
+            },
         };
         let load = Load::new(
             deployment.endpoint.clone(),
             self.workload.connections,
-            self.workload.duration,
+            duration,
         );
-        let mut model = Model::new(stock);
-        let column = Column(&deployment.site.database);
-        let services = deployment.processes();
-        let mut parts = services.clone();
-        parts.extend(servers.redis.pid().map(|pid| ("Redis", pid)));
-        parts.extend(servers.rabbitmq.pid().map(|pid| ("RabbitMQ", pid)));
-        parts.extend(servers.postgres.pid().map(|pid| ("Postgres", pid)));
-        let cpu_so_far = || usage::tree_cpu(parts.iter().map(|(_, pid)| *pid));
+        let outcome = match &plan {
+            Some(plan) => stage.interact(load, plan).await,
+            None => stage.like(load, self).await,
+        };
+        drop(stage);
+        let measurement = outcome.inspect_err(|_| deployment.print_logs())?;
+        deployment.remove(servers).await?;
+        Ok(measurement)
+    }
+}
 
-        let cpu_before = cpu_so_far();
-        let history = load.start(traffic.requests(stock, self.seed));
+/// Seconds of CPU, for each part.
+type Cpu = Vec<(&'static str, f64)>;
+
+/// A system that is ready for its load.
+struct Stage<'a> {
+    servers: &'a Servers,
+    deployment: &'a Deployment,
+    subscriber: Option<Subscriber>,
+}
+
+impl Stage<'_> {
+    async fn like(&self, load: Load, run: &Run) -> Result<Measurement> {
+        let Workload { stock, traffic, .. } = run.workload;
+        let mut model = Model::new(stock);
+        let column = Column(&self.deployment.site.database);
+
+        let cpu_before = self.cpu_so_far();
+        let history = load.start(traffic.requests(stock, run.seed));
         let history = history.finish().await?;
         // Read first, so that a column that is already whole is not charged for the model's work.
         let (first_look, first_total) = column.total().await?;
@@ -66,22 +92,57 @@ impl Run {
             true => first_look,
             false => column.catch_up(&model, &history).await?,
         };
-        let cpu_after = cpu_so_far();
+        let cpu_after = self.cpu_so_far();
 
         model.check_replies(&history)?;
         column.check(&model).await?;
-        if let Some(subscriber) = subscriber {
-            check_events(&subscriber, model.added()).await?;
-        }
+        self.check_events("like", model.added()).await?;
+        self.measurement(&history, end, [cpu_before, cpu_after])
+    }
 
-        let used = cpu_after.iter().zip(cpu_before).map(|(to, from)| to - from);
-        let used = parts.iter().map(|(name, _)| *name).zip(used);
+    async fn interact(&self, load: Load, plan: &Plan) -> Result<Measurement> {
+        let mut model = interaction::Model::new(plan);
+        let columns = Columns {
+            database: &self.deployment.site.database,
+            interaction: plan.interaction,
+        };
+        let requests = plan.requests();
+
+        let cpu_before = self.cpu_so_far();
+        let history = load.start(requests).finish().await?;
+        model.note(&history);
+        let end = columns.catch_up(&model, &history).await?;
+        let cpu_after = self.cpu_so_far();
+
+        model.check_replies(&history)?;
+        for (place, action) in plan.interaction.actions().iter().enumerate() {
+            self.check_events(action, model.changes(place)).await?;
+        }
+        self.measurement(&history, end, [cpu_before, cpu_after])
+    }
+
+    fn cpu_so_far(&self) -> Cpu {
+        let mut parts = self.deployment.processes();
+        parts.extend(self.servers.redis.pid().map(|pid| ("Redis", pid)));
+        parts.extend(self.servers.rabbitmq.pid().map(|pid| ("RabbitMQ", pid)));
+        parts.extend(self.servers.postgres.pid().map(|pid| ("Postgres", pid)));
+        let seconds = usage::tree_cpu(parts.iter().map(|(_, pid)| *pid));
+        parts.iter().map(|(name, _)| *name).zip(seconds).collect()
+    }
+
+    fn measurement(
+        &self,
+        history: &History,
+        end: Instant,
+        [from, to]: [Cpu; 2],
+    ) -> Result<Measurement> {
+        let used = to.into_iter().zip(from);
+        let used = used.map(|((name, to), (_, from))| (name, to - from));
         let requests = history.exchanges.len() as f64;
         Ok(Measurement {
             rate: history.rate_until(end),
             latency: Latency::of(&history.exchanges).context("nothing was sent")?,
-            peak_rss: services
-                .into_iter()
+            peak_rss: (self.deployment.processes().into_iter())
                 .filter_map(|(name, pid)| Some((name, usage::peak_rss(pid)?)))
                 .collect(),
             cpu: used
@@ -90,16 +151,20 @@ impl Run {
                 .collect(),
         })
     }
-}
 
-async fn check_events(subscriber: &Subscriber, likes: usize) -> Result<()> {
-    let changes = wait_for("an event for every like", || async {
-        Some(subscriber.changes("post.like").len()).filter(|changes| *changes >= likes)
-    });
-    let changes = changes.await?;
-    ensure!(
-        changes == likes,
-        "{changes} changes were published for {likes} likes"
-    );
-    Ok(())
+    async fn check_events(&self, action: &str, made: usize) -> Result<()> {
+        let Some(subscriber) = &self.subscriber else {
+            return Ok(());
+        };
+        let published = wait_for("an event for every change", || async {
+            let published = subscriber.changes(&format!("post.{action}")).len();
+            (published >= made).then_some(published)
+        });
+        let published = published.await?;
+        ensure!(
+            published == made,
+            "{published} changes of {action} were published, and {made} made"
+        );
+        Ok(())
+    }
 }

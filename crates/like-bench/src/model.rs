@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::load::{Edge, Exchange, History, ITEMS, Request, Sample};
@@ -55,13 +55,7 @@ impl Model {
 
     /// Checks a load's sampled replies. All loads that ran beside it must have been noted.
     pub fn check_replies(&self, history: &History) -> Result<()> {
-        for sample in &history.samples {
-            self.check_reply(sample).with_context(|| {
-                let body = String::from_utf8_lossy(&sample.body);
-                format!("wrong reply to {:?}: {body}", sample.request)
-            })?;
-        }
-        Ok(())
+        history.check_samples(|sample| self.check_reply(sample))
     }
 
     /// How many likes there are beyond the stock, if none is in doubt.
@@ -105,7 +99,7 @@ impl Model {
     }
 
     fn note_like(&mut self, exchange: &Exchange) {
-        let Some(edge) = exchange.like.filter(|edge| !self.stocked(*edge)) else {
+        let Some(edge) = exchange.edge.filter(|edge| !self.stocked(*edge)) else {
             return;
         };
         let tries = self.added.entry(edge).or_insert(Tries {
@@ -194,6 +188,7 @@ impl Model {
                 }
                 Ok(())
             }
+            Request::View { .. } | Request::Vote { .. } => bail!("it is no part of this workload"),
         }
     }
 }
@@ -214,8 +209,8 @@ mod tests {
     fn may_read(refused: bool, read_at: u64, count: i64, active: bool) -> bool {
         let mut history = History::starting_now(1);
         let start = history.started;
-        let exchange = |like, sent, answered, refused| Exchange {
-            like,
+        let exchange = |edge, sent, answered, refused| Exchange {
+            edge,
             sent: start + Duration::from_millis(sent),
             answered: start + Duration::from_millis(answered),
             refused,

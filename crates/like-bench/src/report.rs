@@ -12,13 +12,16 @@ const MEMORY_LIMIT: f64 = 150.0;
 /// One system's runs of one workload. Its figures need at least one.
 pub struct Runs {
     pub system: System,
+    /// What its row is called.
+    pub label: String,
     pub measurements: Vec<Measurement>,
 }
 
 impl Runs {
-    pub fn of(system: System) -> Self {
+    pub fn of(system: System, label: String) -> Self {
         Self {
             system,
+            label,
             measurements: Vec::new(),
         }
     }
@@ -76,7 +79,7 @@ pub fn print(workload: &Workload, all: &[Runs]) {
         workload.duration,
         all[0].measurements.len()
     );
-    println!("  system     requests/s     lowest..highest    p50 ms    p99 ms  peak MB");
+    println!("             requests/s     lowest..highest    p50 ms    p99 ms  peak MB");
     for runs in all {
         let rates = runs.measurements.iter().map(|run| run.rate);
         let lowest = rates.clone().fold(f64::MAX, f64::min);
@@ -87,7 +90,7 @@ pub fn print(workload: &Workload, all: &[Runs]) {
             .collect();
         println!(
             "  {:<10} {:>10.0} {range:>19} {:>9.2} {:>9.2}  {}",
-            runs.system,
+            runs.label,
             runs.rate(),
             runs.p50(),
             runs.p99(),
@@ -103,14 +106,14 @@ pub fn print(workload: &Workload, all: &[Runs]) {
             })
             .collect();
         let total = runs.median(|run| run.cpu.iter().map(|part| part.1).sum()) * 1e6;
-        println!("  {:<10} {total:>10.1}: {}", runs.system, parts.join(", "));
+        println!("  {:<10} {total:>10.1}: {}", runs.label, parts.join(", "));
     }
     for line in verdicts(workload.target, all) {
         println!("  {line}");
     }
 }
 
-/// Judges only what the systems that ran allow.
+/// Judges only what the systems that ran allow. For a share, plain likes come second.
 fn verdicts(target: Target, all: &[Runs]) -> Vec<String> {
     let of = |system| all.iter().find(|runs| runs.system == system);
     let Some(product) = of(System::Product) else {
@@ -134,6 +137,11 @@ fn verdicts(target: Target, all: &[Runs]) -> Vec<String> {
             let ratio = product.p50() / table.p50();
             let claim = format!("{ratio:.2} times the p50 of table (at most {allowed})");
             lines.push(verdict(ratio <= allowed, &claim));
+        }
+        (Target::Share(wanted), ..) if let [_, likes] = all => {
+            let (share, wanted) = (product.rate() / likes.rate() * 100.0, wanted * 100.0);
+            let claim = format!("{share:.1}% of the rate of plain likes (at least {wanted}%)");
+            lines.push(verdict(share >= wanted, &claim));
         }
         _ => lines.push("not judged: speed, since a baseline was left out".into()),
     }
@@ -163,6 +171,7 @@ mod tests {
         };
         Runs {
             system,
+            label: String::new(),
             measurements: rates.iter().map(measurement).collect(),
         }
     }
@@ -181,5 +190,12 @@ mod tests {
         assert_eq!(met(Target::Rate(2.5)), [false, true, false]);
         assert_eq!(met(Target::Rate(2.0)), [true, true, false]);
         assert_eq!(met(Target::Latency(4.0)), [false, false]);
+    }
+
+    #[test]
+    fn a_share_is_of_plain_likes() {
+        let all = [79.0, 100.0].map(|rate| runs(System::Product, &[rate], 1, 1.0));
+        assert!(verdicts(Target::Share(0.8), &all)[0].starts_with("MISSED: 79.0%"));
+        assert!(verdicts(Target::Share(0.7), &all)[0].starts_with("met"));
     }
 }

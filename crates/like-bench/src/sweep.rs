@@ -37,7 +37,8 @@ const PREFETCH: Axis = |from| {
 
 pub async fn run(options: Options) -> Result<()> {
     let mut servers = Servers::start().await?;
-    for workload in options.choice.workloads() {
+    let workloads = options.choice.workloads();
+    for workload in workloads.filter(|workload| workload.interaction.is_none()) {
         for system in [System::Table, System::Textbook] {
             if (options.system.as_ref()).is_none_or(|only| *only == system.to_string()) {
                 tune(&servers, workload, system, options.rounds).await?;
@@ -57,7 +58,7 @@ async fn tune(servers: &Servers, workload: Workload, system: System, rounds: u64
     println!("\n{} on {system}", workload.name);
     for axis in axes {
         let mut points: Vec<_> = (axis(best).into_iter())
-            .map(|tuning| (tuning, Runs::of(system)))
+            .map(|tuning| (tuning, Runs::of(system, system.to_string())))
             .collect();
         for seed in 1..=rounds {
             for (tuning, runs) in &mut points {

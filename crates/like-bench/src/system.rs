@@ -4,12 +4,14 @@ use std::{fmt, fs};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use like_testkit::{Api, Installation, Port, Process, Servers, Signal, built_program, encode};
+use like_testkit::{
+    Api, Installation, POSTS, Port, Process, Servers, Signal, built_program, encode,
+};
 use serde_json::{Value, json};
 
 use crate::baseline::{self, Tuning};
 use crate::column::Column;
-use crate::load::Endpoint;
+use crate::load::{Edge, Endpoint};
 use crate::stock::Stock;
 use crate::workload::Workload;
 
@@ -48,7 +50,8 @@ impl Deployment {
         let deployment = match system {
             System::Product => {
                 let product = Self::product(servers).await;
-                stock_through_api(&product.site.api(0), stock).await;
+                let likes = stock.edges().map(|edge| (edge, "like"));
+                write_through_api(&product.site.api(0), likes).await;
                 product
             }
             System::Table => {
@@ -71,8 +74,13 @@ impl Deployment {
 
     /// One instance of each service, with default settings, holding no likes.
     pub async fn product(servers: &Servers) -> Self {
-        let setup = Installation::on(servers.stores()).tables(&Column::table());
-        let site = setup.start().await;
+        Self::product_of(servers, POSTS, &Column::table()).await
+    }
+
+    /// The same with other kinds, and their business tables.
+    pub async fn product_of(servers: &Servers, kinds: &str, tables: &str) -> Self {
+        let setup = Installation::on(servers.stores());
+        let site = setup.kinds(kinds).tables(tables).start().await;
         Self {
             baselines: Vec::new(),
             _port: None,
@@ -175,10 +183,9 @@ impl Deployment {
 }
 
 /// Writing makes every item resident, however large.
-async fn stock_through_api(api: &Api, stock: Stock) {
-    let writes: Vec<Value> = stock
-        .edges()
-        .map(|edge| json!({"kind": "post", "item": edge.item, "action": "like", "user": edge.user, "active": true}))
+pub async fn write_through_api(api: &Api, edges: impl Iterator<Item = (Edge, &str)>) {
+    let writes: Vec<Value> = edges
+        .map(|(edge, action)| json!({"kind": "post", "item": edge.item, "action": action, "user": edge.user, "active": true}))
         .collect();
     for batch in writes.chunks(BATCH) {
         api.batch(batch).await.ok();

@@ -6,6 +6,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::baseline::Tuning;
+use crate::interaction::Interaction;
 use crate::load::{ITEMS, Traffic};
 use crate::stock::Stock;
 
@@ -15,6 +16,8 @@ pub enum Target {
     Rate(f64),
     /// A median latency of at most this many times the table baseline's.
     Latency(f64),
+    /// At least this share of the product's own rate of plain likes.
+    Share(f64),
 }
 
 #[derive(Clone, Copy)]
@@ -23,6 +26,8 @@ pub struct Workload {
     pub about: &'static str,
     pub stock: Stock,
     pub traffic: Traffic,
+    /// What is sent in place of the likes.
+    pub interaction: Option<Interaction>,
     pub connections: usize,
     pub duration: Duration,
     pub target: Target,
@@ -31,11 +36,12 @@ pub struct Workload {
     pub textbook: Tuning,
 }
 
-const LIKES: Workload = Workload {
+pub const LIKES: Workload = Workload {
     name: "likes",
     about: "likes over 100,000 items (Zipf) from 5,000,000 users",
     stock: Stock::EMPTY,
     traffic: Traffic::LIKES,
+    interaction: None,
     connections: 256,
     duration: Duration::from_secs(8),
     target: Target::Rate(2.5),
@@ -43,7 +49,7 @@ const LIKES: Workload = Workload {
     textbook: Tuning::textbook(2, 32, 256),
 };
 
-const WORKLOADS: [Workload; 4] = [
+const WORKLOADS: [Workload; 7] = [
     LIKES,
     Workload {
         name: "hot",
@@ -83,7 +89,32 @@ const WORKLOADS: [Workload; 4] = [
         textbook: Tuning::textbook(1, 4, 64),
         ..LIKES
     },
+    beside_likes("views", "views without a user", Interaction::Views),
+    beside_likes(
+        "viewers",
+        "views with a user and once_per",
+        Interaction::Viewers,
+    ),
+    beside_likes(
+        "switches",
+        "users moving between like and dislike",
+        Interaction::Switches,
+    ),
 ];
+
+const fn beside_likes(
+    name: &'static str,
+    about: &'static str,
+    interaction: Interaction,
+) -> Workload {
+    Workload {
+        name,
+        about,
+        interaction: Some(interaction),
+        target: Target::Share(0.8),
+        ..LIKES
+    }
+}
 
 #[derive(Args)]
 pub struct Choice {

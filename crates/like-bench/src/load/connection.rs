@@ -22,7 +22,7 @@ impl Connection {
         stream.set_nodelay(true)?;
         Ok(Self {
             stream,
-            tail: format!(" HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {token}\r\n\r\n"),
+            tail: format!(" HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {token}\r\n"),
             buffer: Vec::with_capacity(4096),
         })
     }
@@ -32,6 +32,7 @@ impl Connection {
         self.buffer.clear();
         request.write_method_and_path(&mut self.buffer);
         self.buffer.extend_from_slice(self.tail.as_bytes());
+        request.write_body(&mut self.buffer);
         self.stream.write_all(&self.buffer).await?;
 
         self.buffer.clear();

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result};
+
 use super::{Edge, Request};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Exchange {
-    /// What was liked; `None` for a read.
-    pub like: Option<Edge>,
+    /// What was written; `None` for a read.
+    pub edge: Option<Edge>,
     pub sent: Instant,
     pub answered: Instant,
     /// Answered 503, so a like may or may not have happened.
@@ -64,6 +66,15 @@ impl History {
             });
         }
         self.exchanges.push(exchange);
+    }
+
+    pub fn check_samples(&self, check: impl Fn(&Sample) -> Result<()>) -> Result<()> {
+        self.samples.iter().try_for_each(|sample| {
+            check(sample).with_context(|| {
+                let body = String::from_utf8_lossy(&sample.body);
+                format!("wrong reply to {:?}: {body}", sample.request)
+            })
+        })
     }
 
     /// When the last reply came.
@@ -122,7 +133,7 @@ mod tests {
         let exchanges: Vec<_> = (1..=200)
             .rev()
             .map(|millis| Exchange {
-                like: None,
+                edge: None,
                 sent,
                 answered: sent + Duration::from_millis(millis),
                 refused: false,

@@ -121,7 +121,7 @@ impl Load {
                 bail!("{request:?} was answered {status}: {body}");
             }
             let exchange = Exchange {
-                like: request.like(),
+                edge: request.edge(),
                 sent,
                 answered: Instant::now(),
                 refused,

@@ -26,13 +26,25 @@ pub struct Edge {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
     Like(Edge),
-    Page { items: Vec<u32>, user: u32 },
+    Page {
+        items: Vec<u32>,
+        user: u32,
+    },
+    /// The edge's user is sent only if it is `named`.
+    View {
+        edge: Edge,
+        named: bool,
+    },
+    Vote {
+        edge: Edge,
+        action: &'static str,
+    },
 }
 
 impl Request {
-    pub fn like(&self) -> Option<Edge> {
+    pub fn edge(&self) -> Option<Edge> {
         match self {
-            Self::Like(edge) => Some(*edge),
+            Self::Like(edge) | Self::View { edge, .. } | Self::Vote { edge, .. } => Some(*edge),
             Self::Page { .. } => None,
         }
     }
@@ -53,6 +65,36 @@ impl Request {
                     put(if index == 0 { "&ids=" } else { "," }, *item);
                 }
             }
+            Self::View { edge, .. } => {
+                put("POST /v1/items/post/", edge.item);
+                out.extend_from_slice(b"/view");
+            }
+            Self::Vote { edge, action } => {
+                put("PUT /v1/items/post/", edge.item);
+                let mut user = itoa::Buffer::new();
+                out.extend(
+                    ["/", action, "/", user.format(edge.user)]
+                        .iter()
+                        .flat_map(|part| part.bytes()),
+                );
+            }
+        }
+    }
+
+    /// The headers that a body needs, the empty line, and the body.
+    pub(super) fn write_body(&self, out: &mut Vec<u8>) {
+        let mut put = |text: &str| out.extend_from_slice(text.as_bytes());
+        match self {
+            Self::View { edge, named: true } => {
+                let mut user = itoa::Buffer::new();
+                let body = ["{\"user\":", user.format(edge.user), "}"];
+                put("content-type: application/json\r\ncontent-length: ");
+                put(itoa::Buffer::new().format(body.map(str::len).iter().sum::<usize>()));
+                put("\r\n\r\n");
+                body.into_iter().for_each(put);
+            }
+            Self::View { .. } => put("content-length: 0\r\n\r\n"),
+            _ => put("\r\n"),
         }
     }
 }
@@ -118,7 +160,7 @@ mod tests {
     #[test]
     fn the_most_popular_item_gets_a_twelfth_of_the_likes() {
         let likes = Traffic::LIKES.requests(Stock::EMPTY, 1).take(24_000);
-        let top = likes.filter(|like| like.like().unwrap().item == item_of_rank(1));
+        let top = likes.filter(|like| like.edge().unwrap().item == item_of_rank(1));
         assert!((1_850..2_150).contains(&top.count()));
     }
 }

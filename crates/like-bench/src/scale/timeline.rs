@@ -21,7 +21,7 @@ pub fn summarize(name: &str, history: &History) {
 }
 
 pub fn acknowledged_likes(exchanges: &[Exchange]) -> impl Iterator<Item = &Exchange> {
-    (exchanges.iter()).filter(|one| one.like.is_some() && !one.refused)
+    (exchanges.iter()).filter(|one| one.edge.is_some() && !one.refused)
 }
 
 /// How long after `since` a like that was sent since then was first acknowledged.
@@ -62,7 +62,7 @@ mod tests {
     fn likes(times: &[(u64, u64, bool)]) -> (Vec<Exchange>, Instant) {
         let start = Instant::now();
         let like = |&(sent, answered, refused)| Exchange {
-            like: Some(Edge { item: 1, user: 1 }),
+            edge: Some(Edge { item: 1, user: 1 }),
             sent: start + Duration::from_millis(sent),
             answered: start + Duration::from_millis(answered),
             refused,
