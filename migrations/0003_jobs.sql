@@ -1,5 +1,30 @@
 -- Jobs, caps and suspended users.
 
+CREATE TABLE jobs (
+    id       uuid PRIMARY KEY,
+    number   bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
+    job_type text NOT NULL,
+    state    text NOT NULL DEFAULT 'running' CHECK (state IN ('running', 'done', 'failed')),
+    key_name text NOT NULL,                       -- of the key that started it
+    kind     text,                                -- of the ids, or NULL if they are users
+    ids      text NOT NULL,                       -- one on each line; emptied when the job ends
+    after    bigint[] NOT NULL,                   -- the earlier jobs about any of the same users
+    stage    smallint NOT NULL DEFAULT 0,
+    staged   timestamptz NOT NULL DEFAULT now(),  -- when it came to this stage, or ended
+    stepped  timestamptz,
+    changed  bigint NOT NULL DEFAULT 0,
+    problem  text
+);
+CREATE INDEX jobs_running ON jobs (number) WHERE state = 'running';
+CREATE INDEX jobs_ended ON jobs (staged) WHERE state <> 'running';
+
+-- One row: the instance that runs the jobs.
+CREATE TABLE jobs_lease (
+    holder text NOT NULL,
+    until  timestamptz NOT NULL
+);
+INSERT INTO jobs_lease VALUES ('', '-infinity');
+
 -- The users whose writes are refused.
 CREATE TABLE bars (
     user_id text COLLATE "C" PRIMARY KEY

@@ -3,7 +3,7 @@ use like_redis::Topology;
 use like_runtime::{Config, broker::Broker, config::ConfigError};
 use uuid::Uuid;
 
-use crate::{epoch::Gate, lists::Lists, relay::Link, residency::Lanes};
+use crate::{epoch::Gate, jobs::Jobs, lists::Lists, relay::Link, residency::Lanes};
 
 /// What the partitions of one process share.
 pub struct Instance {
@@ -18,6 +18,7 @@ pub struct Instance {
     pub ledger: Ledger,
     pub lanes: Lanes,
     pub lists: Lists,
+    pub jobs: Jobs,
 }
 
 impl Instance {
@@ -33,6 +34,7 @@ impl Instance {
             ledger: Ledger::new(&config, 2)?,
             lanes: Lanes::new(&config)?,
             lists: Lists::new(&config)?,
+            jobs: Jobs::new(&config)?,
             config,
         })
     }

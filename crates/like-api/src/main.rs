@@ -5,6 +5,7 @@ mod batch;
 mod epoch;
 mod http;
 mod instance;
+mod jobs;
 mod likes;
 mod lists;
 mod partition;

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use like_runtime::{config::ConfigArgs, shutdown};
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::{http, instance::Instance, likes::Likes};
+use crate::{http, instance::Instance, jobs, likes::Likes};
 
 /// How long a stop waits to hand the leases over. They lapse by themselves soon after.
 const RESIGN_LIMIT: Duration = Duration::from_secs(1);
@@ -16,13 +16,13 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let instance = Arc::new(Instance::new(config)?);
     let config = &instance.config;
     let stop = shutdown::on_signal()?;
-    let likes = Likes::new(instance.clone());
-    let partitions = likes.partitions().to_vec();
+    let likes = Arc::new(Likes::new(instance.clone()));
+    let partitions = likes.partitions();
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     // One core is left for the broker's connection and the polls.
     let workers = (cores - 1).max(1);
     let (started, mut runtimes) = mpsc::unbounded_channel();
-    let server = http::serve(likes, credentials, workers, started, stop.clone())
+    let server = http::serve(likes.clone(), credentials, workers, started, stop.clone())
         .with_context(|| format!("listen: cannot listen on {}", config.listen))?;
     tracing::info!("listening on {}", config.listen);
 
@@ -39,7 +39,11 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
                 supervisors.spawn_on(partition.clone().supervise(instance.clone()), &runtime);
             }
         }
-        instance.gate.poll(config.partitions).await
+        let jobs = async {
+            jobs::run(&likes).await;
+            Ok(())
+        };
+        tokio::try_join!(instance.gate.poll(config.partitions), jobs)
     };
     tokio::select! {
         result = server => result?,

@@ -30,9 +30,10 @@ pub async fn status(likes: &Likes) -> Status {
     .await;
     let ledger = async {
         let rows = instance.ledger.partitions(LIMIT).await?;
-        Ok::<_, like_ledger::LedgerError>((rows, instance.ledger.report(&instance.sinks).await?))
+        let report = instance.ledger.report(&instance.sinks).await?;
+        Ok::<_, like_ledger::LedgerError>((rows, report, instance.ledger.running_jobs().await?))
     };
-    let (postgres, (rows, (reports, set_aside))) = match ledger.await {
+    let (postgres, (rows, (reports, set_aside), (running_jobs, held_up))) = match ledger.await {
         Ok(ledger) => (None, ledger),
         Err(error) => (Some(error.to_string()), Default::default()),
     };
@@ -72,6 +73,7 @@ pub async fn status(likes: &Likes) -> Status {
             .iter()
             .filter_map(|s| Some(format!("{}: {}", s.name, s.problem.as_ref()?))),
     );
+    problems.extend(held_up);
     if set_aside > 0 {
         problems.push(format!(
             "{set_aside} unreadable messages from the ledger queue are in the table {}.set_aside. \
@@ -95,6 +97,7 @@ pub async fn status(likes: &Likes) -> Status {
         accepted: applied + partitions.iter().filter_map(|p| p.lag).sum::<i64>(),
         applied,
         set_aside,
+        running_jobs,
         problems,
         stores,
         partitions,

@@ -19,6 +19,8 @@ pub enum Unavailable {
     Query,
     #[error("a write with its own time is compared with the ledger, and Postgres is away")]
     Times,
+    #[error("jobs are kept in Postgres, which is away")]
+    Jobs,
     #[error("Postgres cannot be reached, and RabbitMQ has been out of reach too")]
     CutOff,
     #[error("too many writes wait for the ledger (max_backlog)")]

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use like_wire::{
-    AuditPage, BatchReply, BatchResult, Problem, Repair, Status, Tallied, ToggleState, Verify,
-    Written,
+    AuditPage, BatchReply, BatchResult, Job, JobRequest, Problem, Repair, Status, Tallied,
+    ToggleState, Verify, Written,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
@@ -130,6 +130,16 @@ impl Client {
             BatchResult::Failed { error } => Err(error),
         };
         Ok(reply.results.into_iter().map(result).collect())
+    }
+
+    /// Starts a job. Follow it with [`Self::job`].
+    pub async fn start_job(&self, request: &JobRequest) -> Result<Job, Error> {
+        self.post("/v1/jobs", request).await
+    }
+
+    pub async fn job(&self, id: &str) -> Result<Job, Error> {
+        self.send(self.request(Method::GET, &format!("/v1/jobs/{}", encode(id))))
+            .await
     }
 
     pub async fn status(&self) -> Result<Status, Error> {

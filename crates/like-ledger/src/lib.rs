@@ -5,7 +5,6 @@
 
 mod apply;
 mod audit;
-mod bars;
 mod column;
 mod database;
 mod entities;
@@ -13,6 +12,7 @@ mod error;
 mod inspect;
 mod items;
 mod lists;
+mod jobs;
 mod order;
 mod prepare;
 mod rankings;
@@ -32,13 +32,13 @@ use like_runtime::{
 use sea_orm::{ConnectionTrait, DatabaseTransaction, TransactionTrait};
 
 pub use audit::{Census, Counted, Owed};
-pub use bars::Bars;
 pub use column::{CountColumn, LockedRows};
 pub use database::Database;
 pub use error::LedgerError;
 pub use inspect::Inspection;
 pub use items::{LastTimes, Members, SetLimits, Snapshot, Stored, Wanted};
 pub use lists::{List, Listed, Page, Side};
+pub use jobs::{Bars, CapCheck, Job, Listing, NewJob, Sought, Trace};
 pub use order::Partition;
 pub use rankings::{LONGEST_WINDOW, SHORTEST_WINDOW};
 pub use reader::Reader;

@@ -14,7 +14,7 @@ const SET_ASIDE_KEPT: i64 = 1000;
 const SET_ASIDE_BYTES: usize = 64 << 10;
 
 impl Ledger {
-    /// Merges the marks of stalled sinks by item, and forgets old touches, tally keys and buckets.
+    /// Merges the marks of stalled sinks by item, and drops the rows that have had their time.
     /// True if there is more.
     pub async fn tidy(&self) -> Result<bool, LedgerError> {
         let tidy = async {
@@ -32,6 +32,7 @@ impl Ledger {
             let expired = [
                 include_str!("expire_touches.sql"),
                 include_str!("expire_keys.sql"),
+                include_str!("expire_jobs.sql"),
             ];
             for expire in expired {
                 let expired = query(expire)

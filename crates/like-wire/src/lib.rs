@@ -2,6 +2,7 @@
 
 mod audit;
 mod lists;
+mod job;
 mod problem;
 mod routes;
 mod status;
@@ -9,6 +10,7 @@ mod toggle;
 
 pub use audit::{AuditPage, Difference, Place, Repair, Verify};
 pub use lists::{ItemEntry, ListPage, Ranked, Ranking, Totals, UserEntry};
+pub use job::{Job, JobRequest, JobState, JobType};
 pub use problem::Problem;
 pub use routes::{Access, Endpoint, ROUTES, Route, Scope};
 pub use status::{

@@ -69,6 +69,8 @@ pub enum Endpoint {
     ItemsOfUser,
     Totals,
     Ranking,
+    StartJob,
+    Job,
     Status,
     Verify,
     Repair,
@@ -114,6 +116,8 @@ const fn route(
 }
 
 const EDGE: &str = "/v1/items/{kind}/{item}/{action}/{user}";
+/// Erasing items is routine, and needs only `write`.
+const JOBS: Access = Access::Keys(&[Scope::Admin, Scope::Write]);
 const ADMIN: Access = Access::Keys(&[Scope::Admin]);
 
 /// The first route that matches a request takes it, so the busiest come first.
@@ -136,6 +140,8 @@ pub const ROUTES: &[Route] = {
         route(ItemsOfUser, "GET", "/v1/users/{user}/{kind}/{action}", Edges, &["limit", "cursor", "order", "mutual", "fresh"]),
         route(Totals, "GET", "/v1/users/{user}", Edges, &["fresh"]),
         route(Ranking, "GET", "/v1/rankings/{kind}/{action}", Counts, &["limit", "window", "fresh"]),
+        route(StartJob, "POST", "/v1/jobs", JOBS, &[]),
+        route(Job, "GET", "/v1/jobs/{id}", JOBS, &[]),
         route(Status, "GET", "/v1/status", ADMIN, &[]),
         route(Verify, "POST", "/v1/verify", ADMIN, &[]),
         route(Repair, "POST", "/v1/repair", ADMIN, &[]),

@@ -13,6 +13,8 @@ pub struct Status {
     pub applied: i64,
     /// Messages in the ledger queue that could not be read.
     pub set_aside: i64,
+    /// Imports, erasures, suspensions and restorations that have not ended.
+    pub running_jobs: i64,
     /// Everything that is wrong, each with what to do about it.
     pub problems: Vec<String>,
     pub stores: Stores,

@@ -2,7 +2,7 @@
 
 use actix_web::{HttpResponse, http::StatusCode};
 use like_runtime::config::Action;
-use like_wire::{Repair, Verify};
+use like_wire::{Repair, Scope, Verify};
 
 use super::{Names, Refusal, Want, body, json};
 use crate::{
@@ -42,6 +42,16 @@ pub async fn handle(
         Some(action) if !request.accept_loss => vec![action],
         _ => names.actions(Want::Backend).collect(),
     };
+    if repair && request.cursor.is_none() {
+        let key = &names.key("Authorization", Scope::Admin)?.name;
+        let Repair {
+            action,
+            take_over,
+            accept_loss,
+            ..
+        } = &request;
+        tracing::info!(key, action, take_over, accept_loss, "started a repair");
+    }
     let name = |action: &Action| action.name.clone();
     let audit = Audit {
         likes,

@@ -5,6 +5,7 @@ mod auth;
 mod batch;
 mod body;
 mod cors;
+mod jobs;
 mod limit;
 mod lists;
 mod lookup;
@@ -40,7 +41,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const STOP_SECONDS: u64 = 15;
 
 struct Api {
-    likes: Likes,
+    likes: Arc<Likes>,
     router: Router,
     credentials: Credentials,
     stop: CancellationToken,
@@ -49,7 +50,7 @@ struct Api {
 /// Serves until `stop`, and then until the requests in flight are answered.
 /// Each worker sends its runtime to `started`.
 pub fn serve(
-    likes: Likes,
+    likes: Arc<Likes>,
     credentials: Credentials,
     workers: usize,
     started: UnboundedSender<Handle>,
@@ -134,6 +135,8 @@ impl Api {
             Endpoint::ItemsOfUser => Box::pin(lists::items(likes, names, &path, query)).await,
             Endpoint::Totals => Box::pin(lists::totals(likes, names, &path, query)).await,
             Endpoint::Ranking => Box::pin(lists::ranking(likes, names, &path, query)).await,
+            Endpoint::StartJob => Box::pin(jobs::start(likes, names, body().await?)).await,
+            Endpoint::Job => Box::pin(jobs::show(likes, names, &path)).await,
             Endpoint::Status => Ok(json(&Box::pin(status(likes)).await)),
             Endpoint::Verify => Box::pin(audit::handle(likes, names, false, body().await?)).await,
             Endpoint::Repair => Box::pin(audit::handle(likes, names, true, body().await?)).await,

@@ -78,12 +78,12 @@ impl Ledger {
 /// Locks every partition, and reads the clock. Whoever holds these locks is the only writer.
 pub(crate) async fn lock_partitions(
     connection: &mut PgConnection,
-) -> Result<(Vec<Partition>, i64), LedgerError> {
+) -> sqlx::Result<(Vec<Partition>, i64)> {
     type Row = (i16, i64, bool, Option<Uuid>, i64, i64, Option<i64>, i64);
     let rows: Vec<Row> = query_as(include_str!("lock_partitions.sql"))
         .fetch_all(connection)
         .await?;
-    let clock = rows.last().ok_or(LedgerError::Corrupt("no partition"))?.7;
+    let clock = rows.last().ok_or(sqlx::Error::RowNotFound)?.7;
     let partitions = rows.into_iter().map(
         |(id, epoch, open, token, position, applied, gap_run, _)| Partition {
             id,

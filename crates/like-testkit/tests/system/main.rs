@@ -11,6 +11,7 @@ mod examples;
 mod feeds;
 mod ids;
 mod interactions;
+mod jobs;
 mod keys;
 mod lifecycle;
 mod likectl;

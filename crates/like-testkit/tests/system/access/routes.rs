@@ -66,6 +66,8 @@ impl Caller {
             Self::Scope(scope) => (rule.scopes.contains(scope), 403),
             // Totals show each caller the actions that it reaches.
             Self::KeyForAnotherKind if rule.request.starts_with("GET /v1/users/7?") => (true, 403),
+            // Which kinds a job is about shows only once it is found.
+            Self::KeyForAnotherKind if rule.request.starts_with("GET /v1/jobs/") => (true, 403),
             // The status is of the whole installation.
             Self::KeyForAnotherKind => (rule.request == "GET /v1/status", 403),
             Self::Owner => (least >= Least::Owner, 403),
@@ -162,9 +164,10 @@ async fn every_route_admits_exactly_the_callers_of_its_rule_and_a_refusal_writes
         for rule in RULES {
             for (level, least) in LEVELS.into_iter().zip(rule.least) {
                 let request = rule.request.replace("$L", level);
-                // A cursor is looked at only once the caller is admitted.
+                // A cursor or a job is looked at only once the caller is admitted.
                 let bad_cursor = request.contains("cursor=bad").then_some(400);
-                let expected = caller.refusal(rule, least).or(bad_cursor);
+                let no_job = request.ends_with("/unknown").then_some(404);
+let expected = caller.refusal(rule, least).or(bad_cursor).or(no_job);
                 trials.push((caller, api.clone(), request, expected));
             }
         }

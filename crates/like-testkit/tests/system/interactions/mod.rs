@@ -1,5 +1,6 @@
 //! Groups, tallies, follows, caps and writes with their own times.
 
+mod caps;
 mod groups;
 mod tallies;
 mod times;

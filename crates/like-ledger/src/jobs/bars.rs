@@ -1,9 +1,8 @@
 //! The users whose writes are refused. Each partition keeps a copy of the list.
 
-use like_events::Id;
 use sqlx::{query, query_as};
 
-use crate::{Ledger, LedgerError, Members};
+use crate::{Job, Ledger, LedgerError, Members};
 
 pub struct Bars {
     pub version: i64,
@@ -23,21 +22,26 @@ impl Ledger {
         })
     }
 
-    /// Bars users or lifts their bars. Returns the list's version before and after.
-    pub async fn set_bars(&self, users: &[Id], barred: bool) -> Result<(i64, i64), LedgerError> {
-        let next = "WITH old AS (SELECT version FROM bars_version FOR UPDATE) \
-                    UPDATE bars_version AS new SET version = greatest(old.version + 1, \
-                    (extract(epoch FROM clock_timestamp()) * 1000000)::bigint) FROM old \
-                    RETURNING old.version, new.version";
+    /// Bars a job's users or lifts their bars. Returns the list's version before and after, or
+    /// `None` if another runner has taken the job past this stage.
+    pub async fn set_bars(
+        &self,
+        job: &Job,
+        barred: bool,
+    ) -> Result<Option<(i64, i64)>, LedgerError> {
         let change = match barred {
             true => "INSERT INTO bars SELECT unnest($1::text[]) ON CONFLICT DO NOTHING",
             false => "DELETE FROM bars WHERE user_id = ANY ($1)",
         };
-        let users: Vec<_> = users.iter().map(Id::as_str).collect();
         self.durably(async |to| {
-            let versions = query_as(next).fetch_one(&mut *to).await?;
-            query(change).bind(users).execute(to).await?;
-            Ok(versions)
+            if !job.is_current(to).await? {
+                return Ok(None);
+            }
+            let versions = query_as(include_str!("next_bars.sql"))
+                .fetch_one(&mut *to)
+                .await?;
+            query(change).bind(job.id_texts()).execute(to).await?;
+            Ok(Some(versions))
         })
         .await
     }

@@ -1,0 +1,182 @@
+//! Jobs are rows in the ledger, worked through in steps that send ordinary writes.
+//!
+//! One instance at a time takes a step of each running job in turn. A step is bounded and may be
+//! repeated, so a job outlasts any kill. Its writes are not sent after the runner's lease could have
+//! lapsed, so a paused runner cannot undo the work of the next.
+
+mod caps;
+mod sweep;
+mod users;
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use like_ledger::{Job, Ledger, LedgerError, NewJob};
+use like_redis::StoreError;
+use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
+use like_wire::{JobState, JobType};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+
+use crate::{likes::Likes, unavailable::Unavailable};
+
+const LEASE: Duration = Duration::from_secs(8);
+const STEP: Duration = Duration::from_secs(7);
+const JOBS_AT_ONCE: i64 = 16;
+/// How often an idle instance looks for jobs that were started on another.
+const POLL: Duration = Duration::from_millis(500);
+/// The pause after a round in which no job got on.
+const REST: Duration = Duration::from_millis(100);
+
+/// Why a step did not get to its end. It is taken again.
+#[derive(Debug, thiserror::Error)]
+pub enum Setback {
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+    #[error("Redis: {0}")]
+    Redis(#[from] StoreError),
+    #[error("Postgres: {0}")]
+    Ledger(#[from] LedgerError),
+    #[error("{0}")]
+    Waiting(String),
+}
+
+pub struct Jobs {
+    /// Jobs have their own connections, so that no request waits behind one.
+    ledger: Ledger,
+    started: Notify,
+}
+
+impl Jobs {
+    pub fn new(config: &Config) -> Result<Self, ConfigError> {
+        Ok(Self {
+            ledger: Ledger::new(config, 4)?,
+            started: Notify::new(),
+        })
+    }
+}
+
+/// The word by which the ledger keeps a type or a state, which is the API's.
+pub fn word(value: impl Serialize) -> String {
+    let word = serde_json::json!(value);
+    word.as_str().unwrap_or_default().into()
+}
+
+pub fn of_word<T: DeserializeOwned>(word: &str) -> Option<T> {
+    serde_json::from_value(word.into()).ok()
+}
+
+pub async fn start(likes: &Likes, job: &NewJob<'_>) -> Result<(), Unavailable> {
+    let added = likes.instance.ledger.add_job(job).await;
+    if !added.map_err(|_| Unavailable::Jobs)? {
+        return Err(Unavailable::Overloaded);
+    }
+    // No id is logged: a log must not keep what an erasure removes.
+    let (key, ids) = (job.key_name, job.ids.len());
+    tracing::info!(key, job = %job.id, kind = job.kind, ids, "started {}", job.job_type);
+    likes.instance.jobs.started.notify_one();
+    Ok(())
+}
+
+/// Runs jobs and keeps users within their caps, for ever.
+pub async fn run(likes: &Likes) {
+    tokio::join!(take_turns(likes), caps::enforce(likes));
+}
+
+async fn take_turns(likes: &Likes) {
+    let Jobs { ledger, started } = &likes.instance.jobs;
+    let mut alarm = Alarm::new("running jobs");
+    loop {
+        let until = Instant::now() + STEP;
+        // An instance that cannot write leaves the lease to one that can.
+        let claimed = match likes.partitions().iter().all(|one| one.serving().is_ok()) {
+            true => {
+                ledger
+                    .claim_jobs(&likes.instance.id, LEASE, JOBS_AT_ONCE)
+                    .await
+            }
+            false => Ok(Vec::new()),
+        };
+        let jobs = claimed.unwrap_or_else(|error| {
+            alarm.raise(error);
+            Vec::new()
+        });
+        if jobs.is_empty() {
+            let _ = timeout(POLL, started.notified()).await;
+            continue;
+        }
+        let steps = jobs.into_iter().map(|job| {
+            let step = Step {
+                likes,
+                ledger,
+                job,
+                until,
+                changed: 0,
+            };
+            step.take()
+        });
+        let mut got_on = false;
+        for step in join_all(steps).await {
+            match step {
+                Ok(moved) => got_on |= moved,
+                Err(error) => alarm.raise(error),
+            }
+        }
+        match got_on {
+            true => alarm.clear(),
+            false => sleep(REST).await,
+        }
+    }
+}
+
+/// One turn of a job.
+struct Step<'a> {
+    likes: &'a Likes,
+    ledger: &'a Ledger,
+    job: Job,
+    /// No write is sent after this.
+    until: Instant,
+    /// How many of its writes have changed something.
+    changed: i64,
+}
+
+impl Step<'_> {
+    /// Takes the step and records it. True if the job got on.
+    async fn take(mut self) -> Result<bool, LedgerError> {
+        let stage = self.job.stage;
+        let result = timeout_at(self.until, self.work()).await;
+        let result = result.unwrap_or(Err(Unavailable::Timeout.into()));
+        let got_on = result.is_ok() || self.changed > 0;
+        if self.job.state != word(JobState::Failed) {
+            self.job.problem = result.err().filter(|_| !got_on).map(|why| why.to_string());
+        }
+        self.ledger.save_job(&self.job, stage, self.changed).await?;
+        if self.job.state != word(JobState::Running) {
+            let Job {
+                id,
+                job_type,
+                state,
+                ..
+            } = &self.job;
+            tracing::info!(job = %id, "{job_type} is {state}");
+        }
+        Ok(got_on)
+    }
+
+    async fn work(&mut self) -> Result<(), Setback> {
+        match of_word(&self.job.job_type) {
+            Some(JobType::EraseItems) => self.erase_items().await,
+            Some(JobType::EraseUsers) => self.erase_users().await,
+            Some(JobType::SuspendUsers) => self.suspend().await,
+            Some(JobType::RestoreUsers) => self.restore().await,
+            None => Err(Setback::Waiting("it needs a newer like-api".into())),
+        }
+    }
+
+    fn end(&mut self, state: JobState) {
+        self.job.state = word(state);
+    }
+}

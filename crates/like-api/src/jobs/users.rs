@@ -1,0 +1,163 @@
+//! Suspending, restoring and erasing users. Their own writes are barred meanwhile, so a listing that
+//! finds no more of their edges is final.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use like_events::Id;
+use like_ledger::Sought;
+use like_log::{Item, Origin};
+use like_runtime::config::USER_KIND;
+use like_wire::JobState;
+use tokio::time::sleep;
+
+use super::{Setback, Step};
+use crate::serving::Serving;
+
+/// How often a step looks whether the sinks or the events have caught up.
+const POLL: Duration = Duration::from_millis(50);
+/// A sink that keeps its pace is waited for within the step, and is not reported.
+const SINK_POLLS: usize = 20;
+
+impl Step<'_> {
+    pub(super) async fn suspend(&mut self) -> Result<(), Setback> {
+        let edges = Sought {
+            edges: true,
+            ..Sought::default()
+        };
+        match self.job.stage {
+            0 => self.bar().await,
+            1 => self.sweep(edges, Origin::Suspend).await,
+            _ => {
+                self.likes.catch_up(None).await?;
+                self.end(JobState::Done);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) async fn restore(&mut self) -> Result<(), Setback> {
+        let suspended = Sought {
+            suspended: true,
+            ..Sought::default()
+        };
+        match self.job.stage {
+            0 => self.sweep(suspended, Origin::Restore).await,
+            _ => {
+                self.likes.catch_up(None).await?;
+                self.lift().await
+            }
+        }
+    }
+
+    pub(super) async fn erase_users(&mut self) -> Result<(), Setback> {
+        let everything = Sought {
+            edges: true,
+            suspended: true,
+            remembered: true,
+            kind: Some(USER_KIND),
+        };
+        match self.job.stage {
+            0 => return self.bar().await,
+            1 => return self.sweep(everything, Origin::Erase).await,
+            2 => self.likes.catch_up(None).await?,
+            // Twice, since a sink that cannot write a row moves its mark to a later time.
+            3 => self.wait_for_sinks().await?,
+            _ => {
+                self.wait_for_sinks().await?;
+                self.ledger.scrub_users(&self.job).await?;
+                self.likes.catch_up(None).await?;
+                self.in_each_partition(async |serving| self.clear_redis(serving).await)
+                    .await?;
+                return self.lift().await;
+            }
+        }
+        self.job.stage += 1;
+        Ok(())
+    }
+
+    async fn bar(&mut self) -> Result<(), Setback> {
+        self.set_bars(true).await?;
+        self.job.stage += 1;
+        Ok(())
+    }
+
+    async fn lift(&mut self) -> Result<(), Setback> {
+        self.set_bars(false).await?;
+        self.end(JobState::Done);
+        Ok(())
+    }
+
+    /// Changes the ledger's list, and then each partition's copy. An epoch that opens later reads
+    /// the ledger's.
+    async fn set_bars(&self, barred: bool) -> Result<(), Setback> {
+        let versions = self.ledger.set_bars(&self.job, barred).await?;
+        let versions = versions.ok_or(Setback::Waiting("another instance has the job".into()))?;
+        let users: Vec<_> = self.job.ids.iter().map(Id::as_str).collect();
+        self.in_each_partition(async |serving| {
+            let mut session = serving.store.session().await?;
+            if !session.change_bars(versions, &users, barred).await? {
+                let bars = self.ledger.bars().await?;
+                let users: Vec<_> = bars.users.iter().collect();
+                session.replace_bars(bars.version, &users).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn in_each_partition(
+        &self,
+        work: impl AsyncFn(&Serving) -> Result<(), Setback>,
+    ) -> Result<(), Setback> {
+        let partitions = self.likes.partitions().iter().map(async |partition| {
+            let serving = partition.serving()?;
+            work(&serving).await?;
+            // Checked after the work: no later epoch had then been opened.
+            Ok(serving.admit().await?)
+        });
+        try_join_all(partitions).await.map(drop)
+    }
+
+    async fn wait_for_sinks(&self) -> Result<(), Setback> {
+        let mut polls = 0..SINK_POLLS;
+        while let Some(sink) = (self
+            .ledger
+            .sink_behind(&self.job, &self.likes.instance.sinks))
+        .await?
+        {
+            if polls.next().is_none() {
+                let name = sink.name();
+                return Err(Setback::Waiting(format!(
+                    "{name} does not have the new counts yet"
+                )));
+            }
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// Drops the users' own items, and the outbox through the erasure's writes, margin included.
+    async fn clear_redis(&self, serving: &Serving) -> Result<(), Setback> {
+        let mut session = serving.store.session().await?;
+        let position = serving.position();
+        let actions = self.likes.instance.config.actions();
+        for action in actions.filter(|action| action.name.kind() == USER_KIND) {
+            let item = |id: &Id| Item {
+                action: action.name.clone(),
+                id: id.clone(),
+            };
+            let items: Vec<_> = self.job.ids.iter().map(item).collect();
+            session
+                .make_cold(&items.iter().collect::<Vec<_>>(), position)
+                .await?;
+        }
+        loop {
+            session.advance(position, position).await?;
+            if session.tend(None).await?.trimmed >= position {
+                return Ok(());
+            }
+            sleep(POLL).await;
+        }
+    }
+}

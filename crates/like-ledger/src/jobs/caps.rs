@@ -1,0 +1,60 @@
+//! Holding users against `max_per_user`.
+
+use like_log::ActionName;
+use sqlx::{Row, query, query_as};
+
+use super::Listing;
+use crate::{Ledger, LedgerError};
+
+/// A user who has added to a capped action.
+#[derive(Clone, Copy, Debug)]
+pub struct CapCheck {
+    id: i64,
+    /// How many edges they had added when this was read.
+    added: i64,
+    action: i32,
+}
+
+impl CapCheck {
+    pub fn is_of(&self, action: &ActionName) -> bool {
+        self.action == action.number()
+    }
+}
+
+impl Ledger {
+    /// The oldest checks that are due.
+    pub async fn cap_checks(&self, limit: i64) -> Result<Vec<CapCheck>, LedgerError> {
+        let read =
+            "SELECT id, added, action FROM cap_checks WHERE action = ANY ($1) ORDER BY id LIMIT $2";
+        let capped: Vec<_> = self.capped.iter().map(ActionName::number).collect();
+        let read = query_as(read).bind(capped).bind(limit);
+        let rows = self.alone(async |to| read.fetch_all(to).await).await?;
+        let check = |(id, added, action)| CapCheck { id, added, action };
+        Ok(rows.into_iter().map(check).collect())
+    }
+
+    /// Lists up to `limit` edges that are past their user's cap, and clears the checks that find
+    /// none. The ledger must have every write that was accepted before the checks were read.
+    pub async fn past_caps(
+        &self,
+        checks: &[(CapCheck, u32)],
+        limit: i64,
+    ) -> Result<Listing, LedgerError> {
+        let ids: Vec<_> = checks.iter().map(|(check, _)| check.id).collect();
+        let added: Vec<_> = checks.iter().map(|(check, _)| check.added).collect();
+        let caps: Vec<_> = checks.iter().map(|(_, cap)| i64::from(*cap)).collect();
+        let list = query(include_str!("past_caps.sql")).bind(&ids).bind(&added);
+        let row = self.alone(async |to| {
+            let row = list.bind(caps).bind(limit).fetch_one(&mut *to).await?;
+            let over: Vec<i64> = row.try_get(5)?;
+            // A full listing has not looked at the users after its last.
+            let seen = over.last().filter(|_| over.len() as i64 == limit);
+            let clear = query(include_str!("clear_checks.sql"))
+                .bind(&ids)
+                .bind(&added);
+            clear.bind(&over).bind(seen).execute(to).await?;
+            Ok(row)
+        });
+        Listing::read(&row.await?)
+    }
+}

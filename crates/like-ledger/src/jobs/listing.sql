@@ -1,0 +1,39 @@
+-- Up to $7 traces of the ids $1. As users: with $2 their edges, with $3 their suspended edges, and
+-- with $4 where the tallies $6 remember them. As items of the kind $5: their edges of both sorts, and
+-- the tallies that are not at zero.
+WITH named AS (
+    SELECT actions.id AS action, item
+    FROM actions, unnest($1::text[]) AS item
+    WHERE split_part(name, '.', 1) = $5
+), found AS (
+    SELECT own.* FROM unnest($1) AS id, LATERAL (
+        SELECT action, item, user_id, at FROM timeline WHERE user_id = id OFFSET 0
+    ) AS own WHERE $2
+    UNION ALL
+    SELECT own.* FROM unnest($1) AS id, LATERAL (
+        SELECT action, item, user_id, at FROM suspended_edges
+        WHERE user_id = id AND at > '-infinity' OFFSET 0
+    ) AS own WHERE $3
+    UNION ALL
+    SELECT own.* FROM named, LATERAL (
+        SELECT action, item, user_id, at FROM edges
+        WHERE (action, item) = (named.action, named.item)
+        UNION ALL
+        SELECT action, item, user_id, at FROM suspended_edges
+        WHERE (action, item) = (named.action, named.item)
+        UNION ALL
+        SELECT action, item, NULL, NULL FROM counts
+        WHERE (action, item) = (named.action, named.item) AND count > 0 AND named.action = ANY ($6)
+        OFFSET 0
+    ) AS own
+    UNION ALL
+    -- This scans what the tallies remember, so it comes last. An index would slow every view.
+    SELECT action, item, key, NULL FROM tally_keys WHERE $4 AND action = ANY ($6) AND key = ANY ($1)
+    LIMIT $7
+)
+SELECT ARRAY(SELECT position FROM partitions ORDER BY id),
+       coalesce(array_agg((SELECT name FROM actions WHERE id = found.action)), '{}'),
+       coalesce(array_agg(item), '{}'),
+       coalesce(array_agg(user_id), '{}'),
+       coalesce(array_agg((extract(epoch FROM at) * 1000000)::bigint), '{}')
+FROM found

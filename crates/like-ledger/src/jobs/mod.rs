@@ -1,0 +1,142 @@
+//! The record of jobs, the lease on running them, and what they read and clear.
+
+mod bars;
+mod caps;
+mod erasure;
+mod listing;
+
+use std::time::Duration;
+
+use like_events::Id;
+use sqlx::{PgConnection, Row, postgres::PgRow, query, query_scalar};
+use uuid::Uuid;
+
+pub use self::{
+    bars::Bars,
+    caps::CapCheck,
+    listing::{Listing, Sought, Trace},
+};
+use crate::{Ledger, LedgerError};
+
+/// Past this many running jobs, no more are taken.
+const MAX_RUNNING: i64 = 10_000;
+
+pub struct NewJob<'a> {
+    pub id: Uuid,
+    pub job_type: &'a str,
+    pub key_name: &'a str,
+    /// The kind of the ids, or `None` if they are users.
+    pub kind: Option<&'a str>,
+    pub ids: &'a [Id],
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub id: Uuid,
+    pub job_type: String,
+    pub state: String,
+    pub kind: Option<String>,
+    /// None are kept once it has ended.
+    pub ids: Vec<Id>,
+    pub stage: i16,
+    /// How many of its writes have changed something.
+    pub changed: i64,
+    /// What holds it up, or why it failed.
+    pub problem: Option<String>,
+}
+
+impl Job {
+    fn read(row: PgRow) -> sqlx::Result<Self> {
+        let ids = row.try_get::<&str, _>("ids")?.split_terminator('\n');
+        let ids: Result<_, _> = ids.map(str::parse::<Id>).collect();
+        Ok(Self {
+            id: row.try_get("id")?,
+            job_type: row.try_get("job_type")?,
+            state: row.try_get("state")?,
+            kind: row.try_get("kind")?,
+            ids: ids.map_err(|error| sqlx::Error::Decode(error.into()))?,
+            stage: row.try_get("stage")?,
+            changed: row.try_get("changed")?,
+            problem: row.try_get("problem")?,
+        })
+    }
+
+    fn id_texts(&self) -> Vec<&str> {
+        self.ids.iter().map(Id::as_str).collect()
+    }
+
+    /// Whether it is still running at this stage. If so, it stays there until the commit.
+    pub(crate) async fn is_current(&self, connection: &mut PgConnection) -> sqlx::Result<bool> {
+        let find = "SELECT FROM jobs WHERE (id, stage, state) = ($1, $2, 'running') FOR UPDATE";
+        let find = query(find).bind(self.id).bind(self.stage);
+        Ok(find.fetch_optional(connection).await?.is_some())
+    }
+}
+
+impl Ledger {
+    /// Records a job, unless one has its id. False if too many are running.
+    pub async fn add_job(&self, job: &NewJob<'_>) -> Result<bool, LedgerError> {
+        let ids: Vec<_> = job.ids.iter().map(Id::as_str).collect();
+        self.durably(async |to| {
+            // One at a time, so that each sees those before it.
+            query("SELECT FROM jobs_lease FOR UPDATE")
+                .execute(&mut *to)
+                .await?;
+            let running = query_scalar("SELECT count(*) FROM jobs WHERE state = 'running'");
+            let running: i64 = running.fetch_one(&mut *to).await?;
+            if running < MAX_RUNNING {
+                let add = query(include_str!("add.sql"))
+                    .bind(job.id)
+                    .bind(job.job_type);
+                add.bind(job.key_name)
+                    .bind(job.kind)
+                    .bind(ids)
+                    .execute(to)
+                    .await?;
+            }
+            Ok(running < MAX_RUNNING)
+        })
+        .await
+    }
+
+    pub async fn job(&self, id: Uuid) -> Result<Option<Job>, LedgerError> {
+        let find = query("SELECT * FROM jobs WHERE id = $1")
+            .bind(id)
+            .try_map(Job::read);
+        self.alone(async |to| find.fetch_optional(to).await).await
+    }
+
+    /// Takes or renews the lease if there is work, and returns the jobs whose turn it is.
+    pub async fn claim_jobs(
+        &self,
+        instance: &str,
+        term: Duration,
+        limit: i64,
+    ) -> Result<Vec<Job>, LedgerError> {
+        let claim = query(include_str!("claim.sql")).bind(instance);
+        let claim = claim
+            .bind(term.as_secs_f64())
+            .bind(limit)
+            .try_map(Job::read);
+        self.alone(async |to| claim.fetch_all(to).await).await
+    }
+
+    /// Records a step of a job that was at `stage`, and has made `changed` more changes.
+    pub async fn save_job(&self, job: &Job, stage: i16, changed: i64) -> Result<(), LedgerError> {
+        let save = query(include_str!("save.sql")).bind(job.id).bind(stage);
+        let save = save
+            .bind(job.stage)
+            .bind(&job.state)
+            .bind(changed)
+            .bind(&job.problem);
+        self.durably(async |to| save.execute(to).await.map(drop))
+            .await
+    }
+
+    /// How many jobs are running, and what holds up some of them.
+    pub async fn running_jobs(&self) -> Result<(i64, Vec<String>), LedgerError> {
+        let read = sqlx::query_as(include_str!("running.sql"));
+        let read = self.alone(async |to| read.fetch_one(to).await);
+        self.database.within(crate::database::PROMPT, read).await
+    }
+}

@@ -1,0 +1,6 @@
+-- $1 id, $2 its stage before the step; then its stage, state, new changes and problem.
+UPDATE jobs SET
+    stage = $3, state = $4, changed = changed + $5, problem = $6, stepped = now(),
+    staged = CASE WHEN (stage, state) = ($3, $4) THEN staged ELSE now() END,
+    ids = CASE WHEN $4 = 'running' THEN ids ELSE '' END
+WHERE (id, stage, state) = ($1, $2, 'running')

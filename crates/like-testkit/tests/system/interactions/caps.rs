@@ -1,0 +1,77 @@
+use futures_util::future::join_all;
+use like_testkit::{Api, Installation, eventually_eq};
+use serde_json::json;
+
+use super::{rows, set, with_all};
+
+/// Those of the first 40 posts that are among the user's favourites.
+async fn favourites(api: &Api, user: i64) -> Vec<i64> {
+    let posts: Vec<i64> = (1..=40).collect();
+    let page = api.feed("post", &posts, user).await.ok();
+    let is_on = |post: &i64| page["items"][*post as usize - 1]["active"]["favourite"] == true;
+    posts.iter().copied().filter(is_on).collect()
+}
+
+async fn checked(likes: &Installation) {
+    likes.api(0).settle().await;
+    eventually_eq(0, || rows(likes, "cap_checks", "true")).await;
+}
+
+#[tokio::test]
+async fn past_the_cap_the_oldest_edge_goes_and_its_count_and_events_follow() {
+    let mut likes = with_all(Installation::shared()).partitions(4).start().await;
+    let (api, subscriber) = (likes.api(0), likes.subscribe("#").await);
+    set(&api, 9, "favourite", "8", true).await.ok();
+    for post in [9, 3, 5, 1] {
+        set(&api, post, "favourite", "7", true).await.ok();
+        set(&api, post, "like", "7", true).await.ok();
+    }
+    eventually_eq(vec![1, 3, 5], || favourites(&api, 7)).await;
+    let last = || async {
+        let change = subscriber
+            .changes("post.favourite")
+            .into_iter()
+            .find(|c| c["origin"] == "cap");
+        change.map(|c| json!([c["item"], c["user"], c["active"], c["count"]]))
+    };
+    eventually_eq(Some(json!(["9", "7", false, 1])), last).await;
+    eventually_eq(Some(1), || async {
+        subscriber.counts("post.favourite").get("9").copied()
+    })
+    .await;
+
+    // What is due outlasts the instance that took the writes.
+    likes.consumers[0].stop().await;
+    for post in 20..30 {
+        set(&api, post, "favourite", "7", true).await.ok();
+    }
+    likes.apis[0].kill().await;
+    likes.start().await;
+    checked(&likes).await;
+    assert_eq!(favourites(&api, 7).await, [27, 28, 29]);
+    assert_eq!(rows(&likes, "edges", "user_id = '7'").await, 3 + 4);
+}
+
+#[tokio::test]
+async fn a_user_at_the_cap_who_drops_one_and_adds_another_loses_no_third() {
+    let likes = with_all(Installation::shared())
+        .partitions(8)
+        .apis(2)
+        .start()
+        .await;
+    let swaps = (1..=8).map(async |user| {
+        let (api, name) = (likes.api(user as usize % 2), user.to_string());
+        for post in 1..=3 {
+            set(&api, post, "favourite", &name, true).await.ok();
+        }
+        for post in 3..40 {
+            set(&api, post, "favourite", &name, false).await.ok();
+            set(&api, post + 1, "favourite", &name, true).await.ok();
+        }
+    });
+    join_all(swaps).await;
+    checked(&likes).await;
+    for user in 1..=8 {
+        assert_eq!(favourites(&likes.api(0), user).await, [1, 2, 40]);
+    }
+}

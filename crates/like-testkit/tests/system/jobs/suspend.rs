@@ -1,0 +1,125 @@
+use like_testkit::{Installation, Redis, eventually, eventually_eq};
+use serde_json::json;
+
+use super::{done, like_all, run, start};
+use crate::{
+    crowd::answered,
+    interactions::{post, rows, set, tally, with_all},
+    outages::on_redis,
+    toggles::{state, written},
+};
+
+#[tokio::test]
+async fn thousands_leave_every_count_and_come_back_with_their_times() {
+    let redis = Redis::start().await.unwrap();
+    let likes = with_all(on_redis(redis.url()))
+        .partitions(3)
+        .apis(2)
+        .start()
+        .await;
+    let (api, other, subscriber) = (likes.api(0), likes.api(1), likes.subscribe("#").await);
+    like_all(&api, 1..4, 0..2001).await;
+    set(&api, 9, "dislike", "1?at=2020-01-01T00:00:00.000001Z", true)
+        .await
+        .ok();
+    api.settle().await;
+    let digest = format!(
+        "SELECT sum(hashtext(edges::text)) FROM {}.edges",
+        likes.namespace
+    );
+    let before = likes.number(&digest).await;
+    let for_bots = async |job_type| {
+        let jobs = [1..1001, 1001..2001]
+            .map(|users| json!({ "type": job_type, "users": Vec::from_iter(users) }));
+        let [first, second] = jobs;
+        let (first, second) = tokio::join!(run(&api, first), run(&other, second));
+        assert_eq!(
+            (&first["changed"], &second["changed"]),
+            (&json!(3001), &json!(3000))
+        );
+        api.settle().await;
+    };
+
+    for_bots("suspend_users").await;
+    assert_eq!(
+        (
+            likes.post_count(1).await,
+            rows(&likes, "edges", "true").await
+        ),
+        (Some(1), 3)
+    );
+    for wipe in [false, true] {
+        if wipe {
+            redis.command::<()>(&["FLUSHALL"]).await.unwrap();
+        }
+        for post in 1..8 {
+            let answer =
+                || async { Some(other.like("post", post, 2000).await).filter(|r| r.status != 503) };
+            assert_eq!(
+                eventually("an answer", answer).await.problem(409)["field"],
+                "user"
+            );
+        }
+        assert_eq!(
+            answered(|| other.state("post", 1, 5)).await,
+            state(false, 1)
+        );
+    }
+    other.unlike("post", 1, 5).await.problem(409);
+    tally(&other, 1, "view", Some(5), None).await.problem(409);
+    assert_eq!(
+        answered(|| api.like("post", 1, 0)).await,
+        written(true, false, 1)
+    );
+
+    eventually_eq(true, || async { api.status().await["healthy"] == true }).await;
+    for_bots("restore_users").await;
+    assert_eq!(
+        (likes.number(&digest).await, likes.post_count(1).await),
+        (before, Some(2001))
+    );
+    assert_eq!(rows(&likes, "suspended_edges", "true").await, 0);
+    // Neither job gave the edge a later time.
+    let undo = set(&api, 9, "dislike", "1?at=2020-01-02T00:00:00Z", false).await;
+    assert_eq!(undo.ok(), written(false, true, 0));
+    let origins = || async {
+        subscriber
+            .changes("post.dislike")
+            .iter()
+            .map(|c| c["origin"].clone())
+            .collect()
+    };
+    eventually_eq(json!(["user", "suspend", "restore", "user"]), origins).await;
+}
+
+#[tokio::test]
+async fn jobs_about_one_user_run_in_order_and_an_erased_item_is_not_restored() {
+    let mut likes = with_all(Installation::shared()).start().await;
+    let api = likes.api(0);
+    like_all(&api, 1..3, 7..9).await;
+    likes.consumers[0].stop().await;
+    set(&api, 3, "like", "7", true).await.ok();
+    let mut last = String::new();
+    for job_type in ["suspend_users", "restore_users", "suspend_users"] {
+        last = start(&api, json!({ "type": job_type, "users": [7] })).await;
+    }
+    let problems = || async {
+        api.status().await["problems"]
+            .to_string()
+            .contains("(suspend_users): the ledger")
+    };
+    eventually_eq(true, problems).await;
+    likes.start().await;
+    assert_eq!(done(&api, &last).await["changed"], 3);
+    api.like("post", 1, 7).await.problem(409);
+
+    run(
+        &api,
+        json!({ "type": "erase_items", "kind": "post", "items": [1] }),
+    )
+    .await;
+    run(&api, json!({ "type": "restore_users", "users": [7] })).await;
+    for (id, count) in [(1, 0), (2, 2), (3, 1)] {
+        assert_eq!(post(&api, id, 7).await["counts"]["like"], count);
+    }
+}
