@@ -1,16 +1,16 @@
 //! The routes and JSON shapes of the like service's HTTP API, shared by the server and its client.
 
 mod audit;
-mod lists;
 mod job;
+mod lists;
 mod problem;
 mod routes;
 mod status;
 mod toggle;
 
 pub use audit::{AuditPage, Difference, Place, Repair, Verify};
-pub use lists::{ItemEntry, ListPage, Ranked, Ranking, Totals, UserEntry};
 pub use job::{Job, JobRequest, JobState, JobType};
+pub use lists::{ItemEntry, ListPage, Ranked, Ranking, Totals, UserEntry};
 pub use problem::Problem;
 pub use routes::{Access, Endpoint, ROUTES, Route, Scope};
 pub use status::{

@@ -167,7 +167,7 @@ async fn every_route_admits_exactly_the_callers_of_its_rule_and_a_refusal_writes
                 // A cursor or a job is looked at only once the caller is admitted.
                 let bad_cursor = request.contains("cursor=bad").then_some(400);
                 let no_job = request.ends_with("/unknown").then_some(404);
-let expected = caller.refusal(rule, least).or(bad_cursor).or(no_job);
+                let expected = caller.refusal(rule, least).or(bad_cursor).or(no_job);
                 trials.push((caller, api.clone(), request, expected));
             }
         }
