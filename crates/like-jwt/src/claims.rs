@@ -25,11 +25,13 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(jwt: &Jwt, user_ids: IdType) -> Self {
-        let mut validation = Validation::default();
-        validation.validate_nbf = true;
-        // The second takes the first back for `exp`, which is kept to the second.
-        validation.leeway = SKEW_SECONDS;
-        validation.reject_tokens_expiring_in_less_than = SKEW_SECONDS + 1;
+        let mut validation = Validation {
+            validate_nbf: true,
+            leeway: SKEW_SECONDS,
+            // This takes the leeway back for `exp`, which is kept to the second.
+            reject_tokens_expiring_in_less_than: SKEW_SECONDS + 1,
+            ..Validation::default()
+        };
         // The library compares these two only where the token has them, unless they are required.
         if let Some(issuer) = &jwt.issuer {
             validation.set_issuer(&[issuer]);

@@ -138,7 +138,11 @@ mod tests {
             let getters = [Path::kind, Path::item, Path::action, Path::user, Path::id];
             for (name, get) in VARIABLES.iter().zip(getters) {
                 let is_named = route.path.contains(&format!("{{{name}}}"));
-                let expected = is_named.then(|| format!("a/{name}")).unwrap_or_default();
+                let expected = if is_named {
+                    format!("a/{name}")
+                } else {
+                    String::new()
+                };
                 assert_eq!(get(&values).unwrap(), expected, "{}", route.path);
             }
         }
