@@ -1,8 +1,8 @@
 //! Tries every route with every sort of caller, against [`RULES`].
 
-use like_testkit::{Api, Installation, Reply};
+use like_testkit::{Api, Installation, Reply, eventually_eq};
 use like_wire::{ROUTES, Route};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::issuer::{SECRET, Signer, changed, claims, now};
 use super::rules::{Least, RULES, Rule};
@@ -64,12 +64,7 @@ impl Caller {
             _ if least == Least::Anything => return None,
             Self::NoToken => (least >= Least::NoToken, 401),
             Self::Scope(scope) => (rule.scopes.contains(scope), 403),
-            // Totals show each caller the actions that it reaches.
-            Self::KeyForAnotherKind if rule.request.starts_with("GET /v1/users/7?") => (true, 403),
-            // Which kinds a job is about shows only once it is found.
-            Self::KeyForAnotherKind if rule.request.starts_with("GET /v1/jobs/") => (true, 403),
-            // The status is of the whole installation.
-            Self::KeyForAnotherKind => (rule.request == "GET /v1/status", 403),
+            Self::KeyForAnotherKind => (rule.for_any_kind, 403),
             Self::Owner => (least >= Least::Owner, 403),
             Self::AnotherUser => (least >= Least::AnyUser, 403),
             Self::UnknownKey | Self::Expired | Self::Unsigned | Self::WronglySigned => (false, 401),
@@ -154,27 +149,41 @@ async fn refusal(api: &Api, request: &str) -> Option<u16> {
     of_write.map(|status| status as u16)
 }
 
+async fn done_job(api: &Api, job: Value) -> String {
+    let started = api.post("/v1/jobs", &job).await;
+    let id = started.body["id"].as_str().expect(&started.text);
+    let state = || async { api.get(&format!("/v1/jobs/{id}")).await.body["state"].clone() };
+    eventually_eq(json!("done"), state).await;
+    id.to_owned()
+}
+
 #[tokio::test]
 async fn every_route_admits_exactly_the_callers_of_its_rule_and_a_refusal_writes_nothing() {
     let config = configuration();
     let likes = Installation::shared().kinds(&config).start().await;
+    let admin = likes.api(0);
+    let items = json!({ "type": "erase_items", "kind": "public", "items": [98] });
+    let items_job = done_job(&admin, items).await;
+    let users_job = done_job(&admin, json!({ "type": "restore_users", "users": [98] })).await;
+    let accepted = admin.status().await["accepted"].clone();
     let mut trials = Vec::new();
     for caller in CALLERS {
         let api = likes.api(0).with_token(caller.token().as_deref());
         for rule in RULES {
             for (level, least) in LEVELS.into_iter().zip(rule.least) {
-                let request = rule.request.replace("$L", level);
-                // A cursor or a job is looked at only once the caller is admitted.
+                let request = (rule.request.replace("$L", level))
+                    .replace("$ITEMS_JOB", &items_job)
+                    .replace("$USERS_JOB", &users_job);
+                // A cursor is looked at only once the caller is admitted.
                 let bad_cursor = request.contains("cursor=bad").then_some(400);
-                let no_job = request.ends_with("/unknown").then_some(404);
-                let expected = caller.refusal(rule, least).or(bad_cursor).or(no_job);
+                let expected = caller.refusal(rule, least).or(bad_cursor);
                 trials.push((caller, api.clone(), request, expected));
             }
         }
     }
 
     for are_refused in [true, false] {
-        assert_eq!(likes.api(0).status().await["accepted"], 0);
+        assert_eq!(admin.status().await["accepted"], accepted);
         let mut faults = Vec::new();
         for (caller, api, request, expected) in &trials {
             if expected.is_some() == are_refused {
@@ -188,5 +197,5 @@ async fn every_route_admits_exactly_the_callers_of_its_rule_and_a_refusal_writes
         }
         assert!(faults.is_empty(), "{}", faults.join("\n"));
     }
-    assert_ne!(likes.api(0).status().await["accepted"], 0);
+    assert_ne!(admin.status().await["accepted"], accepted);
 }

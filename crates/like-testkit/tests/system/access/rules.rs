@@ -33,8 +33,10 @@ pub struct Rule {
     pub scopes: &'static str,
     pub least: ByLevel,
     /// The method, the path and perhaps a body. `$L` is a level: the name of a kind, and of an action
-    /// of the kind `user`.
+    /// of the kind `user`. `$ITEMS_JOB` and `$USERS_JOB` are jobs that exist.
     pub request: &'static str,
+    /// Whether it takes a key whichever kinds that reaches.
+    pub for_any_kind: bool,
 }
 
 const fn rule(scopes: &'static str, least: ByLevel, request: &'static str) -> Rule {
@@ -42,6 +44,14 @@ const fn rule(scopes: &'static str, least: ByLevel, request: &'static str) -> Ru
         scopes,
         least,
         request,
+        for_any_kind: false,
+    }
+}
+
+impl Rule {
+    const fn with_any_kind(mut self) -> Self {
+        self.for_any_kind = true;
+        self
     }
 }
 
@@ -76,14 +86,15 @@ pub const RULES: &[Rule] = &[
     rule("read", EDGES, "GET /v1/users/7/$L/like?limit=1&order=oldest&fresh=false"),
     rule("read", EDGES, "GET /v1/users/7/$L/like?cursor=bad"),
     rule("read", EVERYONE, "GET /v1/users/7/user/$L?mutual=true"),
-    rule("read", [AnyUser; 3], "GET /v1/users/7?fresh=false"),
+    rule("read", [AnyUser; 3], "GET /v1/users/7?fresh=false").with_any_kind(),
     rule("read", COUNTS, "GET /v1/rankings/$L/like?limit=1&window=1h&fresh=false"),
     rule("write admin", KEYS, r#"POST /v1/jobs {"type":"erase_items","kind":"$L","items":[99]}"#),
     rule("admin", KEYS, r#"POST /v1/jobs {"type":"erase_users","users":[99]}"#),
     rule("admin", KEYS, r#"POST /v1/jobs {"type":"suspend_users","users":[99]}"#),
     rule("admin", KEYS, r#"POST /v1/jobs {"type":"restore_users","users":[99]}"#),
-    rule("write admin", KEYS, "GET /v1/jobs/unknown"),
-    rule("admin", KEYS, "GET /v1/status"),
+    rule("write admin", KEYS, "GET /v1/jobs/$ITEMS_JOB"),
+    rule("admin", KEYS, "GET /v1/jobs/$USERS_JOB"),
+    rule("admin", KEYS, "GET /v1/status").with_any_kind(),
     rule("admin", KEYS, r#"POST /v1/verify {"action":"$L.like"}"#),
     rule("admin", KEYS, r#"POST /v1/repair {"action":"$L.like"}"#),
     rule("", PROBE, "GET /healthz"),
