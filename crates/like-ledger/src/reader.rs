@@ -15,7 +15,8 @@ const LONGEST_QUEUE: Duration = Duration::from_secs(1);
 /// to sort a set that it takes for small. Postgres gives up before [`PROMPT`] does, which keeps the
 /// connection.
 const READING: &str = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL enable_sort = off; \
-                       SET LOCAL enable_incremental_sort = off; SET LOCAL statement_timeout = '2s'";
+                       SET LOCAL enable_incremental_sort = off; SET LOCAL work_mem = '32MB'; \
+                       SET LOCAL statement_timeout = '2s'";
 
 /// Reads lists, totals and rankings from the ledger.
 #[derive(Clone)]

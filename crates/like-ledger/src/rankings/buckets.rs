@@ -25,12 +25,6 @@ pub(super) struct Run {
     pub last: i32,
 }
 
-impl Run {
-    pub fn buckets(self) -> i64 {
-        ((self.last - self.first) / self.span.max(1) + 1).into()
-    }
-}
-
 pub(super) fn minute(micros: i64) -> i32 {
     micros.div_euclid(60_000_000).clamp(0, i32::MAX.into()) as i32
 }
@@ -97,7 +91,7 @@ mod tests {
             minutes in prop_oneof![1..=200, 1..=30 * DAY, Just(30 * DAY)],
         ) {
             let runs = cover(Some(Duration::from_secs(minutes as u64 * 60)), now);
-            prop_assert!(runs.iter().map(|run| run.buckets()).sum::<i64>() <= 64);
+            prop_assert!(runs.iter().map(|run| (run.last - run.first) / run.span + 1).sum::<i32>() <= 64);
             let start = now - minutes;
             let start = if minutes <= 180 { start } else { start / 60 * 60 };
             let ends = (start - 2 * DAY..start + 2 * DAY).chain(now - DAY..=now + 1);

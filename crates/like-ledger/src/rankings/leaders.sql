@@ -1,5 +1,4 @@
--- The top $5 among the first $6 items of each bucket, with their exact sums. Each row also has the
--- sum of the counts at place $6, and the greatest id there.
+-- The top $5 items and their counts, if the first $6 items of each bucket settle them, or no row.
 -- $1 action; $2, $3 and $4 the span, first start and last start of each run of buckets.
 WITH run AS (
     SELECT * FROM unnest($2::integer[], $3::integer[], $4::integer[]) AS run (span, first, last)
@@ -13,17 +12,29 @@ WITH run AS (
         ORDER BY count DESC, item
         LIMIT $6
     ) AS top
+), unseen AS MATERIALIZED (
+    -- The most that an item can have outside the leaders. One that is no leader has that much only
+    -- if it ties with each last leader, and then its id comes after all of theirs.
+    SELECT coalesce(sum(count), 0)::bigint AS count, max(item) AS item FROM leader WHERE place = $6
+), seen AS MATERIALIZED (
+    SELECT item, sum(count)::bigint AS count FROM leader GROUP BY item
+), bar AS MATERIALIZED (
+    -- The answer's last entry is at least this good.
+    SELECT * FROM seen ORDER BY count DESC, item OFFSET $5 - 1 LIMIT 1
+), top AS (
+    SELECT item, CASE WHEN (SELECT count FROM unseen) = 0 THEN count ELSE (
+        SELECT sum(part.count)::bigint FROM run, LATERAL (
+            SELECT sum(count) AS count FROM buckets
+            WHERE (item, action, span) = (seen.item, $1, run.span)
+              AND start BETWEEN run.first AND run.last
+        ) AS part
+    ) END AS total
+    FROM seen
+    WHERE count >= coalesce((SELECT count FROM bar), 0) - (SELECT count FROM unseen)
+    ORDER BY total DESC, item
+    LIMIT $5
 )
-SELECT candidate.item,
-       (
-           SELECT sum(part.count)::bigint FROM run, LATERAL (
-               SELECT sum(count) AS count FROM buckets
-               WHERE (item, action, span) = (candidate.item, $1, run.span)
-                 AND start BETWEEN run.first AND run.last
-           ) AS part
-       ) AS total,
-       (SELECT coalesce(sum(count), 0)::bigint FROM leader WHERE place = $6),
-       (SELECT coalesce(max(item), '') FROM leader WHERE place = $6)
-FROM (SELECT DISTINCT item FROM leader) AS candidate
-ORDER BY total DESC, candidate.item
-LIMIT $5
+SELECT ARRAY(SELECT item FROM top ORDER BY total DESC, item),
+       ARRAY(SELECT total FROM top ORDER BY total DESC, item)
+FROM unseen
+WHERE count = 0 OR (SELECT (-bar.count, bar.item) <= (-unseen.count, unseen.item) FROM bar)
