@@ -28,6 +28,9 @@ pub struct Options {
     /// Subscribe to all of the product's events, and check that every change arrives
     #[arg(long)]
     subscriber: bool,
+    /// Rank the product's likes
+    #[arg(long)]
+    rankings: bool,
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -42,6 +45,7 @@ pub async fn run(options: Options) -> Result<()> {
                     system: runs.system,
                     seed: round,
                     subscriber: options.subscriber && runs.system == System::Product,
+                    rankings: options.rankings && runs.system == System::Product,
                 };
                 let label = format!("{} on {}, round {round}", workload.name, runs.system);
                 let measured = run.measure(&servers).await.context(label.clone())?;

@@ -9,7 +9,7 @@ use crate::column::Column;
 use crate::interaction::{self, Columns, Plan};
 use crate::load::{History, Latency, Load};
 use crate::model::Model;
-use crate::system::{Deployment, System};
+use crate::system::{Deployment, System, rank};
 use crate::usage;
 use crate::workload::Workload;
 
@@ -18,6 +18,7 @@ pub struct Run {
     pub system: System,
     pub seed: u64,
     pub subscriber: bool,
+    pub rankings: bool,
 }
 
 pub struct Measurement {
@@ -42,6 +43,10 @@ impl Run {
             Some(plan) => plan.deploy(servers).await?,
             None => Deployment::start(servers, self.system, &self.workload).await?,
         };
+        if self.rankings {
+            let like = "[kinds.post.actions.like]";
+            rank(&deployment.site, like, &format!("{like}\nrankings = true"))?;
+        }
         let stage = Stage {
             servers,
             deployment: &deployment,

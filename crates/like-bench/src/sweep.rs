@@ -71,6 +71,7 @@ async fn tune(servers: &Servers, workload: Workload, system: System, rounds: u64
                     system,
                     seed,
                     subscriber: false,
+                    rankings: false,
                 };
                 runs.measurements.push(run.measure(servers).await?);
             }

@@ -182,6 +182,14 @@ impl Deployment {
     }
 }
 
+/// Turns rankings on by this edit of the configuration, and waits until the past is counted.
+pub fn rank(site: &Installation, from: &str, to: &str) -> Result<()> {
+    site.edit_config(from, to);
+    let migrate = site.likectl(&["migrate"]).output()?;
+    anyhow::ensure!(migrate.status.success(), "likectl migrate: {migrate:?}");
+    Ok(())
+}
+
 /// Writing makes every item resident, however large.
 pub async fn write_through_api(api: &Api, edges: impl Iterator<Item = (Edge, &str)>) {
     let writes: Vec<Value> = edges

@@ -111,16 +111,19 @@ pub async fn measure(servers: &Servers, edges: i32) -> Result<()> {
         sites.push((site, cases));
     }
     println!("  medians of {TIMES} requests, one at a time: at a tenth, and at full size");
-    let mut previous = 0.0;
-    for (number, case) in sites[0].1.iter().enumerate() {
-        let mut times = [Vec::new(), Vec::new()];
-        for _ in 0..TIMES {
-            for ((site, cases), times) in sites.iter().zip(&mut times) {
+    let mut times = vec![[Vec::new(), Vec::new()]; sites[0].1.len()];
+    // Each round has every case, so that a slow moment of the machine favours none.
+    for _ in 0..TIMES {
+        for (number, times) in times.iter_mut().enumerate() {
+            for ((site, cases), times) in sites.iter().zip(times) {
                 let started = Instant::now();
                 site.api.get(&cases[number].path).await.ok();
                 times.push(started.elapsed().as_secs_f64() * 1e3);
             }
         }
+    }
+    let mut previous = 0.0;
+    for (case, times) in sites[0].1.iter().zip(times) {
         let ([tenth, full], name) = (times.map(median), &case.name);
         let growth = full / tenth;
         let claim = format!("{name}: {tenth:.2} ms, {full:.2} ms, {growth:.1}× (at most 3)");

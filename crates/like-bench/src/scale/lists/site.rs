@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, query, query_as};
 
 use crate::scale::seeding::without_indexes;
+use crate::system::rank;
 
 const KINDS: &str = "
     [kinds.post.actions.like]
@@ -43,9 +44,7 @@ impl Site {
         likes.sql(&edges).await;
         let written = started.elapsed();
 
-        likes.edit_config("rankings = false", "rankings = true");
-        let migrate = likes.likectl(&["migrate"]).output()?;
-        ensure!(migrate.status.success(), "likectl migrate: {migrate:?}");
+        rank(&likes, "rankings = false", "rankings = true")?;
         let ranked = started.elapsed() - written;
         println!("    written in {written:.0?}; turning its rankings on took {ranked:.1?}");
         likes.sql("VACUUM ANALYZE").await;
