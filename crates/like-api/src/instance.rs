@@ -3,7 +3,9 @@ use like_redis::Topology;
 use like_runtime::{Config, broker::Broker, config::ConfigError};
 use uuid::Uuid;
 
-use crate::{epoch::Gate, jobs::Jobs, lists::Lists, relay::Link, residency::Lanes};
+use crate::{
+    epoch::Gate, jobs::Jobs, lists::Lists, relay::Link, residency::Lanes, stopping::Stopping,
+};
 
 /// What the partitions of one process share.
 pub struct Instance {
@@ -19,6 +21,7 @@ pub struct Instance {
     pub lanes: Lanes,
     pub lists: Lists,
     pub jobs: Jobs,
+    pub stopping: Stopping,
 }
 
 impl Instance {
@@ -35,6 +38,7 @@ impl Instance {
             lanes: Lanes::new(&config)?,
             lists: Lists::new(&config)?,
             jobs: Jobs::new(&config)?,
+            stopping: Stopping::default(),
             config,
         })
     }

@@ -14,6 +14,7 @@ mod residency;
 mod serving;
 mod startup;
 mod status;
+mod stopping;
 mod unavailable;
 
 use clap::Parser;

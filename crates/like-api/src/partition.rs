@@ -191,6 +191,7 @@ impl Supervisor {
             instance: &instance.id,
             has_broker: instance.link.is_up(),
             has_ledger: !instance.gate.is_away(),
+            stays: !instance.stopping.has_begun(),
             term: LEASE,
         };
         let state = session.tend(Some(bid)).await?;

@@ -1,4 +1,4 @@
-use std::{num::NonZero, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures_util::future::join_all;
@@ -15,14 +15,12 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let credentials = http::Credentials::new(&config)?;
     let instance = Arc::new(Instance::new(config)?);
     let config = &instance.config;
-    let stop = shutdown::on_signal()?;
+    let drain = shutdown::with_drain(config.drain)?;
     let likes = Arc::new(Likes::new(instance.clone()));
     let partitions = likes.partitions();
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    // One core is left for the broker's connection and the polls.
-    let workers = (cores - 1).max(1);
+    let workers = config.workers();
     let (started, mut runtimes) = mpsc::unbounded_channel();
-    let server = http::serve(likes.clone(), credentials, workers, started, stop.clone())
+    let server = http::serve(likes.clone(), credentials, workers, started)
         .with_context(|| format!("listen: cannot listen on {}", config.listen))?;
     tracing::info!("listening on {}", config.listen);
 
@@ -45,8 +43,15 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
         };
         tokio::try_join!(instance.gate.poll(config.partitions), jobs)
     };
+    let serve = async {
+        let stop = async {
+            instance.stopping.follow(drain, &instance.jobs).await;
+            Ok(())
+        };
+        tokio::try_join!(server, stop)
+    };
     tokio::select! {
-        result = server => result?,
+        result = serve => result.map(drop)?,
         Err(error) = stores => return Err(error.into()),
         _ = instance.link.keep_up(&instance.gate) => {}
     }

@@ -5,6 +5,8 @@ use like_redis::StoreError;
 pub enum Unavailable {
     #[error("the service is starting and waits for its stores")]
     Starting,
+    #[error("the service is stopping")]
+    Stopping,
     #[error("Redis is away or cannot be used")]
     Redis,
     #[error("Redis is new, was emptied or has failed over, and a new epoch is opening")]

@@ -14,6 +14,8 @@ pub struct Lease<'a> {
     pub instance: &'a str,
     pub has_broker: bool,
     pub has_ledger: bool,
+    /// It has not been told to stop.
+    pub stays: bool,
     pub term: Duration,
 }
 
@@ -55,7 +57,11 @@ impl Session {
         match bid {
             Some(bid) => call
                 .arg(bid.instance)
-                .arg(2 * u8::from(bid.has_broker) + u8::from(bid.has_ledger))
+                .arg(
+                    4 * u8::from(bid.has_broker)
+                        + 2 * u8::from(bid.has_ledger)
+                        + u8::from(bid.stays),
+                )
                 .arg(bid.term.as_millis() as u64),
             None => call.arg(""),
         };

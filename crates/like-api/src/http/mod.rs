@@ -22,11 +22,10 @@ use std::{sync::Arc, time::Duration};
 use actix_web::{
     App, HttpRequest, HttpResponse, HttpServer,
     dev::{Payload, Server, ServiceRequest, ServiceResponse, fn_service},
-    http::StatusCode,
+    http::{ConnectionType, StatusCode},
 };
 use like_wire::{Access, Endpoint};
 use tokio::{runtime::Handle, sync::mpsc::UnboundedSender};
-use tokio_util::sync::CancellationToken;
 
 use crate::{likes::Likes, status::status};
 pub use auth::Credentials;
@@ -37,33 +36,30 @@ use route::{Path, Router};
 
 /// Longer than the idle timeout of the usual load balancers, so that they close first.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
-/// Longer than any request's deadline.
-const STOP_SECONDS: u64 = 15;
+/// For the last replies to be sent.
+const STOP_SECONDS: u64 = 3;
 
 struct Api {
     likes: Arc<Likes>,
     router: Router,
     credentials: Credentials,
-    stop: CancellationToken,
 }
 
-/// Serves until `stop`, and then until the requests in flight are answered.
-/// Each worker sends its runtime to `started`.
+/// Serves until the instance has finished stopping. Each worker sends its runtime to `started`.
 pub fn serve(
     likes: Arc<Likes>,
     credentials: Credentials,
     workers: usize,
     started: UnboundedSender<Handle>,
-    stop: CancellationToken,
 ) -> std::io::Result<Server> {
     let listen = likes.instance.config.listen.clone();
     let has_remark = likes.instance.config.remark.is_some();
+    let stop = likes.instance.stopping.finished.clone();
     credentials.follow_issuer();
     let api = Arc::new(Api {
         likes,
         router: Router::new(|route| has_remark || !route.endpoint.is_remark()),
         credentials,
-        stop: stop.clone(),
     });
     let app = move || {
         let _ = started.send(Handle::current());
@@ -78,6 +74,9 @@ pub fn serve(
                     .unwrap_or_else(Refusal::response);
                 if let Some(cors) = &api.likes.instance.config.cors {
                     cors::share(cors, &request, &mut response);
+                }
+                if api.likes.instance.stopping.has_begun() {
+                    (response.head_mut()).set_connection_type(ConnectionType::Close);
                 }
                 Ok::<_, actix_web::Error>(ServiceResponse::new(request, response))
             }
@@ -96,6 +95,7 @@ impl Api {
     async fn handle(&self, request: &HttpRequest, body: Payload) -> Result<HttpResponse, Refusal> {
         let likes = &self.likes;
         let config = &likes.instance.config;
+        let _in_flight = likes.instance.stopping.admit()?;
         if cors::is_preflight(request) {
             return cors::preflight(config.cors.as_ref(), request);
         }
@@ -148,7 +148,7 @@ impl Api {
     /// An outage does not end readiness: callers should see 503, not refused connections.
     fn ready(&self) -> Result<HttpResponse, Refusal> {
         let mut partitions = self.likes.partitions().iter();
-        let waiting = if self.stop.is_cancelled() {
+        let waiting = if self.likes.instance.stopping.has_begun() {
             "the service is stopping"
         } else if !partitions.all(|partition| partition.has_served()) {
             "the service waits for its three stores and counter-consumer"

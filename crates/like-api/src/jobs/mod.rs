@@ -17,7 +17,7 @@ use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
 use like_wire::{JobState, JobType};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
-    sync::Notify,
+    sync::{Mutex, Notify},
     time::{Instant, sleep, timeout, timeout_at},
 };
 
@@ -48,6 +48,8 @@ pub struct Jobs {
     /// Jobs have their own connections, so that no request waits behind one.
     ledger: Ledger,
     started: Notify,
+    /// Held for as long as this instance may have the lease.
+    taking_turns: Mutex<()>,
 }
 
 impl Jobs {
@@ -55,7 +57,14 @@ impl Jobs {
         Ok(Self {
             ledger: Ledger::new(config, 4)?,
             started: Notify::new(),
+            taking_turns: Mutex::new(()),
         })
+    }
+
+    /// Once the instance has begun to stop, waits until it has given up the lease.
+    pub async fn handed_over(&self) {
+        self.started.notify_one();
+        drop(self.taking_turns.lock().await);
     }
 }
 
@@ -81,15 +90,21 @@ pub async fn start(likes: &Likes, job: &NewJob<'_>) -> Result<(), Unavailable> {
     Ok(())
 }
 
-/// Runs jobs and keeps users within their caps, for ever.
+/// Runs jobs until the instance begins to stop, and keeps users within their caps.
 pub async fn run(likes: &Likes) {
     tokio::join!(take_turns(likes), caps::enforce(likes));
 }
 
 async fn take_turns(likes: &Likes) {
-    let Jobs { ledger, started } = &likes.instance.jobs;
+    let Jobs {
+        ledger,
+        started,
+        taking_turns,
+    } = &likes.instance.jobs;
+    let _taking_turns = taking_turns.lock().await;
     let mut alarm = Alarm::new("running jobs");
-    loop {
+    let mut has_claimed = false;
+    while !likes.instance.stopping.has_begun() {
         let until = Instant::now() + STEP;
         // An instance that cannot write leaves the lease to one that can.
         let claimed = match likes.partitions().iter().all(|one| one.serving().is_ok()) {
@@ -108,6 +123,7 @@ async fn take_turns(likes: &Likes) {
             let _ = timeout(POLL, started.notified()).await;
             continue;
         }
+        has_claimed = true;
         let steps = jobs.into_iter().map(|job| {
             let step = Step {
                 likes,
@@ -129,6 +145,10 @@ async fn take_turns(likes: &Likes) {
             true => alarm.clear(),
             false => sleep(REST).await,
         }
+    }
+    // Writes that went unanswered get as long to land as when the lease lapses.
+    if has_claimed && let Err(error) = ledger.resign_jobs(&likes.instance.id, LEASE - STEP).await {
+        alarm.raise(error);
     }
 }
 

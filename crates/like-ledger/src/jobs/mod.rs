@@ -121,6 +121,14 @@ impl Ledger {
         self.alone(async |to| claim.fetch_all(to).await).await
     }
 
+    /// Gives up the lease, if the instance holds it. Another may take it after `margin`.
+    pub async fn resign_jobs(&self, instance: &str, margin: Duration) -> Result<(), LedgerError> {
+        let resign = query(include_str!("resign.sql")).bind(instance);
+        let resign = resign.bind(margin.as_secs_f64());
+        self.alone(async |to| resign.execute(to).await.map(drop))
+            .await
+    }
+
     /// Records a step of a job that was at `stage`, and has made `changed` more changes.
     pub async fn save_job(&self, job: &Job, stage: i16, changed: i64) -> Result<(), LedgerError> {
         let save = query(include_str!("save.sql")).bind(job.id).bind(stage);

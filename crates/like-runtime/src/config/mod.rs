@@ -14,7 +14,7 @@ mod secret;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, fmt::Display, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, num::NonZero, path::PathBuf, time::Duration};
 
 use like_events::IdType;
 use like_log::ActionName;
@@ -31,6 +31,8 @@ pub use load::ConfigArgs;
 pub use remark::Remark;
 
 pub const MAX_PARTITIONS: u16 = 256;
+/// actix-web takes no more.
+const MAX_WORKERS: usize = 512;
 const MAX_NAME_BYTES: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +59,11 @@ pub struct Config {
     pub user_ids: IdType,
     pub listen: String,
     pub consumer_listen: String,
+    /// like-api's HTTP threads. Without it, they follow the cores.
+    workers: Option<u16>,
+    /// How long like-api goes on serving after SIGTERM.
+    #[serde(with = "humantime_serde")]
+    pub drain: Duration,
     /// Writes that a partition may hold beyond the ledger's position.
     pub max_backlog: u32,
     /// How long an unused item stays in Redis.
@@ -85,6 +92,8 @@ impl Default for Config {
             user_ids: IdType::Int,
             listen: "127.0.0.1:8080".into(),
             consumer_listen: "127.0.0.1:8081".into(),
+            workers: None,
+            drain: Duration::from_secs(5),
             max_backlog: 2_000_000,
             idle_after: Duration::from_secs(3600),
             kinds: BTreeMap::new(),
@@ -125,6 +134,12 @@ impl Config {
         secret::required("database_url", &self.database_url, &self.database_url_file)
     }
 
+    pub fn workers(&self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        // One core is left for the broker's connection and the polls.
+        (self.workers).map_or((cores - 1).clamp(1, MAX_WORKERS), usize::from)
+    }
+
     /// Every action of every kind.
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         self.kinds.values().flat_map(|kind| kind.actions.values())
@@ -139,6 +154,10 @@ impl Config {
         if !(1..=MAX_PARTITIONS).contains(&self.partitions) {
             let problem = format!("must be from 1 to {MAX_PARTITIONS}");
             return Err(ConfigError::new("partitions", problem));
+        }
+        if !(1..=MAX_WORKERS).contains(&self.workers()) {
+            let problem = format!("must be from 1 to {MAX_WORKERS}");
+            return Err(ConfigError::new("workers", problem));
         }
         if self.max_backlog == 0 {
             return Err(ConfigError::new("max_backlog", "must be at least 1"));

@@ -69,6 +69,10 @@ fn an_error_names_the_setting_and_the_cause() {
             "partitions: must be from 1 to 256",
         ),
         (
+            format!("workers = 0\n{LIKE}"),
+            "workers: must be from 1 to 512",
+        ),
+        (
             format!("partitions = 'many'\n{LIKE}"),
             "partitions: must be an integer",
         ),

@@ -83,6 +83,8 @@ impl Installation {
         let log = self.directory().join(format!("{program}-{number}.log"));
         let mut service = Service::new(program, listen, log, &self.token);
         service.env("LIKES_CONFIG", self.config_path().to_string_lossy());
+        // No load balancer stands before these.
+        service.env("LIKES_DRAIN", "0s");
         for (name, url) in stores.variables("LIKES_") {
             service.env(name, url);
         }

@@ -149,6 +149,11 @@ impl Service {
         self.process().signal(Signal::SIGTERM);
     }
 
+    /// Sends SIGINT, as Ctrl-C does, and waits for the process to end.
+    pub async fn interrupt(&mut self) -> ExitStatus {
+        self.process().stop(Signal::SIGINT).await.unwrap()
+    }
+
     /// Waits for the process to end.
     pub async fn exit(&mut self) -> ExitStatus {
         self.process().wait().await.unwrap()

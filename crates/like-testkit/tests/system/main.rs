@@ -24,6 +24,7 @@ mod outages;
 mod residency;
 mod restart;
 mod status;
+mod stopping;
 mod switches;
 mod toggles;
 mod topologies;

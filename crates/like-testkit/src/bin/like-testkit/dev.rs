@@ -60,7 +60,7 @@ pub async fn run(
         data.display()
     );
     for service in &mut services {
-        service.process.stop(Signal::SIGTERM).await?;
+        service.process.stop(Signal::SIGINT).await?;
     }
     servers.stop().await?;
     outcome.map(|()| ExitCode::SUCCESS)
