@@ -11,6 +11,8 @@ pub struct Connection {
     /// What follows the path in every request.
     tail: String,
     buffer: Vec<u8>,
+    /// The last reply said `Connection: close`.
+    pub is_spent: bool,
 }
 
 impl Connection {
@@ -24,6 +26,7 @@ impl Connection {
             stream,
             tail: format!(" HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {token}\r\n"),
             buffer: Vec::with_capacity(4096),
+            is_spent: false,
         })
     }
 
@@ -39,28 +42,32 @@ impl Connection {
         loop {
             let read = self.stream.read_buf(&mut self.buffer).await?;
             ensure!(read > 0, "the connection was closed");
-            if let Some((status, body_start)) = whole_reply(&self.buffer)? {
+            if let Some((status, body_start, closes)) = whole_reply(&self.buffer)? {
+                self.is_spent = closes;
                 return Ok((status, &self.buffer[body_start..]));
             }
         }
     }
 }
 
-/// The status and where the body starts, once all of the reply is there.
-fn whole_reply(bytes: &[u8]) -> Result<Option<(u16, usize)>> {
+/// The status, where the body starts and whether the connection closes, once the reply is whole.
+fn whole_reply(bytes: &[u8]) -> Result<Option<(u16, usize, bool)>> {
     let mut headers = [httparse::EMPTY_HEADER; 16];
     let mut reply = httparse::Response::new(&mut headers);
     let httparse::Status::Complete(body_start) = reply.parse(bytes)? else {
         return Ok(None);
     };
-    let length = reply
-        .headers
-        .iter()
-        .find(|header| header.name.eq_ignore_ascii_case("content-length"))
-        .context("a reply has no Content-Length")?;
+    let header = |name| {
+        reply
+            .headers
+            .iter()
+            .find(|header| header.name.eq_ignore_ascii_case(name))
+    };
+    let closes = header("connection").is_some_and(|header| header.value == b"close");
+    let length = header("content-length").context("a reply has no Content-Length")?;
     let length: usize = str::from_utf8(length.value)?.parse()?;
     let status = reply.code.context("a reply has no status")?;
-    Ok((bytes.len() >= body_start + length).then_some((status, body_start)))
+    Ok((bytes.len() >= body_start + length).then_some((status, body_start, closes)))
 }
 
 #[cfg(test)]
@@ -73,6 +80,9 @@ mod tests {
         for cut in 0..reply.len() {
             assert_eq!(whole_reply(&reply[..cut]).unwrap(), None);
         }
-        assert_eq!(whole_reply(reply).unwrap(), Some((503, reply.len() - 2)));
+        assert_eq!(
+            whole_reply(reply).unwrap(),
+            Some((503, reply.len() - 2, false))
+        );
     }
 }

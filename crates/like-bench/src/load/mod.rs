@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
+use rand::seq::IndexedRandom;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::usage;
@@ -35,6 +37,8 @@ pub struct Endpoint {
 
 pub struct Load {
     pub endpoint: Endpoint,
+    /// A new connection goes to any of these, as through a load balancer, if there is one.
+    pub balancer: Option<watch::Receiver<Vec<SocketAddr>>>,
     pub connections: usize,
     /// Sending stops after this long, or earlier if the requests run out.
     pub duration: Duration,
@@ -57,6 +61,7 @@ impl Load {
     pub fn new(endpoint: Endpoint, connections: usize, duration: Duration) -> Self {
         Self {
             endpoint,
+            balancer: None,
             connections,
             duration,
             allow_refusals: false,
@@ -80,7 +85,7 @@ impl Load {
     async fn send(&self, requests: impl Iterator<Item = Request>) -> Result<History> {
         let mut connections = Vec::new();
         for _ in 0..self.connections {
-            connections.push(Connection::open(&self.endpoint).await?);
+            connections.push(self.connect().await?);
         }
         let cpu_before = usage::thread_cpu();
         let requests = RefCell::new(requests);
@@ -94,6 +99,15 @@ impl Load {
         let mut history = history.into_inner();
         history.generator_cpu = usage::thread_cpu() - cpu_before;
         Ok(history)
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        let mut endpoint = self.endpoint.clone();
+        if let Some(balancer) = &self.balancer {
+            let chosen = balancer.borrow().choose(&mut rand::rng()).copied();
+            endpoint.address = chosen.context("no instance is in rotation")?;
+        }
+        Connection::open(&endpoint).await
     }
 
     async fn call(
@@ -111,6 +125,9 @@ impl Load {
             let Some(request) = requests.borrow_mut().next() else {
                 return Ok(());
             };
+            if connection.is_spent {
+                connection = self.connect().await?;
+            }
             let (status, body) = connection
                 .send(&request)
                 .await

@@ -4,6 +4,7 @@
 mod lists;
 mod outages;
 mod residency;
+mod rolling;
 mod scene;
 mod seeding;
 mod timeline;
@@ -38,6 +39,8 @@ enum Point {
     Cold,
     /// The like-api that relays is killed, and another goes on
     Takeover,
+    /// Two of each service are replaced in turn, as Kubernetes does it
+    Rolling,
     /// Redis is killed and comes back
     Redis,
     /// RabbitMQ is down for a minute
@@ -60,7 +63,9 @@ impl Point {
                 items: 1,
                 top: 1_000_000,
             },
-            Self::Takeover | Self::Redis | Self::Broker | Self::Lists => Stock::EMPTY,
+            Self::Takeover | Self::Rolling | Self::Redis | Self::Broker | Self::Lists => {
+                Stock::EMPTY
+            }
         }
     }
 
@@ -74,6 +79,7 @@ impl Point {
             Self::Wipe => residency::wipe(scene).await,
             Self::Cold => residency::cold(scene).await,
             Self::Takeover => outages::takeover(scene).await,
+            Self::Rolling => rolling::restart(scene).await,
             Self::Redis => outages::redis(scene).await,
             Self::Broker => outages::broker(scene).await,
             Self::Lists => return lists::measure(&scene.servers, options.edges).await,
