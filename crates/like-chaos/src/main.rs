@@ -11,6 +11,7 @@ use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
 ///
 /// It fails if a promise was broken, and then keeps every log.
 #[derive(Parser)]
+#[command(version)]
 struct Arguments {
     /// Repeats a run's faults and each client's choices, though not their timing
     #[arg(long)]

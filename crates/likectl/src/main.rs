@@ -13,9 +13,11 @@ use commands::Command;
 use console::{Console, WrongCall};
 use target::Target;
 
+/// Checks, mends and fills an installation of the like service.
+///
 /// Exits with 0 for success, 1 for a difference or a failure, and 2 for a wrong call.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, propagate_version = true)]
 struct Args {
     #[command(subcommand)]
     command: Command,

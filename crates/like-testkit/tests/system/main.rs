@@ -21,6 +21,7 @@ mod likectl_tail;
 mod likectl_verify;
 mod lists;
 mod outages;
+mod programs;
 mod residency;
 mod restart;
 mod status;

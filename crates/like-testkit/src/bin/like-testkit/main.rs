@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// Runs private Redis, RabbitMQ and Postgres servers on loopback.
 #[derive(Parser)]
+#[command(version, propagate_version = true)]
 enum Cli {
     /// Runs a command with the URLs of three empty servers in LIKES_TEST_REDIS_URL,
     /// LIKES_TEST_AMQP_URL and LIKES_TEST_DATABASE_URL, then removes them.
