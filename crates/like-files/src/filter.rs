@@ -1,0 +1,149 @@
+//! Picks rows by `--where`, and stops a file whose rows are not all meant: one that keeps unliked
+//! rows, or mixes kinds or actions.
+
+use crate::{
+    FileError, Options, Schema,
+    cells::is_null,
+    layout::Layout,
+    names::{Meaning, meaning, normal},
+    records::Record,
+    shown,
+};
+
+#[derive(Default)]
+pub struct Filter {
+    conditions: Vec<(usize, String)>,
+    watches: Vec<Watch>,
+    /// How many columns have been considered for a watch.
+    considered: usize,
+    /// The normal names of the rows' kind and action, and of the others that are configured.
+    ours: Vec<String>,
+    others: Vec<String>,
+}
+
+struct Watch {
+    column: usize,
+    meaning: Meaning,
+    /// The first value seen.
+    first: Option<String>,
+}
+
+impl Filter {
+    /// Takes in the columns that are new since the last call.
+    pub fn extend(
+        &mut self,
+        layout: &Layout,
+        options: &Options,
+        schema: &Schema,
+    ) -> Result<(), FileError> {
+        let columns = &layout.columns;
+        self.conditions = (options.conditions.iter())
+            .map(|(column, value)| Ok((columns.find("--where", column)?, value.clone())))
+            .collect::<Result<_, FileError>>()?;
+        for (place, subject) in schema.subjects.iter().enumerate() {
+            let words = [subject.action.kind(), subject.action.action()].map(normal);
+            match schema.only == Some(place) {
+                true => self.ours.extend(words),
+                false => self.others.extend(words),
+            }
+        }
+        for column in self.considered..columns.width {
+            let is_settled = options.all_rows
+                || layout.used().any(|used| used == column)
+                || self.conditions.iter().any(|(of, _)| *of == column);
+            if !is_settled {
+                self.watches.push(Watch {
+                    column,
+                    meaning: meaning(&normal(columns.name(column))),
+                    first: None,
+                });
+            }
+        }
+        self.considered = columns.width;
+        Ok(())
+    }
+
+    /// The columns that decide whether a row is taken.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.conditions.iter().map(|(column, _)| *column)
+    }
+
+    pub fn takes(&self, record: &Record) -> bool {
+        let holds = |(column, value): &(usize, String)| is_same(record.trimmed(*column), value);
+        self.columns().all(|column| {
+            let mut alternatives = self.conditions.iter().filter(|(of, _)| *of == column);
+            alternatives.any(holds)
+        })
+    }
+
+    /// Fails if a row that is about to be taken looks as if it should not be.
+    pub fn watch(&mut self, record: &Record, layout: &Layout) -> Result<(), FileError> {
+        for watch in &mut self.watches {
+            let cell = record.trimmed(watch.column);
+            let is_first = watch.first.is_none();
+            let first = watch.first.get_or_insert_with(|| cell.into());
+            if !is_first && first == cell {
+                continue;
+            }
+            let is_among = |words: &[String]| words.contains(&normal(cell));
+            let (problem, wanted) = match watch.meaning {
+                Meaning::State if is_first && (is_on(cell) || is_among(&self.ours)) => continue,
+                Meaning::State | Meaning::Type if !is_first && is_same(cell, first) => continue,
+                Meaning::State if is_first => ("keeps rows that are off", "VALUE"),
+                Meaning::State => ("keeps rows that are off", first.as_str()),
+                Meaning::Removal if is_unset(cell) => continue,
+                Meaning::Removal if is_first => ("keeps rows that are off", "VALUE"),
+                Meaning::Removal => ("keeps rows that are off", first.as_str()),
+                Meaning::Type if !is_first => ("mixes kinds or actions", "VALUE"),
+                Meaning::Type if is_among(&self.others) && !is_among(&self.ours) => {
+                    ("is of another kind or action", "VALUE")
+                }
+                Meaning::Unknown if are_opposite_words(cell, first) => {
+                    ("keeps rows that are off", "VALUE")
+                }
+                Meaning::Type | Meaning::Unknown => continue,
+            };
+            let label = layout.columns.label(watch.column);
+            let earlier = match is_first {
+                true => String::new(),
+                false => format!(" and {} in earlier rows", shown(first)),
+            };
+            let problem = format!(
+                "the column {label} is {} here{earlier}, so it seems that the file {problem}. Pick \
+                 rows with --where {label}={}, or take them all with --all-rows",
+                shown(cell),
+                wanted.escape_debug()
+            );
+            return Err(FileError::at(record.line, problem));
+        }
+        Ok(())
+    }
+}
+
+/// Each program spells a boolean in its own way. The last of each is MySQL's BIT(1).
+fn boolean(cell: &str) -> Option<bool> {
+    let is_among = |words: [&str; 7]| words.iter().any(|word| word.eq_ignore_ascii_case(cell));
+    let yes = is_among(["true", "t", "yes", "y", "1", "1.0", "\u{1}"]);
+    (yes || is_among(["false", "f", "no", "n", "0", "0.0", "\0"])).then_some(yes)
+}
+
+fn is_same(cell: &str, value: &str) -> bool {
+    cell == value
+        || (is_null(cell) && is_null(value))
+        || boolean(cell).is_some_and(|cell| Some(cell) == boolean(value))
+}
+
+fn is_on(cell: &str) -> bool {
+    let words = ["on", "active", "liked"];
+    boolean(cell) == Some(true) || words.iter().any(|word| word.eq_ignore_ascii_case(cell))
+}
+
+fn is_unset(cell: &str) -> bool {
+    is_null(cell) || boolean(cell) == Some(false) || cell.starts_with("0000-00-00")
+}
+
+/// 0 and 1 do not count: they may as well be row numbers.
+fn are_opposite_words(one: &str, other: &str) -> bool {
+    one.starts_with(char::is_alphabetic)
+        && matches!((boolean(one), boolean(other)), (Some(one), Some(other)) if one != other)
+}

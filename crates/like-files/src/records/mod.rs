@@ -1,0 +1,94 @@
+//! Cuts a file into records of cells, whatever its encoding and format.
+
+mod delimited;
+mod json;
+mod text;
+
+use std::io::Read;
+
+use csv::StringRecord;
+
+use crate::{FileError, Format, Options};
+use delimited::Delimited;
+use json::JsonLines;
+use text::Text;
+
+/// Without a limit, one stray quote would take the rest of the file into memory.
+const MAX_RECORD_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    /// Where it starts, from 1.
+    pub line: u64,
+    pub cells: StringRecord,
+    /// Cells that cannot be used, each with the reason. It matters only if the cell is needed.
+    pub flaws: Vec<(usize, &'static str)>,
+    /// Why the line is no record at all.
+    pub broken: Option<String>,
+}
+
+impl Record {
+    /// A cell without the spaces around it. One that is missing is empty.
+    pub fn trimmed(&self, column: usize) -> &str {
+        self.cells.get(column).unwrap_or_default().trim()
+    }
+
+    /// The number of cells, less empty ones at the end.
+    pub fn width(&self) -> usize {
+        let empty = self.cells.iter().rev().take_while(|c| c.trim().is_empty());
+        self.cells.len() - empty.count()
+    }
+
+    pub fn is_comment(&self) -> bool {
+        self.trimmed(0).starts_with('#')
+    }
+}
+
+const UNDECODED: &str = "has bytes that are not text in the file's encoding; if the file is not \
+    UTF-8, name its encoding, as in --encoding windows-1252";
+
+pub enum Records {
+    Delimited(Box<Delimited>),
+    Json(JsonLines),
+}
+
+impl Records {
+    pub fn open(source: Box<dyn Read>, options: &Options) -> Result<Self, FileError> {
+        let (text, sample) = Text::open(source, options.encoding)?;
+        let is_content = |line: &&str| !line.is_empty() && !line.starts_with('#');
+        let first = sample.lines().map(str::trim).find(is_content);
+        let opens = |bracket, next: &[char]| {
+            let rest = first.and_then(|line| line.strip_prefix(bracket));
+            rest.is_some_and(|rest| rest.trim().is_empty() || rest.trim().starts_with(next))
+        };
+        match options.format {
+            None if opens('[', &['{']) => Err(FileError::Unclear(
+                "this is a JSON array, and not an object on each line; `jq -c '.[]'` converts it"
+                    .into(),
+            )),
+            None if opens('{', &['"']) => Ok(Self::Json(JsonLines::new(text))),
+            Some(Format::Jsonl) => Ok(Self::Json(JsonLines::new(text))),
+            _ => Ok(Self::Delimited(
+                Delimited::new(text, &sample, options)?.into(),
+            )),
+        }
+    }
+
+    /// Reads the next record that is not empty. False at the end.
+    pub fn read(&mut self, record: &mut Record) -> Result<bool, FileError> {
+        record.flaws.clear();
+        record.broken = None;
+        match self {
+            Self::Delimited(records) => records.read(record),
+            Self::Json(records) => records.read(record),
+        }
+    }
+
+    /// The names of the columns so far, in a format where each record names its own.
+    pub fn keys(&self) -> Option<&[String]> {
+        match self {
+            Self::Delimited(_) => None,
+            Self::Json(records) => Some(&records.keys),
+        }
+    }
+}
