@@ -94,7 +94,7 @@ fn plain(cell: &str) -> Result<Cow<'_, str>, Bad> {
         return Ok("".into());
     }
     if is_rounded(cell) {
-        return wrong(ROUNDED);
+        return spelled_out(cell).map_or_else(|| wrong(ROUNDED), |digits| Ok(digits.into()));
     }
     let whole = match cell.rsplit_once(['.', ',']) {
         Some((whole, "0" | "00")) if whole.len() > EXACT_DIGITS => {
@@ -105,7 +105,11 @@ fn plain(cell: &str) -> Result<Cow<'_, str>, Bad> {
         Some((whole, "0" | "00")) => whole,
         _ => cell,
     };
-    let groups: Vec<&str> = whole.split([',', ' ', '\u{a0}', '\u{202f}']).collect();
+    // One point may be a decimal point, and two cannot.
+    let has_points = whole.matches('.').count() > 1;
+    let is_separator =
+        |c| matches!(c, ',' | ' ' | '\u{a0}' | '\u{202f}') || (c == '.' && has_points);
+    let groups: Vec<&str> = whole.split(is_separator).collect();
     let is_thousands = |group: &&str| group.len() == 3 && is_digits(group);
     Ok(match groups.split_first() {
         Some((first, rest)) if first.len() <= 3 && rest.iter().all(is_thousands) => {
@@ -113,4 +117,18 @@ fn plain(cell: &str) -> Result<Cow<'_, str>, Bad> {
         }
         _ => whole.into(),
     })
+}
+
+/// The digits of a number with an exponent, if it has them all: 1.25E+02, or R's 1e+05.
+fn spelled_out(cell: &str) -> Option<String> {
+    let (mantissa, exponent) = cell.split_once(['E', 'e'])?;
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let exponent = exponent.parse().ok().filter(|e| *e < EXACT_DIGITS)?;
+    match fraction.len() {
+        0 if cell.contains('e') && is_digits(whole) => {
+            Some(whole.to_owned() + &"0".repeat(exponent))
+        }
+        places if places == exponent => Some(format!("{whole}{fraction}")),
+        _ => None,
+    }
 }

@@ -55,18 +55,21 @@ pub enum Records {
 impl Records {
     pub fn open(source: Box<dyn Read>, options: &Options) -> Result<Self, FileError> {
         let (text, sample) = Text::open(source, options.encoding)?;
-        let is_content = |line: &&str| !line.is_empty() && !line.starts_with('#');
-        let first = sample.lines().map(str::trim).find(is_content);
-        let opens = |bracket, next: &[char]| {
-            let rest = first.and_then(|line| line.strip_prefix(bracket));
-            rest.is_some_and(|rest| rest.trim().is_empty() || rest.trim().starts_with(next))
+        // Far enough to pass a remark or a title.
+        let opens = |bracket, next: char| {
+            let lines = sample
+                .lines()
+                .map(str::trim)
+                .filter(|line| !line.is_empty());
+            let mut rests = lines.take(5).filter_map(|line| line.strip_prefix(bracket));
+            rests.any(|rest| rest.is_empty() || rest.trim_start().starts_with(next))
         };
         match options.format {
-            None if opens('[', &['{']) => Err(FileError::Unclear(
+            None if opens('[', '{') => Err(FileError::Unclear(
                 "this is a JSON array, and not an object on each line; `jq -c '.[]'` converts it"
                     .into(),
             )),
-            None if opens('{', &['"']) => Ok(Self::Json(JsonLines::new(text))),
+            None if opens('{', '"') => Ok(Self::Json(JsonLines::new(text))),
             Some(Format::Jsonl) => Ok(Self::Json(JsonLines::new(text))),
             _ => Ok(Self::Delimited(
                 Delimited::new(text, &sample, options)?.into(),

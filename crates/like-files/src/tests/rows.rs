@@ -49,6 +49,15 @@ fn a_total_is_whole_and_not_negative_and_nobody_follows_themselves() {
 }
 
 #[test]
+fn a_number_is_read_only_if_all_its_digits_are_there() {
+    let file = "post;views\n1e+05;2.500.000\n1.25E+02;1 204\n3;1.23E+06\n4;1E+15\n5;1.204\n";
+    let rows = read("post.view", file);
+    assert_eq!(rows[..2], ["100000 2500000", "125 1204"]);
+    assert!(rows[2].contains("rounded") && rows[3].contains("rounded"));
+    assert!(rows[4].contains("whole number"));
+}
+
+#[test]
 fn bytes_that_are_not_text_never_become_an_id() {
     let latin = b"tag,user,note\ncaf\xe9,ann,\ntea,bob,caf\xe9\n";
     let marked = [b"\xef\xbb\xbf", &latin[..]].concat();

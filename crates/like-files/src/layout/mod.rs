@@ -1,83 +1,21 @@
 //! Finds the header among a file's first records, and the column of each role.
 
-use like_events::IdType;
+mod columns;
+mod header;
+
+pub use columns::Columns;
 
 use crate::{
     FileError, Options, Schema, Subject,
     cells::{Bad, Clock},
     names::{Meaning, Role, meaning, normal},
     records::Record,
-    shown,
 };
 
 /// How far down a header may be.
 const TITLE_ROWS: usize = 50;
 /// 2001, in microseconds. A smaller number in a column of unknown meaning is hardly a time.
 const PLAUSIBLE: i64 = 1_000_000_000_000_000;
-
-/// A file's columns, with their names if it has any.
-#[derive(Clone, Debug, Default)]
-pub struct Columns {
-    pub names: Vec<String>,
-    pub width: usize,
-}
-
-impl Columns {
-    pub fn named(names: Vec<String>) -> Self {
-        let width = names.len();
-        Self { names, width }
-    }
-
-    fn of(header: &Record) -> Self {
-        let names = (0..header.width()).map(|column| header.trimmed(column).into());
-        Self::named(names.collect())
-    }
-
-    pub fn name(&self, column: usize) -> &str {
-        self.names.get(column).map_or("", String::as_str)
-    }
-
-    /// The column as a flag would name it.
-    pub fn label(&self, column: usize) -> String {
-        match self.name(column) {
-            "" => (column + 1).to_string(),
-            name if name.chars().all(|c| c.is_alphanumeric() || c == '_') => name.into(),
-            name => shown(name),
-        }
-    }
-
-    fn labels(&self, columns: impl IntoIterator<Item = usize>) -> String {
-        let labels = columns.into_iter().take(30).map(|c| self.label(c));
-        labels.collect::<Vec<_>>().join(", ")
-    }
-
-    fn describe(&self) -> String {
-        match (self.width, self.names.is_empty()) {
-            (..=1, _) => "the file seems to have one column; if not, give --delimiter".into(),
-            (width, true) => format!("the file has {width} columns and no header"),
-            (width, false) => format!("the columns are {}", self.labels(0..width)),
-        }
-    }
-
-    /// The column that a flag names.
-    pub fn find(&self, flag: &str, given: &str) -> Result<usize, FileError> {
-        let matching = |same: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            let columns = 0..self.names.len();
-            columns.filter(|&column| same(self.name(column))).collect()
-        };
-        let found = match given.parse::<usize>() {
-            Ok(number) => Vec::from_iter(number.checked_sub(1).filter(|&c| c < self.width)),
-            Err(_) if self.names.iter().any(|name| name == given) => matching(&|n| n == given),
-            Err(_) => matching(&|name| normal(name) == normal(given)),
-        };
-        let problem = match found[..] {
-            [column] => return Ok(column),
-            [] => format!("there is no such column: {}", self.describe()),
-            _ => "several columns have this name; give a number from 1".into(),
-        };
-        Err(FileError::Unclear(format!("{flag} {given}: {problem}")))
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
@@ -123,82 +61,6 @@ impl Finder<'_> {
             Role::At => self.options.at.as_deref(),
             Role::Count => self.options.count.as_deref(),
         }
-    }
-
-    /// The columns of a delimited file, and how many of its first records come before the data.
-    pub fn header(&self, records: &[Record]) -> Result<(Columns, usize), FileError> {
-        let top = &records[..records.len().min(TITLE_ROWS)];
-        let is_wide = |record: &Record| record.width() > 1;
-        let header = |place: usize| Ok((Columns::of(&top[place]), place + 1));
-        if !self.options.no_header {
-            let titles = top.iter().take_while(|record| !self.is_data(record));
-            let scores = titles.map(|record| self.score(record)).enumerate();
-            let best = scores.max_by_key(|&(place, score)| (score, usize::MAX - place));
-            match best {
-                Some((place, 2..)) => return header(place),
-                _ if self.options.header => {
-                    let first = top.iter().position(|r| is_wide(r) && !r.is_comment());
-                    return header(first.unwrap_or_default());
-                }
-                _ => {}
-            }
-        }
-        let data = top.iter().position(|record| self.is_data(record));
-        let first = top.iter().position(|r| is_wide(r) && !r.is_comment());
-        let start = match (data, first) {
-            (Some(data), Some(first)) if data > first && !self.options.no_header => {
-                return header(top[..data].iter().rposition(is_wide).unwrap_or(first));
-            }
-            (None, Some(first)) if !self.options.no_header => {
-                let problem = "this may be a header or the first row. Add --header or \
-                               --no-header, and name the columns with --item and --user";
-                return Err(FileError::at(top[first].line, problem));
-            }
-            _ => first.unwrap_or_default(),
-        };
-        let mut widths: Vec<usize> = records[start..].iter().map(|r| r.cells.len()).collect();
-        widths.sort_unstable();
-        let width = widths.get(widths.len() / 2).copied().unwrap_or_default();
-        let names = Vec::new();
-        Ok((Columns { names, width }, start))
-    }
-
-    /// How many roles the record names.
-    fn score(&self, record: &Record) -> usize {
-        let names: Vec<String> = record.cells.iter().map(normal).collect();
-        let is_named = |role: &&Role| {
-            let given = self.given(**role).filter(|g| g.parse::<usize>().is_err());
-            let fits = |name: &String| {
-                given.is_some_and(|given| normal(given) == *name)
-                    || role.rank(name, self.subject()).is_some()
-            };
-            names.iter().any(fits)
-        };
-        self.roles().iter().filter(is_named).count()
-    }
-
-    /// Whether the record has what no header or title has: two values that begin like numbers or
-    /// are UUIDs, or one where ids are text.
-    fn is_data(&self, record: &Record) -> bool {
-        let is_value = |cell: &&str| {
-            let cell = cell.trim().trim_start_matches(['-', '\'', '=', '"']);
-            cell.starts_with(|c: char| c.is_ascii_digit()) || IdType::Uuid.parse(cell).is_ok()
-        };
-        let values = record.cells.iter().filter(is_value).count();
-        let (width, first) = (record.width(), record.trimmed(0));
-        // Such as "Exported:,2020-04-03".
-        let is_caption = record.is_comment() || first.ends_with(':');
-        let has_text = self.schema.users == IdType::Text
-            || self.subject().is_none_or(|s| s.ids == IdType::Text);
-        let is_date = |cell| matches!(self.clock.time(cell), Ok(PLAUSIBLE..)) && cell.contains('-');
-        width > 1
-            && !is_caption
-            && match values {
-                0 => false,
-                1 if !has_text => is_value(&first) || !record.cells.iter().any(is_date),
-                1 => width > 2 || !record.cells.iter().any(is_date),
-                _ => true,
-            }
     }
 
     /// Gives each role its column. `data` is some of the rows.
