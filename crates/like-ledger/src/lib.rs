@@ -6,9 +6,12 @@
 mod apply;
 mod audit;
 mod column;
+mod cursor;
 mod database;
 mod entities;
 mod error;
+mod export;
+mod imports;
 mod inspect;
 mod items;
 mod jobs;
@@ -35,6 +38,11 @@ pub use audit::{Census, Counted, Owed};
 pub use column::{CountColumn, LockedRows};
 pub use database::Database;
 pub use error::LedgerError;
+pub use export::{Export, Held};
+pub use imports::{
+    BARRED, Comparison, Fates, Import, Lack, Lacking, OverCap, QueryOutput, SourceRows, StagedPage,
+    StagedRow, Staging,
+};
 pub use inspect::Inspection;
 pub use items::{LastTimes, Members, SetLimits, Snapshot, Stored, Wanted};
 pub use jobs::{Bars, CapCheck, Job, Listing, NewJob, Sought, Trace};

@@ -20,6 +20,7 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../../../migrations/0001_ledger.sql"),
     include_str!("../../../migrations/0002_lists.sql"),
     include_str!("../../../migrations/0003_jobs.sql"),
+    include_str!("../../../migrations/0004_imports.sql"),
 ];
 pub(crate) const PARTITIONS: &str = "partitions";
 const RETRY: Duration = Duration::from_millis(250);

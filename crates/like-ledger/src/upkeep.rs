@@ -33,6 +33,7 @@ impl Ledger {
                 include_str!("expire_touches.sql"),
                 include_str!("expire_keys.sql"),
                 include_str!("expire_jobs.sql"),
+                include_str!("expire_imports.sql"),
             ];
             for expire in expired {
                 let expired = query(expire)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use like_log::Version;
+use like_log::{Item, Version};
 use redis::{InfoDict, cmd};
 
 use crate::{Session, StoreError, scripts, sets::ItemRecord};
@@ -71,6 +71,13 @@ impl Session {
 
     pub async fn resident_items(&mut self) -> Result<i64, StoreError> {
         self.query(cmd("HLEN").arg(&self.keys.items)).await
+    }
+
+    pub async fn are_resident(&mut self, items: &[Item]) -> Result<Vec<bool>, StoreError> {
+        let mut call = cmd("HMGET");
+        self.add_sets(call.arg(&self.keys.items), items);
+        let records: Vec<Option<Vec<u8>>> = self.query(&call).await?;
+        Ok(records.iter().map(Option::is_some).collect())
     }
 
     /// Up to `size` resident items at random, and up to a tenth as many of the large ones.

@@ -7,6 +7,7 @@ pub enum JobType {
     EraseItems,
     SuspendUsers,
     RestoreUsers,
+    Import,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,10 +22,23 @@ pub enum JobState {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum JobRequest {
-    EraseUsers { users: Vec<String> },
-    EraseItems { kind: String, items: Vec<String> },
-    SuspendUsers { users: Vec<String> },
-    RestoreUsers { users: Vec<String> },
+    EraseUsers {
+        users: Vec<String>,
+    },
+    EraseItems {
+        kind: String,
+        items: Vec<String>,
+    },
+    SuspendUsers {
+        users: Vec<String>,
+    },
+    RestoreUsers {
+        users: Vec<String>,
+    },
+    /// Sends the rows that likectl has staged under this id, which becomes the job's.
+    Import {
+        import: String,
+    },
 }
 
 /// The reply to `POST /v1/jobs` and `GET /v1/jobs/{id}`.

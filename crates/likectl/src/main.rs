@@ -3,6 +3,9 @@
 mod audit;
 mod commands;
 mod console;
+mod records;
+mod sending;
+mod source;
 mod target;
 
 use std::process::ExitCode;

@@ -25,6 +25,7 @@ struct Request<'a> {
     users: Option<List<JsonId<'a>>>,
     #[serde(borrow)]
     items: Option<List<JsonId<'a>>>,
+    import: Option<Uuid>,
 }
 
 /// The caller's key, if it may start and follow such a job.
@@ -65,10 +66,12 @@ fn ids(
 impl Request<'_> {
     fn check_fields(&self) -> Result<(), Refusal> {
         let of_items = self.job_type == JobType::EraseItems;
+        let is_import = self.job_type == JobType::Import;
         for (field, is_given, is_taken) in [
             ("kind", self.kind.is_some(), of_items),
             ("items", self.items.is_some(), of_items),
-            ("users", self.users.is_some(), !of_items),
+            ("users", self.users.is_some(), !of_items && !is_import),
+            ("import", self.import.is_some(), is_import),
         ] {
             if is_given != is_taken {
                 let cause = if is_taken {
@@ -99,12 +102,13 @@ pub async fn start(
         Some(kind) => ids("items", request.items.as_ref(), |field, id| {
             kind.id(field, id)
         })?,
+        None if request.import.is_some() => Vec::new(),
         None => ids("users", request.users.as_ref(), |field, id| {
             names.user(field, id)
         })?,
     };
     let job = NewJob {
-        id: Uuid::new_v4(),
+        id: request.import.unwrap_or_else(Uuid::new_v4),
         job_type: &jobs::word(request.job_type),
         key_name: &key.name,
         kind,

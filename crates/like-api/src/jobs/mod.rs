@@ -5,6 +5,7 @@
 //! lapsed, so a paused runner cannot undo the work of the next.
 
 mod caps;
+mod import;
 mod sweep;
 mod users;
 
@@ -192,6 +193,7 @@ impl Step<'_> {
             Some(JobType::EraseUsers) => self.erase_users().await,
             Some(JobType::SuspendUsers) => self.suspend().await,
             Some(JobType::RestoreUsers) => self.restore().await,
+            Some(JobType::Import) => self.import().await,
             None => Err(Setback::Waiting("it needs a newer like-api".into())),
         }
     }

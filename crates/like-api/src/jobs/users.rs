@@ -58,13 +58,18 @@ impl Step<'_> {
             kind: Some(USER_KIND),
         };
         match self.job.stage {
-            0 => return self.bar().await,
+            0 => {
+                self.set_bars(true).await?;
+                // Before the sweep, which would miss a follow of them that is imported after it.
+                self.forget_staged().await?;
+            }
             1 => return self.sweep(everything, Origin::Erase).await,
             2 => self.likes.catch_up(None).await?,
             // Twice, since a sink that cannot write a row moves its mark to a later time.
             3 => self.wait_for_sinks().await?,
             _ => {
                 self.wait_for_sinks().await?;
+                self.forget_staged().await?;
                 self.ledger.scrub_users(&self.job).await?;
                 self.likes.catch_up(None).await?;
                 self.in_each_partition(async |serving| self.clear_redis(serving).await)
@@ -74,6 +79,12 @@ impl Step<'_> {
         }
         self.job.stage += 1;
         Ok(())
+    }
+
+    async fn forget_staged(&self) -> Result<(), Setback> {
+        let actions = self.likes.instance.config.actions().map(|a| a.name.clone());
+        let of_users: Vec<_> = actions.filter(|name| name.kind() == USER_KIND).collect();
+        Ok(self.ledger.forget_staged(&self.job.ids, &of_users).await?)
     }
 
     async fn bar(&mut self) -> Result<(), Setback> {

@@ -13,7 +13,7 @@ use like_redis::{Reading, StoreError};
 use like_runtime::{Config, config::ConfigError};
 use tokio::sync::{Semaphore, mpsc};
 
-pub use eviction::{evict, is_tight};
+pub use eviction::{evict, is_tight, is_too_large, usual_length};
 
 use crate::serving::{Reply, Serving};
 

@@ -9,6 +9,7 @@ mod configuration;
 mod crowd;
 mod examples;
 mod feeds;
+mod files;
 mod ids;
 mod interactions;
 mod jobs;

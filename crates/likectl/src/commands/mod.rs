@@ -1,6 +1,9 @@
 //! One module for each command.
 
 mod check;
+mod diff;
+mod export;
+mod import;
 mod migrate;
 mod repair;
 mod status;
@@ -23,6 +26,12 @@ pub enum Command {
     Verify(verify::Args),
     /// Mend what verify finds, and send every count again.
     Repair(repair::Args),
+    /// Add edges or totals from a file or a query. Never undoes a newer write.
+    Import(import::Args),
+    /// Compare a file or a query with the ledger.
+    Diff(diff::Args),
+    /// Write edges and totals to standard output, in a form that import reads.
+    Export(export::Args),
     /// Print events as they pass.
     Tail(tail::Args),
 }
@@ -36,6 +45,9 @@ impl Command {
             Self::Status(args) => status::run(args, target, console).await,
             Self::Verify(args) => verify::run(args, target, console).await,
             Self::Repair(args) => repair::run(args, target, console).await,
+            Self::Import(args) => import::run(args, target, console).await,
+            Self::Diff(args) => diff::run(args, target, console).await,
+            Self::Export(args) => export::run(args, target).await,
             Self::Tail(args) => tail::run(args, target, console).await,
         }
     }

@@ -1,0 +1,13 @@
+-- Of the users who gain edges of the action $1 and then have over $2: the one with the most, how
+-- many they are, and by how much they are over in all.
+WITH totals AS MATERIALIZED (
+    SELECT user_id,
+           gain + (SELECT count(*) FROM timeline WHERE (user_id, action) = (gains.user_id, $1)) AS total
+    FROM ({gains}) AS gains
+    WHERE gain > 0
+)
+SELECT user_id, total, count(*) OVER (), (sum(total - $2) OVER ())::bigint
+FROM totals
+WHERE total > $2
+ORDER BY total DESC, user_id
+LIMIT 1

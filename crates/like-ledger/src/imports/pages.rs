@@ -1,0 +1,204 @@
+//! Staged pages, as the job takes them and as erasure and upkeep thin them out.
+
+use foldhash::HashSet;
+use like_events::Id;
+use like_log::ActionName;
+use sqlx::{PgConnection, query, query_as, query_scalar};
+use uuid::Uuid;
+
+use super::{Fates, StagedRow};
+use crate::{Ledger, LedgerError};
+
+#[derive(Debug)]
+pub struct Import {
+    pub waiting: i64,
+    pub fates: Fates,
+    /// The line and cause of the first rows that the job rejected.
+    pub rejections: Vec<(i64, String)>,
+}
+
+#[derive(Debug)]
+pub struct StagedPage {
+    pub import: Uuid,
+    pub number: i32,
+    /// Whether an earlier step may have written some of the rows.
+    pub tried: bool,
+    pub rows: Vec<StagedRow>,
+}
+
+fn decode(bytes: &[u8]) -> sqlx::Result<Vec<StagedRow>> {
+    like_log::decode(bytes).map_err(|error| sqlx::Error::Decode(error.into()))
+}
+
+impl Ledger {
+    pub async fn import(&self, id: Uuid) -> Result<Option<Import>, LedgerError> {
+        type Row = (i64, [i64; 5], Vec<i64>, Vec<String>);
+        let find = "SELECT waiting, ARRAY[added, removed, already_there, superseded, \
+                    rejected], rejected_lines, causes FROM imports WHERE id = $1";
+        let find = async |c: &mut PgConnection| query_as(find).bind(id).fetch_optional(c).await;
+        let row: Option<Row> = self.alone(find).await?;
+        Ok(row.map(|(waiting, fates, lines, causes)| {
+            let [added, removed, already_there, superseded, rejected] = fates;
+            Import {
+                waiting,
+                fates: Fates {
+                    added,
+                    removed,
+                    already_there,
+                    superseded,
+                    rejected,
+                },
+                rejections: lines.into_iter().zip(causes).collect(),
+            }
+        }))
+    }
+
+    /// An import's first page, which counts as tried from now on.
+    pub async fn take_page(&self, import: Uuid) -> Result<Option<StagedPage>, LedgerError> {
+        let take = async |connection: &mut PgConnection| {
+            let take = query_as(include_str!("take_page.sql")).bind(import);
+            let row: Option<(i32, bool, Vec<u8>)> = take.fetch_optional(connection).await?;
+            let page = |(number, tried, rows): (_, _, Vec<u8>)| {
+                Ok(StagedPage {
+                    import,
+                    number,
+                    tried,
+                    rows: decode(&rows)?,
+                })
+            };
+            row.map(page).transpose()
+        };
+        self.alone(take).await
+    }
+
+    /// Drops from a page the rows that have met their fates, and counts them. `page.rows` are those
+    /// that are left. Nothing happens if someone else has changed the page since it was taken.
+    pub async fn settle_page(
+        &self,
+        page: &StagedPage,
+        fates: Fates,
+        rejections: &[(i64, String)],
+    ) -> Result<(), LedgerError> {
+        let settle = async |connection: &mut PgConnection| {
+            let taken = page.rows.len() as i64 + fates.total();
+            if replace(connection, page, taken).await? {
+                count(connection, page.import, fates, rejections).await?;
+            }
+            Ok(())
+        };
+        self.alone(settle).await
+    }
+
+    /// For each row, whether its edge is on or off in the ledger as the row would have it.
+    pub async fn agrees(&self, rows: &[StagedRow]) -> Result<Vec<bool>, LedgerError> {
+        let look = query_scalar(include_str!("agrees.sql"))
+            .bind(Vec::from_iter(rows.iter().map(|row| row.action)))
+            .bind(Vec::from_iter(rows.iter().map(|row| row.item.as_str())))
+            .bind(Vec::from_iter(
+                rows.iter().map(|row| row.user.as_ref().map(Id::as_str)),
+            ))
+            .bind(Vec::from_iter(rows.iter().map(|row| row.active)));
+        self.alone(async |to| look.fetch_all(to).await).await
+    }
+
+    pub async fn drop_import(&self, id: Uuid) -> Result<(), LedgerError> {
+        let delete = query("DELETE FROM imports WHERE id = $1").bind(id);
+        self.alone(async |to| delete.execute(to).await.map(drop))
+            .await
+    }
+
+    /// Drops every staged row that names one of these users: as its user, or as its item under
+    /// one of `user_actions`. Call it once they are barred, and before their edges are listed.
+    pub async fn forget_staged(
+        &self,
+        users: &[Id],
+        user_actions: &[ActionName],
+    ) -> Result<(), LedgerError> {
+        let users: HashSet<&Id> = users.iter().collect();
+        let actions: Vec<i32> = user_actions.iter().map(ActionName::number).collect();
+        let names_one = |row: &StagedRow| {
+            row.user.as_ref().is_some_and(|user| users.contains(user))
+                || (actions.contains(&row.action) && users.contains(&row.item))
+        };
+        let mut after = Some((Uuid::nil(), 0));
+        while let Some(last) = after {
+            let thin = async |c: &mut PgConnection| thin_out(c, last, &names_one).await;
+            after = self.alone(thin).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Drops the matching rows of some pages after this one, and returns the last of those pages.
+async fn thin_out(
+    connection: &mut PgConnection,
+    after: (Uuid, i32),
+    goes: &impl Fn(&StagedRow) -> bool,
+) -> sqlx::Result<Option<(Uuid, i32)>> {
+    let next = "SELECT import, number, tried, rows FROM import_pages \
+                WHERE (import, number) > ($1, $2) ORDER BY import, number LIMIT 10 FOR UPDATE";
+    let next = query_as(next).bind(after.0).bind(after.1);
+    let pages: Vec<(Uuid, i32, bool, Vec<u8>)> = next.fetch_all(&mut *connection).await?;
+    let last = pages.last().map(|page| (page.0, page.1));
+    for (import, number, tried, rows) in pages {
+        let mut rows = decode(&rows)?;
+        let before = rows.len() as i64;
+        let gone = rows.extract_if(.., |row| goes(row));
+        let gone: Vec<_> = gone
+            .map(|row| (row.line, "the user was erased".into()))
+            .collect();
+        if !gone.is_empty() {
+            let page = StagedPage {
+                import,
+                number,
+                tried,
+                rows,
+            };
+            let fates = Fates {
+                rejected: gone.len() as i64,
+                ..Fates::default()
+            };
+            replace(connection, &page, before).await?;
+            count(connection, import, fates, &gone).await?;
+        }
+    }
+    Ok(last)
+}
+
+/// Rows only ever leave a page, so its size tells whether it is still the page that was read.
+async fn replace(
+    connection: &mut PgConnection,
+    page: &StagedPage,
+    size: i64,
+) -> sqlx::Result<bool> {
+    let delete = "DELETE FROM import_pages WHERE (import, number, size) = ($1, $2, $3)";
+    let update = "UPDATE import_pages SET (size, rows) = ($4, $5) \
+                  WHERE (import, number, size) = ($1, $2, $3)";
+    let statement = query(if page.rows.is_empty() { delete } else { update });
+    let mut statement = statement.bind(page.import).bind(page.number).bind(size);
+    if !page.rows.is_empty() {
+        statement = (statement.bind(page.rows.len() as i32)).bind(like_log::encode(&page.rows));
+    }
+    Ok(statement.execute(connection).await?.rows_affected() > 0)
+}
+
+async fn count(
+    connection: &mut PgConnection,
+    import: Uuid,
+    fates: Fates,
+    rejections: &[(i64, String)],
+) -> sqlx::Result<()> {
+    let (lines, causes): (Vec<i64>, Vec<String>) = rejections.iter().cloned().unzip();
+    query(include_str!("count_fates.sql"))
+        .bind(import)
+        .bind(fates.added)
+        .bind(fates.removed)
+        .bind(fates.already_there)
+        .bind(fates.superseded)
+        .bind(fates.rejected)
+        .bind(lines)
+        .bind(causes)
+        .execute(connection)
+        .await
+        .map(drop)
+}

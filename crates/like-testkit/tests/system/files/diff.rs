@@ -1,0 +1,104 @@
+use like_testkit::Installation;
+use serde_json::json;
+
+use super::{KINDS, export, finish_job, put, run, run_on, save};
+
+#[tokio::test]
+async fn diff_finds_what_each_side_lacks_ignores_newer_writes_and_mends_both_ways() {
+    let likes = Installation::shared()
+        .kinds(KINDS)
+        .partitions(2)
+        .start()
+        .await;
+    let api = likes.api(0);
+    finish_job(&api, json!({"type": "suspend_users", "users": [13]})).await;
+    for (post, user) in [(1, 1), (2, 2), (4, 4), (6, 6)] {
+        api.like("post", post, user).await.ok();
+    }
+    // The source says that this one was on again afterwards.
+    api.unlike("post", 6, 6).await.ok();
+    let (file, diff) = (
+        "post,user\n1,1\n1,1\n3,3\n4,4\n6,6\n7,13\n",
+        "diff post.like FILE",
+    );
+    let now = std::time::SystemTime::now();
+    let saved = std::fs::File::open(save(&likes, file)).unwrap();
+    saved.set_modified(now).unwrap();
+    api.unlike("post", 4, 4).await.ok();
+    api.like("post", 5, 5).await.ok();
+
+    let report = run(&likes, &format!("{diff} --json")).await.exits(1).json();
+    let counts = ["ledger_lacks", "source_lacks", "newer", "suspended"].map(|n| &report[n]);
+    assert_eq!(counts, [2, 1, 2, 1]);
+    let differences = json!([
+        {"missing_from": "ledger", "item": "3", "user": "3", "line": 4},
+        {"missing_from": "ledger", "item": "6", "user": "6", "line": 6},
+        {"missing_from": "source", "item": "2", "user": "2"},
+    ]);
+    assert_eq!(report["differences"], differences);
+    assert!(report["notes"][0].as_str().unwrap().contains("--as-of"));
+    let earlier = run(&likes, &format!("{diff} --as-of 2020-01-01")).await;
+    earlier
+        .exits(1)
+        .says("The ledger lacks 1, and the source 0.");
+
+    run(&likes, &format!("{diff} --apply"))
+        .await
+        .exits(2)
+        .says("--yes");
+    let mended = run(&likes, &format!("{diff} --apply --yes")).await;
+    mended.exits(0).says("Mended: 2 added, 1 removed");
+    run(&likes, diff).await.exits(0).says("No differences.");
+    let edges = export(&likes, "post.like").await;
+    let edges: Vec<_> = edges.iter().map(|edge| &edge[..3]).collect();
+    assert_eq!(edges, ["1,1", "3,3", "5,5", "6,6"]);
+    api.settle().await;
+    assert_eq!(
+        (likes.post_count(2).await, likes.post_count(3).await),
+        (Some(0), Some(1))
+    );
+
+    for (file, why) in [
+        ("post,user\n1,x\n", "rows were rejected"),
+        ("", "has no rows"),
+    ] {
+        let refused = run_on(&likes, &format!("{diff} --apply --yes"), file).await;
+        refused.exits(1).says(why);
+    }
+    assert_eq!(export(&likes, "post.like").await.len(), 4);
+}
+
+#[tokio::test]
+async fn diff_knows_groups_caps_and_tallies() {
+    let likes = Installation::shared().kinds(KINDS).start().await;
+    let api = likes.api(0);
+    put(&api, "post/1/down/7").await;
+    let switched = run_on(
+        &likes,
+        "diff post.up FILE --as-of 2020-01-01",
+        "post,user\n1,7\n",
+    )
+    .await;
+    switched.exits(0).says("1 newer");
+
+    put(&api, "post/8/save/7?at=2020-01-01T00:00:00Z").await;
+    put(&api, "post/9/save/7?at=2020-01-02T00:00:00Z").await;
+    let apply = "diff post.save FILE --apply --yes";
+    let over = run_on(&likes, apply, "post,user\n1,7\n8,7\n9,7\n").await;
+    over.exits(1).says("--trim");
+    run_on(&likes, apply, "post,user\n1,7\n8,7\n")
+        .await
+        .exits(0);
+    assert_eq!(
+        export(&likes, "post.save").await,
+        ["1,7,", "8,7,2020-01-01T00:00:00Z"]
+    );
+
+    api.post("/v1/items/post/1/view", &json!({})).await.ok();
+    let views = run_on(&likes, "diff post.view FILE", "post,views\n1,0\n2,5\n").await;
+    views.exits(1).says("The ledger lacks 1").says("1 newer");
+    run(&likes, "diff post.view FILE --apply --yes")
+        .await
+        .exits(0);
+    assert_eq!(export(&likes, "post.view").await, ["1,1", "2,5"]);
+}

@@ -1,0 +1,180 @@
+//! Imports that meet kills, live writes and erasures on their way.
+
+use std::process::Stdio;
+
+use like_testkit::{Installation, eventually, eventually_eq};
+use serde_json::json;
+use tokio::{io::AsyncWriteExt, process::Child};
+
+use super::{KINDS, command, export, fates, finish_job, rows, run, save};
+use crate::likectl::Run;
+
+const IMPORT: &str = "import post.like FILE --json";
+const ROWS: i64 = 6000;
+
+/// Posts 100 to 159 are each liked by users 1 to 100. With this backlog the import takes many steps.
+async fn with_file() -> Installation {
+    let setup = Installation::shared()
+        .kinds(KINDS)
+        .setting("max_backlog = 2000");
+    let likes = setup.start().await;
+    let row = |n| format!("{},{},2020-01-01\n", 100 + n % 60, 1 + n / 60);
+    save(
+        &likes,
+        "post,user,at\n".to_owned() + &(0..ROWS).map(row).collect::<String>(),
+    );
+    likes
+}
+
+fn spawn(likes: &Installation, line: &str) -> Child {
+    let mut command = tokio::process::Command::from(command(likes, line));
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command.kill_on_drop(true).spawn().unwrap()
+}
+
+async fn finish(import: Child) -> Run {
+    let output = tokio::time::timeout(like_testkit::PATIENCE, import.wait_with_output());
+    output.await.expect("likectl hangs").unwrap().into()
+}
+
+/// Starts the import, and holds it once it has sent its first rows: its step cannot be recorded
+/// until the transaction that is returned ends.
+async fn hold(likes: &Installation) -> (Child, sqlx::Transaction<'static, sqlx::Postgres>) {
+    let ledger = &likes.namespace;
+    let mut held = likes.database.begin().await.unwrap();
+    let lock = format!("SELECT pg_advisory_xact_lock(hashtext('{ledger}'), 1)");
+    (sqlx::raw_sql(sqlx::AssertSqlSafe(lock))
+        .execute(&mut *held)
+        .await)
+        .unwrap();
+    likes
+        .sql(&format!(
+            "CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                 PERFORM pg_advisory_xact_lock(hashtext('{ledger}'), 1); RETURN NEW;
+             END $$;
+             CREATE TRIGGER hold BEFORE UPDATE OF added ON {ledger}.imports
+             FOR EACH ROW EXECUTE FUNCTION hold()"
+        ))
+        .await;
+    let import = spawn(likes, IMPORT);
+    eventually("the first rows", || async {
+        (rows(likes, "edges").await > 0).then_some(())
+    })
+    .await;
+    (import, held)
+}
+
+#[tokio::test]
+async fn a_user_who_unlikes_during_an_import_that_holds_their_old_like_stays_unliked() {
+    let likes = with_file().await;
+    let api = likes.api(0);
+    api.unlike("post", 158, 1).await.ok();
+    let (import, held) = hold(&likes).await;
+    assert_eq!(api.unlike("post", 159, 7).await.ok()["changed"], false);
+    assert_eq!(api.unlike("post", 100, 1).await.ok()["changed"], true);
+    drop(held);
+    assert_eq!(
+        fates(&finish(import).await.exits(0).json()),
+        [ROWS, ROWS - 2, 0, 2, 0]
+    );
+
+    let again = run(&likes, IMPORT).await.exits(0);
+    assert_eq!(fates(&again.json()), [ROWS, 0, ROWS - 3, 3, 0]);
+    for (post, user) in [(158, 1), (159, 7), (100, 1)] {
+        let state = api.state("post", post, user).await.ok();
+        assert_eq!(state, json!({"active": false, "count": 99}));
+    }
+}
+
+#[tokio::test]
+async fn an_import_resumes_with_exact_numbers_after_likectl_and_like_api_are_killed() {
+    let mut likes = with_file().await;
+    let mut reading = spawn(&likes, "import post.like -");
+    // More than a pipe and a batch hold, so some of it has reached Postgres.
+    let others = "post,user\n".to_owned() + &"1,1\n".repeat(100_000);
+    let stdin = reading.stdin.as_mut().unwrap();
+    stdin.write_all(others.as_bytes()).await.unwrap();
+    reading.kill().await.unwrap();
+
+    let (mut import, held) = hold(&likes).await;
+    import.kill().await.unwrap();
+    likes.apis[0].kill().await;
+    drop(held);
+    assert_eq!(rows(&likes, "imports WHERE added = 0").await, 1);
+    likes.consumers[0].stop().await;
+    likes.apis[0].spawn();
+    likes.apis[0].ready().await;
+
+    // With no ledger to follow, the job cannot end before the second run has found it.
+    let starts = || async { likes.apis[0].log().matches("started import").count() };
+    let before = starts().await;
+    let import = spawn(&likes, IMPORT);
+    eventually_eq(before + 1, starts).await;
+    likes.start().await;
+    let report = finish(import).await.exits(0).says("an earlier run");
+    assert_eq!(fates(&report.json()), [ROWS, ROWS, 0, 0, 0]);
+    assert_eq!(export(&likes, "post.like").await.len() as i64, ROWS);
+    assert_eq!(rows(&likes, "import_pages").await, 0);
+}
+
+#[tokio::test]
+async fn an_import_leaves_half_of_the_backlog_to_live_writes() {
+    let mut likes = with_file().await;
+    let (api, (import, held)) = (likes.api(0), hold(&likes).await);
+    likes.consumers[0].stop().await;
+    drop(held);
+    let waiting = "jobs WHERE problem IS NOT NULL";
+    eventually_eq(1, || rows(&likes, waiting)).await;
+    let lag = api.status().await["partitions"][0]["lag"].as_i64().unwrap();
+    assert!((1..=1000).contains(&lag), "{lag}");
+    api.like("post", 1, 1).await.ok();
+    likes.start().await;
+    assert_eq!(fates(&finish(import).await.exits(0).json())[1], ROWS);
+}
+
+#[tokio::test]
+async fn staged_rows_go_with_an_erased_user_and_when_they_are_abandoned() {
+    let likes = Installation::shared().kinds(KINDS).start().await;
+    let file = "kind,action,item,user\npost,like,1,424242\npost,like,1,7\n\
+                user,follow,424242,7\npost,like,424242,7\n";
+    // While no import job can be started, the rows stay staged.
+    let ledger = &likes.namespace;
+    let refuse =
+        format!("ALTER TABLE {ledger}.jobs ADD CONSTRAINT no CHECK (job_type <> 'import')");
+    likes.sql(&refuse).await;
+    let abandon = async |file: &str, imports: i64| {
+        save(&likes, file);
+        let mut import = spawn(&likes, "import FILE");
+        eventually_eq(imports, || rows(&likes, "imports")).await;
+        import.kill().await.unwrap();
+    };
+    abandon("kind,action,item,user\npost,like,5,5\n", 1).await;
+    (likes.sql(&format!(
+        "UPDATE {ledger}.imports SET touched = now() - interval '2 h'"
+    )))
+    .await;
+    eventually_eq(0, || rows(&likes, "import_pages")).await;
+
+    abandon(file, 1).await;
+    finish_job(
+        &likes.api(0),
+        json!({"type": "erase_users", "users": [424242]}),
+    )
+    .await;
+    assert_eq!(rows(&likes, "import_pages WHERE size = 2").await, 1);
+    likes
+        .sql(&format!("ALTER TABLE {ledger}.jobs DROP CONSTRAINT no"))
+        .await;
+    let resumed = run(&likes, "import FILE --json").await.exits(1);
+    assert_eq!(
+        fates(&resumed.says("the user was erased").json()),
+        [4, 2, 0, 0, 2]
+    );
+    assert_eq!(
+        export(&likes, "").await,
+        ["post,like,1,7,,", "post,like,424242,7,,"]
+    );
+}

@@ -1,0 +1,188 @@
+use std::{fmt, time::Duration};
+
+use anyhow::{Result, ensure};
+use humantime_serde::re::humantime::parse_duration;
+use like_files::{format_time, parse_time};
+use like_ledger::{Comparison, Fates, Lack, Lacking};
+use serde::Serialize;
+use tokio::time::sleep;
+
+use crate::{
+    audit::{reachable, refuse_loss},
+    console::{Console, progress},
+    records::{Records, catch_up, microseconds, now},
+    sending::send,
+    source::{Input, Reading, SourceArgs},
+    target::Target,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Such as post.like.
+    #[arg(value_name = "KIND.ACTION")]
+    action: String,
+    /// Add to the ledger what it lacks, and remove what the source lacks.
+    #[arg(long)]
+    apply: bool,
+    /// When the source was read from its database; writes since are ignored. The default is a
+    /// file's modification time, and for a pipe or a query the moment that this command starts.
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    as_of: Option<i64>,
+    /// How long the application may take to write to both sides. A query waits this long before
+    /// and after it runs.
+    #[arg(long, default_value = "2s", value_parser = parse_duration)]
+    grace: Duration,
+    /// How many differences to list for each side.
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    show: u32,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+#[derive(Serialize)]
+struct Report {
+    as_of: String,
+    #[serde(flatten)]
+    reading: Reading,
+    rejected: i64,
+    #[serde(flatten)]
+    comparison: Comparison,
+    differences: Vec<Lack>,
+    applied: Option<Fates>,
+    notes: Vec<String>,
+    #[serde(skip)]
+    time_known_by: &'static str,
+}
+
+pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool> {
+    let started = now();
+    let records = Records::open(target).await?;
+    let action = records.action(&args.action)?;
+    let client = target.client()?;
+    refuse_loss(&reachable(&client).await?)?;
+    // A write from before `started` is then on both sides, and a later one that the query saw has
+    // reached the ledger, where it is seen to be newer.
+    let grace = args
+        .source
+        .from
+        .as_ref()
+        .map_or(Duration::ZERO, |_| args.grace);
+    sleep(grace).await;
+    let input = args.source.open().await?;
+    let (as_of, time_known_by) = source_time(&args, &input, started);
+    let is_guess = args.as_of.is_none() && !input.is_query();
+    let loading = args.source.load(input, &records, Some(&action.name));
+    let (mut staging, reading) = loading.await?;
+    sleep(grace).await;
+    catch_up(&client).await?;
+
+    let comparing = progress("comparing");
+    let comparison = staging.compare(action, as_of).await?;
+    let mut differences = staging.lacks(Lacking::Ledger, args.show).await?;
+    differences.extend(staging.lacks(Lacking::Source, args.show).await?);
+    drop(comparing);
+    let mut report = Report {
+        as_of: format_time(as_of),
+        rejected: reading.rejections.count,
+        reading,
+        comparison,
+        differences,
+        applied: None,
+        notes: Vec::new(),
+        time_known_by,
+    };
+    if is_guess && report.comparison.latest > report.reading.times.map(|[_, last]| last) {
+        report.notes.push(
+            "some differences come from writes that are later than every row of the source. If \
+             it was dumped before the time above, they are no differences: give --as-of"
+                .into(),
+        );
+    }
+    let differs = report.comparison.ledger_lacks + report.comparison.source_lacks > 0;
+    if !(args.apply && differs) {
+        console.report(&report)?;
+        return Ok(!differs && report.rejected == 0);
+    }
+
+    ensure!(
+        report.rejected == 0,
+        "{} rows were rejected, and --apply would remove their edges; mend them first",
+        report.rejected
+    );
+    ensure!(
+        report.reading.read > 0,
+        "the source has no rows, and --apply would remove every edge"
+    );
+    if let Some(cap) = action.max_per_user
+        && let Some(over) = staging.over_cap_when_mended(&action.name, cap).await?
+    {
+        report
+            .notes
+            .push(args.source.allow(&action.name, cap, &over)?);
+    }
+    console.confirm(&format!(
+        "{report}This adds {} to {} and removes {}. Columns and .count events follow.",
+        report.comparison.ledger_lacks, action.name, report.comparison.source_lacks
+    ))?;
+    staging.mend(&action.name).await?;
+    if let Some(import) = staging.commit(None, Fates::default()).await? {
+        let rejections = &mut report.reading.rejections;
+        report.applied = Some(send(&client, &records.ledger, import, rejections).await?);
+    }
+    console.report(&report)?;
+    Ok(report.applied.is_some_and(|fates| fates.rejected == 0))
+}
+
+fn source_time(args: &Args, input: &Input, started: i64) -> (i64, &'static str) {
+    let (time, known_by) = match (args.as_of, input.saved) {
+        (Some(given), _) => (given, "from --as-of"),
+        (None, Some(saved)) => (microseconds(saved), "when the file was last written"),
+        (None, None) => (started, "when this command started"),
+    };
+    (time.min(started), known_by)
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            reading,
+            comparison: found,
+            ..
+        } = self;
+        writeln!(
+            f,
+            "{reading}{} rows read and {} rejected, as of {} ({}).",
+            reading.read, self.rejected, self.as_of, self.time_known_by
+        )?;
+        match (found.ledger_lacks, found.source_lacks) {
+            (0, 0) => write!(f, "No differences.")?,
+            (ledger, source) => write!(f, "The ledger lacks {ledger}, and the source {source}.")?,
+        }
+        writeln!(
+            f,
+            " Ignored: {} newer than the source, {} of suspended users.",
+            found.newer, found.suspended
+        )?;
+        if let Some(fates) = self.applied {
+            writeln!(
+                f,
+                "Mended: {} added, {} removed, {} settled by a later write, {} rejected.",
+                fates.added,
+                fates.removed,
+                fates.already_there + fates.superseded,
+                fates.rejected
+            )?;
+        }
+        for lack in self.differences.iter().filter(|_| self.applied.is_none()) {
+            let side = match lack.missing_from {
+                Lacking::Ledger => "ledger",
+                Lacking::Source => "source",
+            };
+            write!(f, "  the {side} lacks item {:?}", lack.item)?;
+            (lack.user.iter()).try_for_each(|user| write!(f, ", user {user:?}"))?;
+            (lack.line.iter()).try_for_each(|line| write!(f, " (line {line})"))?;
+            writeln!(f)?;
+        }
+        (self.notes.iter()).try_for_each(|note| writeln!(f, "note: {note}"))
+    }
+}

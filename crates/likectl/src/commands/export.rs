@@ -1,0 +1,90 @@
+use std::io::{self, ErrorKind, stdout};
+
+use anyhow::{Result, bail};
+use like_files::{Exported, Fact, OutputFormat, Shape, Writer};
+use like_runtime::config::Action;
+
+use crate::{
+    console::{WrongCall, progress},
+    records::{Records, catch_up, subject},
+    target::Target,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this action, such as post.like.
+    #[arg(value_name = "KIND.ACTION")]
+    action: Option<String>,
+    /// Only this user's edges, with those held while the user is suspended.
+    #[arg(long, allow_hyphen_values = true)]
+    user: Option<String>,
+    #[arg(long, default_value = "csv")]
+    format: OutputFormat,
+    /// Read the ledger as it is, without asking like-api whether it has every write.
+    #[arg(long)]
+    offline: bool,
+}
+
+pub async fn run(args: Args, target: &Target) -> Result<bool> {
+    match export(args, target).await {
+        // A reader such as `head` has seen enough.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
+            Ok(true)
+        }
+        result => result.map(|()| true),
+    }
+}
+
+async fn export(args: Args, target: &Target) -> Result<()> {
+    let records = Records::open(target).await?;
+    let users = records.config.user_ids;
+    let user = args.user.as_deref().map(|user| users.parse(user));
+    let user = (user.transpose()).map_err(|why| WrongCall(format!("--user {why}")))?;
+    let only = args.action.as_deref().map(|name| records.action(name));
+    let only = only.transpose()?;
+    let shape = match (only.map(Action::is_tally), &user) {
+        (Some(true), Some(_)) => bail!(WrongCall("a tally keeps no edges for --user".into())),
+        (_, Some(_)) => Shape::User,
+        (Some(true), None) => Shape::Tally,
+        (Some(false), None) => Shape::Toggle,
+        (None, None) => Shape::Everything,
+    };
+    if !args.offline {
+        let waited = async { catch_up(&target.client()?).await }.await;
+        waited.map_err(|error| {
+            error.context("the ledger may lack the latest writes (--offline exports it anyway)")
+        })?;
+    }
+    let mut export = records.ledger.export().await?;
+    let mut writer = Writer::new(stdout().lock(), args.format, shape, users)?;
+    let (progress, mut written) = (progress("exporting"), 0);
+    let is_wanted = |action: &&Action| only.is_none_or(|only| only.name == action.name);
+    for action in records.config.actions().filter(is_wanted) {
+        let subject = &subject(action);
+        export.open(action, user.as_ref()).await?;
+        while let Some(rows) = export.read().await? {
+            written += rows.len();
+            progress.set_message(format!("exported {written} rows"));
+            progress.suspend(|| {
+                rows.into_iter().try_for_each(|row| {
+                    let edge = |user| Fact::Edge {
+                        user,
+                        at: row.value,
+                    };
+                    writer.write(&Exported {
+                        subject,
+                        item: row.item,
+                        fact: row.user.map_or(Fact::Total(row.value), edge),
+                        suspended: row.suspended,
+                    })
+                })
+            })?;
+        }
+    }
+    drop(progress);
+    writer.finish()?;
+    if user.is_none() && export.has_suspended().await? {
+        eprintln!("note: the edges of suspended users are in no count, and are left out");
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! Where a source's bytes come from.
+
+use std::{
+    fs::File,
+    io::{self, Cursor, Read, stdin},
+    os::fd::AsFd,
+    path::Path,
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result};
+use like_files::{Format, Options};
+use like_ledger::{Database, QueryOutput};
+use tokio::sync::mpsc;
+
+use crate::console::WrongCall;
+
+pub struct Input {
+    pub name: String,
+    /// When it was last written, if it is a file on a disk.
+    pub saved: Option<SystemTime>,
+    bytes: Bytes,
+}
+
+enum Bytes {
+    File(File),
+    Query(Box<QueryOutput>, String),
+}
+
+impl Input {
+    pub fn file(path: &Path) -> Result<Self> {
+        let (name, file) = match path == Path::new("-") {
+            true => {
+                let file = stdin().as_fd().try_clone_to_owned().map(File::from);
+                ("standard input".into(), file)
+            }
+            false => (path.display().to_string(), File::open(path)),
+        };
+        let file = file.map_err(|error| WrongCall(format!("{name}: {error}")))?;
+        let metadata = file.metadata().ok().filter(|metadata| metadata.is_file());
+        Ok(Self {
+            name,
+            saved: metadata.and_then(|metadata| metadata.modified().ok()),
+            bytes: Bytes::File(file),
+        })
+    }
+
+    pub async fn query(url: &str, select: &str) -> Result<Self> {
+        let database = Database::new("--from", &url.into(), 1);
+        let database = database.map_err(|error| WrongCall(error.to_string()))?;
+        let output = QueryOutput::connect(&database).await;
+        Ok(Self {
+            name: "the query's result".into(),
+            saved: None,
+            bytes: Bytes::Query(
+                output.context("connecting to --from")?.into(),
+                select.into(),
+            ),
+        })
+    }
+
+    pub fn is_query(&self) -> bool {
+        matches!(self.bytes, Bytes::Query(..))
+    }
+
+    /// Nothing about a query's result needs finding out.
+    pub(super) fn settle(&self, mut options: Options) -> Options {
+        if self.is_query() {
+            (options.format, options.delimiter) = (Some(Format::Csv), Some(b','));
+            (options.header, options.no_header) = (true, false);
+            (options.encoding, options.verbatim) = (None, true);
+        }
+        options
+    }
+
+    /// The bytes, for another thread, and what feeds them. If that fails they end early.
+    pub(super) fn start(self) -> (Box<dyn Read + Send>, impl Future<Output = Result<()>>) {
+        let (sender, chunks) = mpsc::channel(4);
+        let (bytes, query): (Box<dyn Read + Send>, _) = match self.bytes {
+            Bytes::File(file) => (Box::new(file), None),
+            Bytes::Query(output, select) => {
+                let current = Cursor::default();
+                (Box::new(Chunks { chunks, current }), Some((output, select)))
+            }
+        };
+        let feeding = async move {
+            let Some((output, select)) = query else {
+                return Ok(());
+            };
+            let take = async |chunk: &[u8]| sender.send(chunk.to_vec()).await.is_ok();
+            output.run(&select, take).await.context("--query")
+        };
+        (bytes, feeding)
+    }
+}
+
+struct Chunks {
+    chunks: mpsc::Receiver<Vec<u8>>,
+    current: Cursor<Vec<u8>>,
+}
+
+impl Read for Chunks {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.position() == self.current.get_ref().len() as u64 {
+            match self.chunks.blocking_recv() {
+                Some(chunk) => self.current = Cursor::new(chunk),
+                None => return Ok(0),
+            }
+        }
+        self.current.read(buffer)
+    }
+}
