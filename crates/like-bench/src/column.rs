@@ -73,7 +73,11 @@ impl Column<'_> {
     }
 
     pub async fn check(&self, model: &Model) -> Result<()> {
+        model.check_column(&self.counts().await?)
+    }
+
+    pub async fn counts(&self) -> Result<Vec<i64>> {
         let counts = sqlx::query_scalar("SELECT like_count FROM posts ORDER BY id");
-        model.check_column(&counts.fetch_all(self.0).await?)
+        Ok(counts.fetch_all(self.0).await?)
     }
 }

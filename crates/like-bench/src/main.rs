@@ -3,6 +3,7 @@
 mod baseline;
 mod column;
 mod compare;
+mod import;
 mod interaction;
 mod load;
 mod measure;
@@ -41,6 +42,8 @@ struct Arguments {
 enum Command {
     /// Measures the product on a large ledger and through outages
     Scale(scale::Options),
+    /// Measures likectl import, beside a plain COPY
+    Import(import::Options),
     /// Searches for each baseline's best settings
     Sweep(sweep::Options),
     /// Runs one process of a baseline, as the benchmark does
@@ -52,6 +55,7 @@ fn main() -> Result<()> {
     match arguments.command {
         None => until_interrupted(compare::run(arguments.compare)),
         Some(Command::Scale(options)) => until_interrupted(scale::run(options)),
+        Some(Command::Import(options)) => until_interrupted(import::run(options)),
         Some(Command::Sweep(options)) => until_interrupted(sweep::run(options)),
         Some(Command::Baseline(settings)) => baseline::run(settings),
     }

@@ -128,9 +128,7 @@ impl Stage<'_> {
 
     fn cpu_so_far(&self) -> Cpu {
         let mut parts = self.deployment.processes();
-        parts.extend(self.servers.redis.pid().map(|pid| ("Redis", pid)));
-        parts.extend(self.servers.rabbitmq.pid().map(|pid| ("RabbitMQ", pid)));
-        parts.extend(self.servers.postgres.pid().map(|pid| ("Postgres", pid)));
+        parts.extend(usage::processes(self.servers));
         let seconds = usage::tree_cpu(parts.iter().map(|(_, pid)| *pid));
         parts.iter().map(|(name, _)| *name).zip(seconds).collect()
     }

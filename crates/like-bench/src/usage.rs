@@ -3,6 +3,8 @@
 
 use std::fs;
 
+use like_testkit::Servers;
+
 /// `USER_HZ`, which Linux fixes for every program.
 const TICKS_PER_SECOND: f64 = 100.0;
 
@@ -31,6 +33,16 @@ impl Stat {
             reaped: seconds(13)? + seconds(14)?,
         })
     }
+}
+
+/// The name and id of each store's process.
+pub fn processes(servers: &Servers) -> impl Iterator<Item = (&'static str, u32)> {
+    let all = [
+        ("Redis", servers.redis.pid()),
+        ("RabbitMQ", servers.rabbitmq.pid()),
+        ("Postgres", servers.postgres.pid()),
+    ];
+    all.into_iter().filter_map(|(name, pid)| Some((name, pid?)))
 }
 
 /// Seconds of CPU that the calling thread has used.
