@@ -6,7 +6,7 @@
 set -eu
 
 services='redis-server.service rabbitmq-server.service epmd.socket epmd.service
-    postgresql.service pgbouncer.service'
+    postgresql.service pgbouncer.service prometheus.service'
 policy=/usr/sbin/policy-rc.d
 
 exists() {

@@ -30,6 +30,7 @@ for program in "$@"; do
     rabbitmq-server) package=rabbitmq-server formula=rabbitmq ;;
     initdb) package=postgresql formula=postgresql@18 ;;
     python3-venv) package=python3-venv formula=python ;;
+    promtool) package=prometheus formula=prometheus ;;
     ps) package=procps formula='' ;;
     *) package=$program formula=$program ;;
     esac

@@ -20,6 +20,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::metrics::METRICS;
+
 const PREFETCH: u16 = 512;
 /// A batch that reaches either size is applied at once.
 const BATCH_MESSAGES: usize = PREFETCH as usize / 2;
@@ -47,25 +49,36 @@ pub struct Intake {
     pub stop: CancellationToken,
 }
 
+/// They outlast a session, of which an outage has many.
+struct Alarms {
+    reading: Alarm,
+    applying: Alarm,
+    unreadable: Alarm,
+}
+
 impl Intake {
     pub async fn run(self) {
-        let mut alarm = Alarm::new("reading the ledger queue (amqp_url)");
+        let mut alarms = Alarms {
+            reading: Alarm::new("reading the ledger queue (amqp_url)"),
+            applying: Alarm::new("applying writes to the ledger (database_url)"),
+            unreadable: Alarm::new("a message in the ledger queue was set aside"),
+        };
         while !self.stop.is_cancelled() {
-            if let Err(error) = self.session(&mut alarm).await {
-                alarm.raise(error);
+            if let Err(error) = self.session(&mut alarms).await {
+                alarms.reading.raise(error);
                 sleep(RETRY).await;
             }
         }
     }
 
-    async fn session(&self, alarm: &mut Alarm) -> anyhow::Result<()> {
+    async fn session(&self, alarms: &mut Alarms) -> anyhow::Result<()> {
         let Some(subscribed) = self.stop.run_until_cancelled(self.subscribe()).await else {
             return Ok(());
         };
         let (connection, mut deliveries) = subscribed?;
-        alarm.clear();
+        alarms.reading.clear();
         self.ready.send_replace(true);
-        let result = self.consume(&connection, &mut deliveries).await;
+        let result = self.consume(&connection, &mut deliveries, alarms).await;
         // Closing returns what is unacked to the front of the queue before the next consumer takes
         // over. Cancelling the subscription first would let that consumer pass those messages.
         let _ = within(Duration::from_secs(1), connection.close(200, "".into())).await;
@@ -91,8 +104,8 @@ impl Intake {
         &self,
         connection: &Connection,
         deliveries: &mut Consumer,
+        alarms: &mut Alarms,
     ) -> anyhow::Result<()> {
-        let mut alarm = Alarm::new("applying writes to the ledger (database_url)");
         let mut not_before = Instant::now();
         while let Some(batch) = self
             .stop
@@ -104,8 +117,8 @@ impl Intake {
                 break;
             }
             not_before = Instant::now() + PACE;
-            while let Err(error) = self.apply(&batch).await {
-                alarm.raise(error);
+            while let Err(error) = self.apply(&batch, &mut alarms.unreadable).await {
+                alarms.applying.raise(error);
                 ensure!(
                     not_before.elapsed() < GIVE_WAY_AFTER,
                     "leaving the queue to a consumer that can reach the ledger"
@@ -115,7 +128,7 @@ impl Intake {
                     return Ok(());
                 }
             }
-            alarm.clear();
+            alarms.applying.clear();
             self.applied.send_replace(lull);
             if let Some(last) = batch.last() {
                 within(BROKER_LIMIT, last.ack(BasicAckOptions { multiple: true })).await?;
@@ -124,7 +137,7 @@ impl Intake {
         Ok(())
     }
 
-    async fn apply(&self, batch: &[Delivery]) -> Result<(), LedgerError> {
+    async fn apply(&self, batch: &[Delivery], alarm: &mut Alarm) -> Result<(), LedgerError> {
         let mut messages = Vec::with_capacity(batch.len());
         let mut unreadable = Vec::new();
         for delivery in batch {
@@ -133,11 +146,15 @@ impl Intake {
                 Err(reason) => unreadable.push((&delivery.data, reason)),
             }
         }
+        let started = Instant::now();
         self.ledger.apply(&messages).await?;
+        (METRICS.commit_seconds).observe(started.elapsed().as_secs_f64());
+        METRICS.messages.observe(messages.len() as f64);
         // If one of these held writes, the ledger sees a gap and the relay sends them again.
         for (body, reason) in unreadable {
             self.ledger.set_aside(body, &reason.to_string()).await?;
-            tracing::warn!("a message in the ledger queue was set aside: {reason}");
+            METRICS.set_aside.inc();
+            alarm.raise(reason);
         }
         Ok(())
     }

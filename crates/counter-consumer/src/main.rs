@@ -1,6 +1,7 @@
 //! Keeps the like service's ledger, count columns and count events.
 
 mod ledger;
+mod metrics;
 mod probes;
 mod sinks;
 mod startup;

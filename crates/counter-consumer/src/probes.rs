@@ -1,12 +1,22 @@
+use std::sync::{Arc, LazyLock};
+
 use actix_web::{App, HttpResponse, HttpServer, dev::Server, web};
+use like_runtime::{
+    Config,
+    telemetry::metrics::{CONTENT_TYPE, Page},
+};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::metrics::METRICS;
+
 pub fn serve(
-    listen: &str,
+    config: &Config,
     ready: watch::Receiver<bool>,
     stop: CancellationToken,
 ) -> std::io::Result<Server> {
+    LazyLock::force(&METRICS);
+    let page = (config.metrics).then(|| Arc::new(Page::new("counter-consumer")));
     let app = move || {
         let (ready, stop) = (ready.clone(), stop.clone());
         let readiness = move || {
@@ -17,13 +27,23 @@ pub fn serve(
             };
             std::future::ready(response)
         };
+        let page = page.clone();
+        let metrics = move || {
+            std::future::ready(match &page {
+                Some(page) => HttpResponse::Ok()
+                    .content_type(CONTENT_TYPE)
+                    .body(page.text(Vec::new)),
+                None => HttpResponse::NotFound().body("the setting `metrics` is false\n"),
+            })
+        };
         App::new()
             .route("/healthz", web::get().to(async || "ok\n"))
             .route("/readyz", web::get().to(readiness))
+            .route("/metrics", web::get().to(metrics))
     };
     Ok(HttpServer::new(app)
         .workers(1)
         .disable_signals()
-        .bind(listen)?
+        .bind(&config.consumer_listen)?
         .run())
 }

@@ -19,13 +19,12 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let stop = shutdown::on_signal()?;
 
     let (ready, is_ready) = watch::channel(false);
-    let server =
-        probes::serve(&config.consumer_listen, is_ready, stop.clone()).with_context(|| {
-            format!(
-                "consumer_listen: cannot listen on {}",
-                config.consumer_listen
-            )
-        })?;
+    let server = probes::serve(&config, is_ready, stop.clone()).with_context(|| {
+        format!(
+            "consumer_listen: cannot listen on {}",
+            config.consumer_listen
+        )
+    })?;
     let _server = AbortOnDropHandle::new(tokio::spawn(server));
     tracing::info!("listening on {}", config.consumer_listen);
 

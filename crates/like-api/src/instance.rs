@@ -4,7 +4,8 @@ use like_runtime::{Config, broker::Broker, config::ConfigError};
 use uuid::Uuid;
 
 use crate::{
-    epoch::Gate, jobs::Jobs, lists::Lists, relay::Link, residency::Lanes, stopping::Stopping,
+    batch::Overload, epoch::Gate, jobs::Jobs, lists::Lists, relay::Link, residency::Lanes,
+    stopping::Stopping,
 };
 
 /// What the partitions of one process share.
@@ -22,6 +23,8 @@ pub struct Instance {
     pub lists: Lists,
     pub jobs: Jobs,
     pub stopping: Stopping,
+    pub write_overload: Overload,
+    pub read_overload: Overload,
 }
 
 impl Instance {
@@ -39,6 +42,8 @@ impl Instance {
             lists: Lists::new(&config)?,
             jobs: Jobs::new(&config)?,
             stopping: Stopping::default(),
+            write_overload: Overload::default(),
+            read_overload: Overload::default(),
             config,
         })
     }

@@ -8,6 +8,7 @@ mod instance;
 mod jobs;
 mod likes;
 mod lists;
+mod metrics;
 mod partition;
 mod relay;
 mod residency;
@@ -15,6 +16,7 @@ mod serving;
 mod startup;
 mod status;
 mod stopping;
+mod traces;
 mod unavailable;
 
 use clap::Parser;

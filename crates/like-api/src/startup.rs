@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use like_runtime::{config::ConfigArgs, shutdown};
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::{http, instance::Instance, jobs, likes::Likes};
+use crate::{http, instance::Instance, jobs, likes::Likes, traces::Traces};
 
 /// How long a stop waits to hand the leases over. They lapse by themselves soon after.
 const RESIGN_LIMIT: Duration = Duration::from_secs(1);
@@ -13,6 +13,7 @@ const RESIGN_LIMIT: Duration = Duration::from_secs(1);
 pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let config = args.load()?;
     let credentials = http::Credentials::new(&config)?;
+    let traces = Traces::from_environment()?;
     let instance = Arc::new(Instance::new(config)?);
     let config = &instance.config;
     let drain = shutdown::with_drain(config.drain)?;
@@ -20,7 +21,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let partitions = likes.partitions();
     let workers = config.workers();
     let (started, mut runtimes) = mpsc::unbounded_channel();
-    let server = http::serve(likes.clone(), credentials, workers, started)
+    let server = http::serve(likes.clone(), credentials, traces.clone(), workers, started)
         .with_context(|| format!("listen: cannot listen on {}", config.listen))?;
     tracing::info!("listening on {}", config.listen);
 
@@ -61,5 +62,8 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
         .iter()
         .map(|partition| partition.resign(&instance));
     let _ = tokio::time::timeout(RESIGN_LIMIT, join_all(resign)).await;
+    if let Some(traces) = traces {
+        traces.flush().await;
+    }
     Ok(())
 }

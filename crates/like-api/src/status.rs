@@ -33,10 +33,11 @@ pub async fn status(likes: &Likes) -> Status {
         let report = instance.ledger.report(&instance.sinks).await?;
         Ok::<_, like_ledger::LedgerError>((rows, report, instance.ledger.running_jobs().await?))
     };
-    let (postgres, (rows, (reports, set_aside), (running_jobs, held_up))) = match ledger.await {
-        Ok(ledger) => (None, ledger),
-        Err(error) => (Some(error.to_string()), Default::default()),
-    };
+    let (postgres, (rows, (reports, set_aside), (running_jobs, held_up_jobs, held_up))) =
+        match ledger.await {
+            Ok(ledger) => (None, ledger),
+            Err(error) => (Some(error.to_string()), Default::default()),
+        };
     let redis = seen.iter().find_map(|seen| seen.away.clone());
     let partition = |seen: Seen| {
         let row = rows.get(usize::from(seen.id));
@@ -98,6 +99,7 @@ pub async fn status(likes: &Likes) -> Status {
         applied,
         set_aside,
         running_jobs,
+        held_up_jobs,
         problems,
         stores,
         partitions,
@@ -211,6 +213,10 @@ impl Seen {
             head: redis.trusted.then_some(redis.head),
             position: row.map(|row| row.position),
             lag,
+            lag_ms: redis
+                .trusted
+                .then_some(if lag == Some(0) { 0 } else { waiting_ms }),
+            backlog: redis.trusted.then_some(redis.head - redis.applied),
             events_lag: redis.trusted.then_some(redis.head - redis.events),
             relayed_here: self.relayed_here,
             resident_items,

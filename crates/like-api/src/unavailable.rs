@@ -1,7 +1,9 @@
 use like_redis::StoreError;
+use serde::Serialize;
 
 /// Why a request gets 503. Callers see this text; hosts and other details are in the status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
 pub enum Unavailable {
     #[error("the service is starting and waits for its stores")]
     Starting,

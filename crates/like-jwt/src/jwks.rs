@@ -7,6 +7,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use like_runtime::telemetry::Alarm;
 use reqwest::{Client, Url};
 use serde::Deserialize;
 use tokio::{
@@ -85,13 +86,15 @@ impl Jwks {
     }
 
     pub async fn keep_fresh(&self) {
+        let mut alarm = Alarm::new("jwt.jwks_url");
         let rest = REST.min(self.refresh);
         let mut state = self.state.subscribe();
         loop {
             let fetched = self.fetch().await;
             let is_current = fetched.is_ok();
-            if let Err(error) = &fetched {
-                tracing::warn!("jwt.jwks_url: {error:#}");
+            match &fetched {
+                Ok(_) => alarm.clear(),
+                Err(error) => alarm.raise(error),
             }
             self.state.send_modify(|state| {
                 (state.phase, state.is_current) = (Phase::Resting, is_current);

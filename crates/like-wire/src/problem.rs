@@ -11,4 +11,7 @@ pub struct Problem {
     /// The part of the request that is at fault, where there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
+    /// The reply's `X-Request-Id`. The error of one write in a batch has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
 }

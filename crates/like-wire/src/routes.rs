@@ -76,6 +76,7 @@ pub enum Endpoint {
     Repair,
     Health,
     Ready,
+    Metrics,
 }
 
 impl Endpoint {
@@ -147,5 +148,6 @@ pub const ROUTES: &[Route] = {
         route(Repair, "POST", "/v1/repair", ADMIN, &[]),
         route(Health, "GET", "/healthz", Open, &[]),
         route(Ready, "GET", "/readyz", Open, &[]),
+        route(Metrics, "GET", "/metrics", Open, &[]),
     ]
 };

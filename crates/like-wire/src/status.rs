@@ -15,6 +15,8 @@ pub struct Status {
     pub set_aside: i64,
     /// Imports, erasures, suspensions and restorations that have not ended.
     pub running_jobs: i64,
+    /// Those of them whose last step failed.
+    pub held_up_jobs: i64,
     /// Everything that is wrong, each with what to do about it.
     pub problems: Vec<String>,
     pub stores: Stores,
@@ -53,6 +55,10 @@ pub struct PartitionStatus {
     pub position: Option<i64>,
     /// Writes that the ledger does not have yet.
     pub lag: Option<i64>,
+    /// The age of the oldest of them.
+    pub lag_ms: Option<i64>,
+    /// Writes that count towards `max_backlog`. Unlike `lag`, it is known while Postgres is away.
+    pub backlog: Option<i64>,
     /// Writes whose `.changed` events the broker has not answered yet.
     pub events_lag: Option<i64>,
     /// The instance that answered holds this partition's lease.

@@ -15,6 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::metrics::METRICS;
 use column::ColumnSink;
 use events::EventSink;
 
@@ -107,6 +108,9 @@ impl Drain {
     async fn run(mut self, mut applied: watch::Receiver<bool>, stop: &CancellationToken) {
         let mut alarm = Alarm::new(format!("sink {}", self.spec.name()));
         let mut left_alone = false;
+        let rounds =
+            |result| (METRICS.rounds).with_label_values(&[self.spec.name().as_str(), result]);
+        let (written, failed) = (rounds("written"), rounds("failed"));
         while !stop.is_cancelled() {
             applied.mark_unchanged();
             let started = Instant::now();
@@ -118,6 +122,11 @@ impl Drain {
                 }
                 Ok(_) => alarm.clear(),
                 Err(error) => alarm.raise(error),
+            }
+            match round {
+                Ok(Round::Done | Round::More) => written.inc(),
+                Ok(Round::Idle | Round::NotOurs) => {}
+                Err(_) => failed.inc(),
             }
             let rest = async {
                 match round {

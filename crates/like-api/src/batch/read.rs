@@ -5,7 +5,7 @@ use like_log::{Item, Version};
 use like_redis::{Reading, StoreError};
 use tokio::sync::mpsc;
 
-use super::mirror::Mirror;
+use super::{Queue, Queued, mirror::Mirror};
 use crate::serving::{Reply, Serving};
 
 /// How often the use of an item that is only read is noted: seldom, unless eviction is near.
@@ -36,8 +36,9 @@ impl ReadJob {
 
 pub async fn read(
     serving: Arc<Serving>,
-    mut queue: mpsc::Receiver<ReadJob>,
+    jobs: mpsc::Receiver<Queued<ReadJob>>,
 ) -> Result<(), StoreError> {
+    let mut queue = Queue::new("read", jobs, Some(&serving.instance.read_overload));
     let mut session = serving.store.session().await?;
     let mut mirror = Mirror::new(serving.instance.config.partitions);
     let size = |job: &ReadJob| {
@@ -47,7 +48,7 @@ pub async fn read(
             job.items.len().max(1)
         }
     };
-    while let Some(jobs) = super::next(&mut queue, size).await {
+    while let Some(jobs) = queue.next(size).await {
         let note_after = if serving.is_tight() {
             NOTE_AFTER_WHEN_TIGHT
         } else {

@@ -6,7 +6,7 @@ use like_redis::StoreError;
 use like_runtime::telemetry::Alarm;
 use tokio::sync::mpsc;
 
-use super::{Guard, Order};
+use super::{Guard, Order, Queue, Queued};
 use crate::{
     serving::{Reply, Serving},
     unavailable::Unavailable,
@@ -20,12 +20,14 @@ pub struct TimesJob {
 
 pub async fn times(
     serving: Arc<Serving>,
-    mut queue: mpsc::Receiver<TimesJob>,
+    jobs: mpsc::Receiver<Queued<TimesJob>>,
 ) -> Result<(), StoreError> {
+    // A slow Postgres must not refuse the writes that do not need it.
+    let mut queue = Queue::new("times", jobs, None);
     let ledger = &serving.instance.lanes.small;
     let mut alarm = Alarm::new(format!("partition {}: reading times", serving.partition));
     let size = |job: &TimesJob| super::sets(&job.orders, &job.reply);
-    while let Some(jobs) = super::next(&mut queue, size).await {
+    while let Some(jobs) = queue.next(size).await {
         let mut edges = Vec::new();
         let orders = jobs.iter().flat_map(|job| &job.orders);
         for order in orders.filter(|order| order.needs_time()) {

@@ -4,7 +4,7 @@ use like_log::Version;
 use like_redis::{Attempt, Command, Mode, Outcome, Session, StoreError, Verdict, Written};
 use tokio::{sync::mpsc, time::Instant};
 
-use super::{Guard, Order, recent::Recent};
+use super::{Guard, Order, Queue, Queued, recent::Recent};
 use crate::{
     serving::{Reply, Serving},
     unavailable::Unavailable,
@@ -40,8 +40,9 @@ type Applied = (Version, Vec<(WriteJob, Vec<Attempt>)>);
 
 pub async fn write(
     serving: Arc<Serving>,
-    queue: mpsc::Receiver<WriteJob>,
+    jobs: mpsc::Receiver<Queued<WriteJob>>,
 ) -> Result<(), StoreError> {
+    let queue = Queue::new("write", jobs, Some(&serving.instance.write_overload));
     let (applied, waiting) = mpsc::channel(WAITING_BATCHES);
     tokio::select! {
         result = apply(&serving, queue, applied) => result,
@@ -51,13 +52,13 @@ pub async fn write(
 
 async fn apply(
     serving: &Serving,
-    mut queue: mpsc::Receiver<WriteJob>,
+    mut queue: Queue<'_, WriteJob>,
     applied: mpsc::Sender<Applied>,
 ) -> Result<(), StoreError> {
     let mut session = serving.store.session().await?;
     let mut recent: Option<(Recent, Instant)> = None;
     let size = |job: &WriteJob| super::sets(&job.orders, &job.reply);
-    while let Some(mut jobs) = super::next(&mut queue, size).await {
+    while let Some(mut jobs) = queue.next(size).await {
         let guards = orders(&jobs).filter_map(|order| order.guard);
         let oldest = guards.map(Guard::since).min();
         if let Some(since) = oldest {

@@ -21,6 +21,17 @@ pub enum Caller<'a> {
     Anonymous,
 }
 
+impl Caller<'_> {
+    /// Refuses a caller to whom the route is closed.
+    pub fn check(&self, access: Access) -> Result<(), Refusal> {
+        match (self, access) {
+            (Self::Key(key), _) => require(key, access.scopes()),
+            (Self::User(_), Access::Keys(_)) => Err(needs_key("Authorization")),
+            _ => Ok(()),
+        }
+    }
+}
+
 pub struct Credentials {
     keys: Vec<Key>,
     tokens: Option<Arc<Verifier>>,
@@ -48,7 +59,12 @@ impl Credentials {
         }
     }
 
-    pub async fn admit(&self, headers: &HeaderMap, access: Access) -> Result<Caller<'_>, Refusal> {
+    /// Refuses a request that lacks the token which its route needs, or has a bad one.
+    pub async fn identify(
+        &self,
+        headers: &HeaderMap,
+        access: Access,
+    ) -> Result<Caller<'_>, Refusal> {
         let header = match (access, headers.get(AUTHORIZATION)) {
             (Access::Open, _) => return Ok(Caller::Anonymous),
             (Access::Counts, None) if self.has_public_counts => return Ok(Caller::Anonymous),
@@ -62,19 +78,18 @@ impl Credentials {
         // Every key is compared, so the time taken says nothing of which one matched or how nearly.
         let matches = |key: &&Key| bool::from(key.token.expose_secret().as_bytes().ct_eq(token));
         if let Some(key) = (self.keys.iter().filter(matches)).fold(None, |_, key| Some(key)) {
-            return require(key, access.scopes()).map(|()| Caller::Key(key));
+            return Ok(Caller::Key(key));
         }
         let Some(tokens) = &self.tokens else {
             return Err(unauthorized("the token is not that of any key"));
         };
         // Boxed, so that a key's request does not carry this state.
-        match (Box::pin(tokens.user(token)).await, access) {
-            (Ok(_), Access::Keys(_)) => Err(needs_key("Authorization")),
-            (Ok(user), _) => Ok(Caller::User(user)),
-            (Err(error @ TokenError::KeysUnavailable), _) => {
+        match Box::pin(tokens.user(token)).await {
+            Ok(user) => Ok(Caller::User(user)),
+            Err(error @ TokenError::KeysUnavailable) => {
                 Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))
             }
-            (Err(error), _) => Err(unauthorized(error)),
+            Err(error) => Err(unauthorized(error)),
         }
     }
 }

@@ -14,7 +14,8 @@ use like_runtime::config::Cors;
 use super::{Refusal, auth::forbidden};
 
 const METHODS: &str = "GET, PUT, DELETE, POST";
-const HEADERS: &str = "Authorization, Content-Type, Idempotency-Key";
+const HEADERS: &str =
+    "Authorization, Content-Type, Idempotency-Key, X-Request-Id, traceparent, tracestate";
 /// The longest that Chromium keeps a preflight's answer.
 const MAX_AGE_SECONDS: &str = "7200";
 
@@ -42,7 +43,7 @@ pub fn share(cors: &Cors, request: &HttpRequest, response: &mut HttpResponse) {
     headers.insert(header::VARY, HeaderValue::from_static("Origin"));
     if let Some(origin) = listed_origin(cors, request) {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
-        let exposed = HeaderValue::from_static("Retry-After");
+        let exposed = HeaderValue::from_static("Retry-After, X-Request-Id");
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
     }
 }

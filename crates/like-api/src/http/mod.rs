@@ -16,6 +16,7 @@ mod reply;
 mod route;
 mod tallies;
 mod toggles;
+mod visit;
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,15 +25,21 @@ use actix_web::{
     dev::{Payload, Server, ServiceRequest, ServiceResponse, fn_service},
     http::{ConnectionType, StatusCode},
 };
-use like_wire::{Access, Endpoint};
+use like_runtime::telemetry::metrics::CONTENT_TYPE;
+use like_wire::{Access, Endpoint, Route};
 use tokio::{runtime::Handle, sync::mpsc::UnboundedSender};
+use tracing::{Instrument, Span};
 
-use crate::{likes::Likes, status::status};
+use crate::{
+    likes::Likes, metrics::Scrapes, status::status, traces::Traces, unavailable::Unavailable,
+};
+use auth::Caller;
 pub use auth::Credentials;
 use names::{Names, Want};
 use query::Query;
 use reply::{Refusal, json};
 use route::{Path, Router};
+use visit::Visit;
 
 /// Longer than the idle timeout of the usual load balancers, so that they close first.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -43,12 +50,15 @@ struct Api {
     likes: Arc<Likes>,
     router: Router,
     credentials: Credentials,
+    scrapes: Option<Scrapes>,
+    traces: Option<Traces>,
 }
 
 /// Serves until the instance has finished stopping. Each worker sends its runtime to `started`.
 pub fn serve(
     likes: Arc<Likes>,
     credentials: Credentials,
+    traces: Option<Traces>,
     workers: usize,
     started: UnboundedSender<Handle>,
 ) -> std::io::Result<Server> {
@@ -57,6 +67,8 @@ pub fn serve(
     let stop = likes.instance.stopping.finished.clone();
     credentials.follow_issuer();
     let api = Arc::new(Api {
+        scrapes: likes.instance.config.metrics.then(Scrapes::new),
+        traces,
         likes,
         router: Router::new(|route| has_remark || !route.endpoint.is_remark()),
         credentials,
@@ -68,10 +80,9 @@ pub fn serve(
             let api = api.clone();
             async move {
                 let (request, body) = request.into_parts();
-                let mut response = api
-                    .handle(&request, body)
-                    .await
-                    .unwrap_or_else(Refusal::response);
+                let mut visit = Visit::begin(&request);
+                let result = api.admit(&request, body, &mut visit).await;
+                let mut response = visit.end(&api, &request, result);
                 if let Some(cors) = &api.likes.instance.config.cors {
                     cors::share(cors, &request, &mut response);
                 }
@@ -92,18 +103,53 @@ pub fn serve(
 }
 
 impl Api {
-    async fn handle(&self, request: &HttpRequest, body: Payload) -> Result<HttpResponse, Refusal> {
-        let likes = &self.likes;
-        let config = &likes.instance.config;
-        let _in_flight = likes.instance.stopping.admit()?;
+    /// Finds the route and the caller, and lets the request in if there is room for it.
+    async fn admit<'a>(
+        &'a self,
+        request: &HttpRequest,
+        body: Payload,
+        visit: &mut Visit<'a>,
+    ) -> Result<HttpResponse, Refusal> {
+        let instance = &self.likes.instance;
+        let _in_flight = instance.stopping.admit()?;
         if cors::is_preflight(request) {
-            return cors::preflight(config.cors.as_ref(), request);
+            return cors::preflight(instance.config.cors.as_ref(), request);
         }
         let (route, path) = self.router.find(request.method(), request.uri().path())?;
+        visit.route = Some(route);
         let caller = self
             .credentials
-            .admit(request.headers(), route.access)
+            .identify(request.headers(), route.access)
             .await?;
+        visit.is_by(&caller);
+        caller.check(route.access)?;
+        let (is_overloaded, span) = match route.access {
+            Access::Write => (instance.write_overload.is_on(), Span::none()),
+            Access::Counts | Access::Edges => (instance.read_overload.is_on(), Span::none()),
+            Access::Open => (false, Span::none()),
+            // Only these handlers log.
+            Access::Keys(_) => (false, visit.span()),
+        };
+        if is_overloaded {
+            // An unread body would close the connection, and a new one costs more than reading it.
+            Box::pin(body::read(request, body)).await?;
+            return Err(Unavailable::Overloaded.into());
+        }
+        self.handle(request, body, route, path, caller)
+            .instrument(span)
+            .await
+    }
+
+    async fn handle(
+        &self,
+        request: &HttpRequest,
+        body: Payload,
+        route: &Route,
+        path: Path<'_>,
+        caller: Caller<'_>,
+    ) -> Result<HttpResponse, Refusal> {
+        let likes = &self.likes;
+        let config = &likes.instance.config;
         // Monitors add parameters of their own to a probe.
         let query = request
             .uri()
@@ -142,7 +188,15 @@ impl Api {
             Endpoint::Repair => Box::pin(audit::handle(likes, names, true, body().await?)).await,
             Endpoint::Health => Ok(alive()),
             Endpoint::Ready => self.ready(),
+            Endpoint::Metrics => Box::pin(self.metrics()).await,
         }
+    }
+
+    async fn metrics(&self) -> Result<HttpResponse, Refusal> {
+        let is_off = || Refusal::new(StatusCode::NOT_FOUND, "the setting `metrics` is false");
+        let scrapes = self.scrapes.as_ref().ok_or_else(is_off)?;
+        let text = scrapes.text(&self.likes).await;
+        Ok(HttpResponse::Ok().content_type(CONTENT_TYPE).body(text))
     }
 
     /// An outage does not end readiness: callers should see 503, not refused connections.

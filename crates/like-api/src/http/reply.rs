@@ -13,7 +13,7 @@ use actix_web::{
 use like_wire::Problem;
 use serde::Serialize;
 
-use crate::unavailable::Unavailable;
+use crate::{metrics, unavailable::Unavailable};
 
 /// A detail may quote the caller's text, which can be long.
 const MAX_DETAIL_BYTES: usize = 400;
@@ -87,6 +87,14 @@ impl Refusal {
         }
     }
 
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
     /// Places the field inside an element of a list, as in `writes[2].user`.
     pub fn within(mut self, list: &str, index: usize) -> Self {
         self.field = Some(match self.field.as_deref() {
@@ -111,10 +119,11 @@ impl Refusal {
                 .as_ref()
                 .map_or_else(|| cause.clone(), |field| format!("{field}: {cause}")),
             field,
+            request_id: None,
         }
     }
 
-    pub fn response(self) -> HttpResponse {
+    pub fn response(self, request_id: &str) -> HttpResponse {
         let fixed = HeaderValue::from_static;
         let header = match self.status {
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, fixed("Bearer"))),
@@ -122,11 +131,12 @@ impl Refusal {
             StatusCode::TOO_MANY_REQUESTS => self.header.clone().map(|wait| (RETRY_AFTER, wait)),
             _ => self.header.clone().map(|allow| (ALLOW, allow)),
         };
-        let mut response = respond(
-            self.status,
-            "application/problem+json",
-            to_vec(&self.problem()),
-        );
+        let status = self.status;
+        let problem = Problem {
+            request_id: Some(request_id.into()),
+            ..self.problem()
+        };
+        let mut response = respond(status, "application/problem+json", to_vec(&problem));
         if let Some((name, value)) = header {
             response.headers_mut().insert(name, value);
         }
@@ -136,6 +146,8 @@ impl Refusal {
 
 impl From<Unavailable> for Refusal {
     fn from(why: Unavailable) -> Self {
+        // Counted here, which the writes of a batch pass too: their request gets 200.
+        metrics::count_unavailable(why);
         Self::new(StatusCode::SERVICE_UNAVAILABLE, why)
     }
 }

@@ -22,7 +22,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use crate::{likes::Likes, unavailable::Unavailable};
+use crate::{likes::Likes, metrics::METRICS, unavailable::Unavailable};
 
 const LEASE: Duration = Duration::from_secs(8);
 const STEP: Duration = Duration::from_secs(7);
@@ -183,6 +183,10 @@ impl Step<'_> {
                 ..
             } = &self.job;
             tracing::info!(job = %id, "{job_type} is {state}");
+            match *state == word(JobState::Failed) {
+                true => METRICS.jobs_failed.inc(),
+                false => METRICS.jobs_done.inc(),
+            }
         }
         Ok(got_on)
     }

@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::eviction;
 use crate::{
+    metrics::METRICS,
     serving::{Reply, Serving},
     unavailable::Unavailable,
 };
@@ -131,9 +132,12 @@ async fn load_one(serving: &Serving, item: &Item, count: i64) -> Result<(), Fail
             sleep(2 * PAUSE).await;
         }
         Turn::Ours(mut staging) => {
+            let started = Instant::now();
             let result = copy(serving, item, count, &mut session, &mut staging).await;
             session.end_load(staging).await?;
             result?;
+            METRICS.large.sets.inc();
+            (METRICS.large.seconds).observe(started.elapsed().as_secs_f64());
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 //! A read never shares a query that started before it was found cold, so it sees every write that
 //! was acknowledged before it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashMapExt};
 use like_events::Id;
@@ -14,7 +14,7 @@ use like_runtime::telemetry::Alarm;
 use tokio::sync::mpsc;
 
 use super::{Need, Want, large::LargeWant};
-use crate::{serving::Serving, unavailable::Unavailable};
+use crate::{metrics::METRICS, serving::Serving, unavailable::Unavailable};
 
 /// A ledger that has gone back gives stale loads until it is filled in again.
 const STALE_PAUSE: Duration = Duration::from_millis(5);
@@ -48,6 +48,7 @@ pub async fn load(
         if wants.is_empty() {
             continue;
         }
+        let started = Instant::now();
         let (wanted, places) = merge(&wants);
         let snapshot = serving
             .instance
@@ -73,6 +74,7 @@ pub async fn load(
         };
         alarm.clear();
         let installed = install(serving, &mut session, &wanted, &snapshot).await?;
+        (METRICS.small.seconds).observe(started.elapsed().as_secs_f64());
         let answer = |(want, place)| answer(want, &snapshot, place, installed, &large);
         wants = wants.into_iter().zip(places).filter_map(answer).collect();
     }
@@ -142,7 +144,10 @@ async fn install(
         return Ok(Ok(()));
     }
     match session.load(snapshot.position, &sets).await {
-        Ok(()) => Ok(Ok(())),
+        Ok(()) => {
+            METRICS.small.sets.inc_by(sets.len() as u64);
+            Ok(Ok(()))
+        }
         Err(StoreError::Stale) => {
             tokio::time::sleep(STALE_PAUSE).await;
             Ok(Ok(()))

@@ -14,11 +14,13 @@ use like_redis::{Reading, State, Store, StoreError};
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
+    time::Instant,
 };
 
 use crate::{
-    batch::{self, Found, ReadJob, TimesJob, WriteJob},
+    batch::{self, Found, Queued, ReadJob, TimesJob, WriteJob},
     instance::Instance,
+    metrics::METRICS,
     residency::{self, Need, Want},
     unavailable::Unavailable,
 };
@@ -40,9 +42,9 @@ pub struct Serving {
     followed: AtomicBool,
     tight: AtomicBool,
     memory_limit: AtomicU64,
-    writes: mpsc::Sender<WriteJob>,
-    times: mpsc::Sender<TimesJob>,
-    reads: mpsc::Sender<ReadJob>,
+    writes: mpsc::Sender<Queued<WriteJob>>,
+    times: mpsc::Sender<Queued<TimesJob>>,
+    reads: mpsc::Sender<Queued<ReadJob>>,
     wants: mpsc::Sender<Want>,
 }
 
@@ -128,7 +130,7 @@ impl Serving {
             user: None,
             reply,
         };
-        Ok(ask(&self.reads, job).await?.head)
+        Ok(join(&self.reads, job).await?.head)
     }
 
     /// Reads items from Redis, and the cold ones among them from the ledger.
@@ -142,7 +144,7 @@ impl Serving {
             readings,
             floor,
             ..
-        } = ask(&self.reads, |reply| ReadJob {
+        } = join(&self.reads, |reply| ReadJob {
             items,
             user: user.clone(),
             reply,
@@ -157,6 +159,7 @@ impl Serving {
         let read = async |(item, reading): (Item, Option<Reading>)| match reading {
             Some(reading) => Ok(reading),
             None => {
+                METRICS.cold_reads.inc();
                 let user = user.clone();
                 ask(&self.wants, |reply| Want {
                     item,
@@ -167,6 +170,14 @@ impl Serving {
         };
         Box::pin(try_join_all(items.into_iter().zip(readings).map(read))).await
     }
+}
+
+/// Hands a job to a task that takes them in batches.
+fn join<J, T>(
+    queue: &mpsc::Sender<Queued<J>>,
+    job: impl FnOnce(Reply<T>) -> J,
+) -> impl Future<Output = Result<T, Unavailable>> {
+    ask(queue, |reply| (Instant::now(), job(reply)))
 }
 
 /// Hands a job to one of the tasks. A task that ends drops its jobs, which answers them.

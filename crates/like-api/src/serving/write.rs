@@ -8,7 +8,7 @@ use like_log::{Item, Origin};
 use like_redis::{Attempt, Outcome, Verdict};
 use tokio::time::Instant;
 
-use super::{Serving, ask};
+use super::{Serving, ask, join};
 use crate::{
     batch::{Guard, Order, TimesJob, WriteJob},
     residency::{Need, Want},
@@ -82,7 +82,7 @@ impl Serving {
             until,
             reply,
         };
-        let (orders, attempts) = ask(&self.writes, job).await?;
+        let (orders, attempts) = join(&self.writes, job).await?;
         pending.orders = orders;
         let (mut attempts, mut any_cold) = (attempts?.into_iter(), false);
         pending.retain(|place, order| {
@@ -109,7 +109,7 @@ impl Serving {
     /// Gives the writes that have their own times their guards.
     async fn guard(&self, pending: &mut Pending, results: &mut Results) -> Result<(), Unavailable> {
         let orders = std::mem::take(&mut pending.orders);
-        pending.orders = ask(&self.times, |reply| TimesJob { orders, reply }).await?;
+        pending.orders = join(&self.times, |reply| TimesJob { orders, reply }).await?;
         // An import needs no count in reply, so a row that is there already loads no set.
         pending.retain(|place, Order { write, guard, .. }| match *guard {
             Some(Guard::Timed { last, .. })

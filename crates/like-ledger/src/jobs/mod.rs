@@ -141,8 +141,8 @@ impl Ledger {
             .await
     }
 
-    /// How many jobs are running, and what holds up some of them.
-    pub async fn running_jobs(&self) -> Result<(i64, Vec<String>), LedgerError> {
+    /// How many jobs are running, how many of them are held up, and what holds up the first few.
+    pub async fn running_jobs(&self) -> Result<(i64, i64, Vec<String>), LedgerError> {
         let read = sqlx::query_as(include_str!("running.sql"));
         let read = self.alone(async |to| read.fetch_one(to).await);
         self.database.within(crate::database::PROMPT, read).await

@@ -69,6 +69,8 @@ pub struct Config {
     /// How long an unused item stays in Redis.
     #[serde(with = "humantime_serde")]
     pub idle_after: Duration,
+    /// Whether requests are counted and `/metrics` is served.
+    pub metrics: bool,
     pub kinds: BTreeMap<String, Kind>,
     pub cors: Option<Cors>,
     pub remark: Option<Remark>,
@@ -96,6 +98,7 @@ impl Default for Config {
             drain: Duration::from_secs(5),
             max_backlog: 2_000_000,
             idle_after: Duration::from_secs(3600),
+            metrics: true,
             kinds: BTreeMap::new(),
             cors: None,
             remark: None,

@@ -120,7 +120,10 @@ async fn a_key_for_one_kind_reaches_no_other() {
 async fn no_token_is_logged_or_echoed_even_at_the_most_detailed_level() {
     let mut likes = installation().await;
     for service in likes.services() {
-        service.env("RUST_LOG", "trace");
+        service.env(
+            "RUST_LOG",
+            "trace,actix_server=trace,lapin=trace,sqlx=trace",
+        );
     }
     likes.start().await;
 

@@ -21,6 +21,7 @@ mod likectl_repair;
 mod likectl_tail;
 mod likectl_verify;
 mod lists;
+mod monitoring;
 mod outages;
 mod programs;
 mod residency;

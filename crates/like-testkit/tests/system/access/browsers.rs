@@ -32,7 +32,13 @@ async fn a_listed_origin_passes_the_preflight_and_reads_every_reply_and_no_other
         let methods = reply.header("access-control-allow-methods").unwrap();
         let headers = reply.header("access-control-allow-headers").unwrap();
         assert!(like_wire::ROUTES.iter().all(|r| methods.contains(r.method)));
-        for header in ["Authorization", "Content-Type", "Idempotency-Key"] {
+        for header in [
+            "Authorization",
+            "Content-Type",
+            "Idempotency-Key",
+            "X-Request-Id",
+            "traceparent",
+        ] {
             assert!(headers.contains(header), "{headers}");
         }
     }
@@ -48,7 +54,7 @@ async fn a_listed_origin_passes_the_preflight_and_reads_every_reply_and_no_other
         let reply = from(APP, api, method, path).await;
         assert_eq!((reply.status, reply.header(ALLOWED)), (status, Some(APP)));
         let exposed = reply.header("access-control-expose-headers");
-        assert_eq!(exposed, Some("Retry-After"));
+        assert_eq!(exposed, Some("Retry-After, X-Request-Id"));
         assert_eq!(reply.header("access-control-allow-credentials"), None);
     }
     for origin in ["http://app.example", "https://app.example.test", "null"] {

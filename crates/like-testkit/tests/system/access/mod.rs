@@ -15,12 +15,12 @@ use like_testkit::{Api, Installation};
 use issuer::{SECRET, Signer, claims};
 
 /// A configuration that takes tokens signed with [`SECRET`]. `rest` goes on in `[jwt]`.
-fn with_secret(rest: &str) -> String {
+pub fn with_secret(rest: &str) -> String {
     format!("[jwt]\nsecret = {SECRET:?}\n{rest}")
 }
 
 /// A caller with this user's token, signed with [`SECRET`].
-fn as_user(likes: &Installation, user: impl ToString) -> Api {
+pub fn as_user(likes: &Installation, user: impl ToString) -> Api {
     let token = Signer::secret(SECRET).sign(&claims(user));
     likes.api(0).with_token(Some(&token))
 }

@@ -99,4 +99,5 @@ pub const RULES: &[Rule] = &[
     rule("admin", KEYS, r#"POST /v1/repair {"action":"$L.like"}"#),
     rule("", PROBE, "GET /healthz"),
     rule("", PROBE, "GET /readyz"),
+    rule("", PROBE, "GET /metrics"),
 ];

@@ -26,7 +26,10 @@ async fn each_claim_is_checked_and_a_refusal_names_it_without_quoting_the_token(
         "issuer = 'login'\naudience = 'likes'\n{OWN_LIKES}"
     ));
     let mut likes = Installation::shared().kinds(&config).prepare().await;
-    likes.apis[0].env("RUST_LOG", "trace");
+    likes.apis[0].env(
+        "RUST_LOG",
+        "trace,actix_server=trace,lapin=trace,sqlx=trace",
+    );
     likes.start().await;
     likes.api(0).like("post", 1, 7).await.ok();
     let good = changed(claims(7), json!({ "iss": "login", "aud": "likes" }));

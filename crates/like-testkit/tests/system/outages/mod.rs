@@ -19,14 +19,14 @@ pub fn on_redis(redis_url: String) -> Setup {
 }
 
 /// The network between the services and each store.
-struct Links {
-    redis: Proxy,
-    broker: Proxy,
-    postgres: Proxy,
+pub struct Links {
+    pub redis: Proxy,
+    pub broker: Proxy,
+    pub postgres: Proxy,
 }
 
 impl Links {
-    async fn to(stores: &Stores) -> Self {
+    pub async fn to(stores: &Stores) -> Self {
         Self {
             redis: Proxy::to(&stores.redis_url).await.unwrap(),
             broker: Proxy::to(&stores.amqp_url).await.unwrap(),
@@ -34,7 +34,7 @@ impl Links {
         }
     }
 
-    fn stores(&self) -> Stores {
+    pub fn stores(&self) -> Stores {
         Stores {
             redis_url: self.redis.url(),
             amqp_url: self.broker.url(),
@@ -43,7 +43,7 @@ impl Links {
     }
 
     /// Starts one instance of each service behind these links. The test itself needs none of them.
-    async fn install(&self) -> Installation {
+    pub async fn install(&self) -> Installation {
         let mut likes = Installation::shared().apis(0).consumers(0).prepare().await;
         likes.add_api(&self.stores());
         likes.add_consumer(&self.stores());
@@ -74,7 +74,7 @@ impl Neighbour {
     }
 
     /// Returns once the ledger queue has the message.
-    async fn send_to_ledger(&self, body: &[u8]) {
+    pub async fn send_to_ledger(&self, body: &[u8]) {
         self.publish("", &self.ledger_queue, body).await;
     }
 

@@ -1,0 +1,70 @@
+//! Counts requests. Each thread keeps the series that it has used, so that a request hashes no
+//! label text and takes no lock.
+
+use std::{cell::RefCell, ptr, sync::LazyLock, time::Duration};
+
+use foldhash::HashMap;
+use like_runtime::telemetry::metrics::{Histogram, IntCounter, SECONDS, counters, histograms};
+use like_wire::Route;
+use prometheus::{HistogramVec, IntCounterVec};
+
+use crate::{jobs::word, unavailable::Unavailable};
+
+static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let labels = ["method", "route", "status", "key"];
+    counters("likes_requests_total", "Requests answered", &labels)
+});
+static DURATIONS: LazyLock<HistogramVec> = LazyLock::new(|| {
+    let help = "From a request's headers to its reply";
+    let labels = ["method", "route"];
+    histograms("likes_request_duration_seconds", help, &labels, SECONDS)
+});
+static UNAVAILABLE: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let help = "Requests, and writes within a batch, that got 503";
+    counters("likes_unavailable_total", help, &["cause"])
+});
+
+/// What a request is counted under.
+#[derive(Clone, Copy)]
+pub struct Labels<'a> {
+    pub route: Option<&'static Route>,
+    /// Lasts as long as the process, so its address stands for it.
+    pub key: &'a str,
+    pub status: u16,
+}
+
+impl Labels<'_> {
+    /// The method and the path's template. A request without a route could have any of either.
+    pub fn method_and_route(&self) -> [&'static str; 2] {
+        (self.route).map_or(["(other)"; 2], |route| [route.method, route.path])
+    }
+}
+
+type Series = (Option<*const Route>, *const str, u16);
+
+thread_local! {
+    static SERIES: RefCell<HashMap<Series, (IntCounter, Histogram)>> = RefCell::default();
+    static CAUSES: RefCell<HashMap<Unavailable, IntCounter>> = RefCell::default();
+}
+
+pub fn count_request(labels: Labels<'_>, took: Duration) {
+    let Labels { route, key, status } = labels;
+    let resolve = || {
+        let [method, route] = labels.method_and_route();
+        (
+            REQUESTS.with_label_values(&[method, route, &status.to_string(), key]),
+            DURATIONS.with_label_values(&[method, route]),
+        )
+    };
+    SERIES.with_borrow_mut(|known| {
+        let series = (route.map(ptr::from_ref), ptr::from_ref(key), status);
+        let (requests, durations) = known.entry(series).or_insert_with(resolve);
+        requests.inc();
+        durations.observe(took.as_secs_f64());
+    });
+}
+
+pub fn count_unavailable(why: Unavailable) {
+    let resolve = || UNAVAILABLE.with_label_values(&[word(why)]);
+    CAUSES.with_borrow_mut(|known| known.entry(why).or_insert_with(resolve).inc());
+}
