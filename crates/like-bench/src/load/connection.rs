@@ -1,5 +1,7 @@
 //! As little HTTP/1.1 as the load needs: one request at a time, replies with a length.
 
+use std::io::Write;
+
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -36,6 +38,19 @@ impl Connection {
         request.write_method_and_path(&mut self.buffer);
         self.buffer.extend_from_slice(self.tail.as_bytes());
         request.write_body(&mut self.buffer);
+        self.exchange().await
+    }
+
+    pub async fn post(&mut self, path: &str, json: &[u8]) -> Result<(u16, &[u8])> {
+        self.buffer.clear();
+        let (tail, length) = (&self.tail, json.len());
+        let headers = "content-type: application/json\r\ncontent-length";
+        write!(self.buffer, "POST {path}{tail}{headers}: {length}\r\n\r\n")?;
+        self.buffer.extend_from_slice(json);
+        self.exchange().await
+    }
+
+    async fn exchange(&mut self) -> Result<(u16, &[u8])> {
         self.stream.write_all(&self.buffer).await?;
 
         self.buffer.clear();

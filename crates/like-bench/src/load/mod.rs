@@ -3,6 +3,7 @@
 //! It shares the machine with what it measures, so it only writes requests and notes what came
 //! back. Percentiles and checks are worked out afterwards, from the [`History`].
 
+mod batches;
 mod connection;
 mod history;
 mod traffic;
@@ -19,6 +20,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::usage;
+pub use batches::{BATCH, Batches, Pace, send_batches};
 use connection::Connection;
 pub use history::{Exchange, History, Latency, Sample};
 pub use traffic::{Edge, ITEMS, PAGE, Request, Traffic, USERS, item_of_rank};

@@ -3,6 +3,7 @@
 
 mod lists;
 mod outages;
+mod pressure;
 mod residency;
 mod rolling;
 mod scene;
@@ -45,6 +46,10 @@ enum Point {
     Redis,
     /// RabbitMQ is down for a minute
     Broker,
+    /// Three times as many batches of likes as can be carried
+    Overload,
+    /// Likes and pages with metrics and logs, and without
+    Telemetry,
     /// Lists, totals and rankings on a large ledger, and on a tenth of it
     Lists,
 }
@@ -63,9 +68,13 @@ impl Point {
                 items: 1,
                 top: 1_000_000,
             },
-            Self::Takeover | Self::Rolling | Self::Redis | Self::Broker | Self::Lists => {
-                Stock::EMPTY
-            }
+            Self::Takeover
+            | Self::Rolling
+            | Self::Redis
+            | Self::Broker
+            | Self::Overload
+            | Self::Telemetry
+            | Self::Lists => Stock::EMPTY,
         }
     }
 
@@ -82,6 +91,8 @@ impl Point {
             Self::Rolling => rolling::restart(scene).await,
             Self::Redis => outages::redis(scene).await,
             Self::Broker => outages::broker(scene).await,
+            Self::Overload => pressure::overload(scene).await,
+            Self::Telemetry => pressure::telemetry(scene).await,
             Self::Lists => return lists::measure(&scene.servers, options.edges).await,
         }?;
         scene.read_back().await

@@ -8,7 +8,9 @@ use like_wire::Status;
 
 use super::seeding::without_indexes;
 use crate::column::Column;
-use crate::load::{History, ITEMS, Load, PAGE, Request, Running, Traffic, USERS};
+use crate::load::{
+    Batches, History, ITEMS, Load, PAGE, Pace, Request, Running, Traffic, USERS, send_batches,
+};
 use crate::model::Model;
 use crate::stock::Stock;
 use crate::system::Deployment;
@@ -106,6 +108,17 @@ impl Scene {
         self.seed += 1;
         let requests = traffic.requests(self.stock, self.seed);
         self.load(connections, duration).start(requests)
+    }
+
+    pub async fn send_batches(
+        &mut self,
+        likes: Traffic,
+        pace: Pace,
+        duration: Duration,
+    ) -> Result<Batches> {
+        self.seed += 1;
+        let likes = likes.requests(self.stock, self.seed);
+        send_batches(&self.product.endpoint, pace, duration, likes).await
     }
 
     /// Sends each request once, for half a minute at most, and keeps every reply.
