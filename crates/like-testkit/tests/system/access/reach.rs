@@ -53,9 +53,14 @@ async fn a_page_without_actions_shows_only_those_that_the_caller_reaches() {
     assert_eq!(seven.get(named).await.problem(403)["field"], "actions");
     // Without a token, what is private cannot be told from what does not exist.
     let nobody = key.with_token(None);
-    let private = nobody.get(named).await.problem(401);
+    let refusal = async |path| {
+        let mut problem = nobody.get(path).await.problem(401);
+        problem["request_id"].take();
+        problem
+    };
+    let private = refusal(named).await;
     for path in ["/v1/items/post?ids=1&actions=x", "/v1/items/x?ids=1"] {
-        assert_eq!(nobody.get(path).await.problem(401), private);
+        assert_eq!(refusal(path).await, private);
     }
 }
 
