@@ -1,6 +1,7 @@
 //! The product alone, where it is hardest pressed: a ledger far larger than Redis, and outages
 //! under load. Here a 503 is noted and allowed; a wrong answer still fails the run.
 
+mod erasure;
 mod lists;
 mod outages;
 mod pressure;
@@ -36,6 +37,8 @@ enum Point {
     Crowded,
     /// Redis is wiped under load, on that ledger
     Wipe,
+    /// A user who has liked each of its 100,000 items is erased
+    Erase,
     /// The first read and write of a cold item with 1,000,000 likers
     Cold,
     /// The like-api that relays is killed, and another goes on
@@ -63,7 +66,7 @@ const LARGE_LEDGER: Stock = Stock {
 impl Point {
     fn stock(self) -> Stock {
         match self {
-            Self::Fitting | Self::Crowded | Self::Wipe => LARGE_LEDGER,
+            Self::Fitting | Self::Crowded | Self::Wipe | Self::Erase => LARGE_LEDGER,
             Self::Cold => Stock {
                 items: 1,
                 top: 1_000_000,
@@ -86,6 +89,7 @@ impl Point {
             Self::Fitting => residency::fitting(scene).await,
             Self::Crowded => residency::crowded(scene).await,
             Self::Wipe => residency::wipe(scene).await,
+            Self::Erase => erasure::measure(scene).await,
             Self::Cold => residency::cold(scene).await,
             Self::Takeover => outages::takeover(scene).await,
             Self::Rolling => rolling::restart(scene).await,
