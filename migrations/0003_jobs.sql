@@ -11,7 +11,8 @@ CREATE TABLE jobs (
     after    bigint[] NOT NULL,                   -- the earlier jobs about any of the same users
     stage    smallint NOT NULL DEFAULT 0,
     staged   timestamptz NOT NULL DEFAULT now(),  -- when it came to this stage, or ended
-    stepped  timestamptz,
+    reached  bigint[] NOT NULL DEFAULT '{}',      -- how far it has come, as its stage keeps that
+    due      timestamptz NOT NULL DEFAULT now(),  -- when its next step may be taken
     changed  bigint NOT NULL DEFAULT 0,
     problem  text
 );

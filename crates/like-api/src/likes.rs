@@ -14,6 +14,7 @@ use tokio::{
 use crate::{
     batch::{Guard, MAX_JOB, Order},
     instance::Instance,
+    jobs::caps,
     partition::Partition,
     unavailable::Unavailable,
 };
@@ -53,9 +54,18 @@ impl Likes {
     }
 
     /// Applies writes, those to one item in order. Each has succeeded once it is safe.
-    pub async fn write(&self, writes: Vec<Write>) -> Vec<Result<Outcome, Unavailable>> {
-        self.write_for_job(writes, None, Instant::now() + DEADLINE)
-            .await
+    pub async fn write(&self, mut writes: Vec<Write>) -> Vec<Result<Outcome, Unavailable>> {
+        let until = Instant::now() + DEADLINE;
+        let mut results = Vec::new();
+        while let Some(place) = caps::must_wait(&writes, &self.instance.config) {
+            let first = writes.drain(..place).collect();
+            results.extend(Box::pin(self.write_for_job(first, None, until)).await);
+        }
+        let last = self.write_for_job(writes, None, until).await;
+        if results.is_empty() {
+            return last;
+        }
+        [results, last].concat()
     }
 
     /// The same, with nothing sent after `until`. With the partitions' positions at which a job
@@ -134,19 +144,27 @@ impl Likes {
     }
 
     /// Waits until the ledger has every write that was accepted before now: of one item's
-    /// partition, or of all.
-    pub async fn catch_up(&self, only: Option<&Item>) -> Result<(), Unavailable> {
+    /// partition, or of all. Returns the head of each.
+    pub async fn catch_up(&self, only: Option<&Item>) -> Result<Vec<Version>, Unavailable> {
         let _room = self.room(1)?;
+        let reached = timeout(CATCH_UP, self.catch_up_however_long(only)).await;
+        reached.map_err(|_| Unavailable::Behind)?
+    }
+
+    pub async fn catch_up_however_long(
+        &self,
+        only: Option<&Item>,
+    ) -> Result<Vec<Version>, Unavailable> {
         let partitions = match only {
             Some(item) => std::slice::from_ref(&self.partitions[self.partition_of(item)]),
             None => &self.partitions,
         };
         let waits = partitions.iter().map(async |partition| {
             let head = partition.serving()?.head().await?;
-            self.instance.gate.reach(partition.id, head).await
+            self.instance.gate.reach(partition.id, head).await?;
+            Ok(head)
         });
-        let reached = timeout(CATCH_UP, try_join_all(waits)).await;
-        reached.map_err(|_| Unavailable::Behind)?.map(drop)
+        try_join_all(waits).await
     }
 
     fn room(&self, size: usize) -> Result<SemaphorePermit<'_>, Unavailable> {

@@ -16,7 +16,7 @@ pub enum Op {
     },
     /// Raises a tally to at least this total.
     Raise(i64),
-    /// Drops a tally's memory of the user.
+    /// Drops a tally's memory of the user. The write's time is when the ledger's row of it expires.
     Forget,
     /// Takes a tally back to zero, with no memory.
     Reset,

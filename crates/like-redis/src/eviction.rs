@@ -124,26 +124,33 @@ impl Session {
         position: Version,
         crowded: bool,
     ) -> Result<(), StoreError> {
-        let mut call = scripts::EVICT.call(3 + items.len());
+        let mut call = scripts::EVICT.call(4 + items.len());
         call.arg(&self.keys.meta)
             .arg(&self.keys.items)
-            .arg(&self.keys.large);
+            .arg(&self.keys.large)
+            .arg(&self.keys.expiring);
         call.arg(items.iter().map(|item| &item.key).collect::<Vec<_>>());
         call.arg(self.keys.epoch).arg(position).arg(crowded);
         self.run(&scripts::EVICT, &call).await
     }
 
-    /// Drops some of the expired keys of the tallies among these items. True if more may be left.
-    pub async fn expire(&mut self, items: &[Resident]) -> Result<bool, StoreError> {
-        let tallies = items.iter().filter(|item| item.is_tally && item.size > 0);
-        let tallies: Vec<_> = tallies.map(|item| &item.key).collect();
-        if tallies.is_empty() {
+    /// Drops some of the keys of tallies that have expired. True if more may be left.
+    pub async fn expire(&mut self) -> Result<bool, StoreError> {
+        let mut first = cmd("ZRANGE");
+        first.arg(&self.keys.expiring).arg("-inf");
+        first.arg(self.now().await? / 1000).arg("BYSCORE");
+        let due: Vec<String> = self
+            .query(first.arg("LIMIT").arg(0).arg(SWEEP_STEP))
+            .await?;
+        if due.is_empty() {
             return Ok(false);
         }
-        let mut call = scripts::EXPIRE.call(2 + tallies.len());
-        call.arg(&self.keys.meta).arg(&self.keys.items).arg(tallies);
-        call.arg(self.keys.epoch).arg(EXPIRE_STEP);
-        Ok(self.run::<usize>(&scripts::EXPIRE, &call).await? > EXPIRE_STEP / 10)
+        let keys = &self.keys;
+        let mut call = scripts::EXPIRE.call(3 + due.len());
+        call.arg(&keys.meta).arg(&keys.items).arg(&keys.expiring);
+        call.arg(&due).arg(keys.epoch).arg(EXPIRE_STEP);
+        let dropped: usize = self.run(&scripts::EXPIRE, &call).await?;
+        Ok(dropped == EXPIRE_STEP || due.len() == SWEEP_STEP)
     }
 
     /// Removes the keys of every retired epoch, a few at a time.
@@ -175,7 +182,8 @@ impl Session {
                 .arg(&old.outbox)
                 .arg(&old.safe)
                 .arg(&old.large)
-                .arg(&old.barred),
+                .arg(&old.barred)
+                .arg(&old.expiring),
         )
         .await?;
         loop {

@@ -18,6 +18,8 @@ pub(crate) struct Keys {
     pub items: String,
     /// Set: the keys of the large sets, which random samples would miss.
     pub large: String,
+    /// Sorted set: the keys of the tallies that remember something, by their next expiry.
+    pub expiring: String,
     /// Stream: accepted writes, a batch to an entry, under the batch's last version.
     pub outbox: String,
     /// Stream: one entry, under the version through which the outbox is safe.
@@ -46,6 +48,7 @@ impl Keys {
             retired: format!("{partition}retired"),
             items: format!("{prefix}items"),
             large: format!("{prefix}large"),
+            expiring: format!("{prefix}expiring"),
             outbox: format!("{prefix}outbox"),
             safe: format!("{prefix}safe"),
             barred: format!("{prefix}barred"),

@@ -27,7 +27,7 @@ pub struct Staging {
     /// Set before the first chunk, if the item is a tally.
     pub total: Option<i64>,
     /// The members or keys so far.
-    pub size: i64,
+    size: i64,
 }
 
 pub enum Turn {
@@ -45,10 +45,11 @@ impl Session {
         position: Version,
         sets: &[Contents<'_>],
     ) -> Result<(), StoreError> {
-        let mut call = scripts::LOAD.call(3 + sets.len());
+        let mut call = scripts::LOAD.call(4 + sets.len());
         call.arg(&self.keys.meta)
             .arg(&self.keys.items)
-            .arg(&self.keys.large);
+            .arg(&self.keys.large)
+            .arg(&self.keys.expiring);
         self.add_sets(&mut call, sets.iter().map(|set| set.item));
         let mut plan = Vec::with_capacity(12 * sets.len());
         for set in sets {
@@ -125,11 +126,13 @@ impl Session {
         staging: &Staging,
         position: Version,
     ) -> Result<(), StoreError> {
-        let mut call = scripts::FINISH_LOAD.call(5);
+        let mut call = scripts::FINISH_LOAD.call(6);
         call.arg(&self.keys.meta)
             .arg(&self.keys.items)
             .arg(&self.keys.large);
-        call.arg(&staging.set).arg(&staging.staged);
+        call.arg(&staging.set)
+            .arg(&staging.staged)
+            .arg(&self.keys.expiring);
         call.arg(self.keys.epoch).arg(position).arg(staging.size);
         call.arg(staging.total.unwrap_or(TOGGLE));
         self.run(&scripts::FINISH_LOAD, &call).await

@@ -225,9 +225,9 @@ impl Session {
         let plan = Plan::of(commands);
         let writes: Vec<&Write> = commands.iter().map(|command| command.write).collect();
         let keys = &self.keys;
-        let mut call = scripts::WRITE.call(5 + plan.sets.len());
+        let mut call = scripts::WRITE.call(6 + plan.sets.len());
         call.arg(&keys.meta).arg(&keys.items).arg(&keys.large);
-        call.arg(&keys.outbox).arg(&keys.barred);
+        call.arg(&keys.outbox).arg(&keys.barred).arg(&keys.expiring);
         let mut buffer = String::new();
         for (action, id) in plan.sets {
             call.arg(keys.set_of(action, id, &mut buffer));

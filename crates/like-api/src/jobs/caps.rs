@@ -5,16 +5,19 @@
 
 use std::time::Duration;
 
+use foldhash::HashSet;
 use like_ledger::CapCheck;
-use like_log::Origin;
-use like_runtime::telemetry::Alarm;
+use like_log::{Op, Origin, Write};
+use like_runtime::{Config, telemetry::Alarm};
 use tokio::time::{Instant, sleep};
 
 use super::{STEP, Setback, sweep};
-use crate::likes::Likes;
+use crate::{likes::Likes, unavailable::Unavailable};
 
 const POLL: Duration = Duration::from_millis(100);
 const CHECKS_AT_ONCE: i64 = 10_000;
+/// A check steps over as many of its user's edges as the cap allows.
+const EDGES_AT_ONCE: u32 = 5_000_000;
 const REMOVALS_AT_ONCE: i64 = 5000;
 
 pub async fn enforce(likes: &Likes) {
@@ -47,12 +50,54 @@ async fn round(likes: &Likes) -> Result<bool, Setback> {
         let action = config.actions().find(|action| check.is_of(&action.name))?;
         Some((*check, action.max_per_user?))
     };
-    let checks: Vec<_> = checks.iter().filter_map(with_cap).collect();
+    let mut edges = 0;
+    let fits = |(_, cap): &(CapCheck, u32)| {
+        edges += cap;
+        edges <= EDGES_AT_ONCE
+    };
+    let taken: Vec<_> = checks
+        .iter()
+        .filter_map(with_cap)
+        .take_while(fits)
+        .collect();
     // A user who dropped one edge to add another may have done so in two partitions.
-    likes.catch_up(None).await?;
-    let listing = ledger.past_caps(&checks, REMOVALS_AT_ONCE).await?;
-    let is_full =
-        checks.len() as i64 == CHECKS_AT_ONCE || listing.traces.len() as i64 == REMOVALS_AT_ONCE;
-    let sent = sweep::send(likes, listing, Origin::Cap, Instant::now() + STEP).await;
-    sent.failure.map_or(Ok(is_full), |why| Err(why.into()))
+    let heads = likes.catch_up_however_long(None).await?;
+    let listing = ledger.past_caps(&taken, &heads, REMOVALS_AT_ONCE).await?;
+    let listing = listing.ok_or(Unavailable::Behind)?;
+    let is_full = taken.len() < checks.len()
+        || checks.len() as i64 == CHECKS_AT_ONCE
+        || listing.traces.len() as i64 == REMOVALS_AT_ONCE;
+    let sent = sweep::send(
+        likes,
+        listing,
+        sweep::undo(Origin::Cap),
+        Instant::now() + STEP,
+    )
+    .await;
+    let failure = sent
+        .failure
+        .or(sent.too_large.map(|_| Unavailable::TooLarge));
+    failure.map_or(Ok(is_full), |why| Err(why.into()))
+}
+
+/// The first of a request's writes that must wait for those before it: it adds to a capped action,
+/// and one of them may make room for it, but be held up by a load.
+pub fn must_wait(writes: &[Write], config: &Config) -> Option<usize> {
+    if writes.len() < 2 {
+        return None;
+    }
+    let mut making_room = HashSet::default();
+    writes.iter().position(|write| {
+        let Some(action) = config.action(&write.item.action) else {
+            return false;
+        };
+        let is_capped = action.max_per_user.is_some();
+        if is_capped && write.op == Op::On && making_room.contains(&write.user) {
+            return true;
+        }
+        if (is_capped && write.op == Op::Off) || action.rivals.is_some() {
+            making_room.insert(&write.user);
+        }
+        false
+    })
 }

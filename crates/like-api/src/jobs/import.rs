@@ -72,8 +72,7 @@ impl Step<'_> {
 
     async fn give_up(&mut self, problem: String) -> Result<(), Setback> {
         self.ledger.drop_import(self.job.id).await?;
-        self.job.problem = Some(problem);
-        self.end(JobState::Failed);
+        self.fail(problem);
         Ok(())
     }
 

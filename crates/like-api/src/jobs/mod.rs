@@ -4,7 +4,7 @@
 //! repeated, so a job outlasts any kill. Its writes are not sent after the runner's lease could have
 //! lapsed, so a paused runner cannot undo the work of the next.
 
-mod caps;
+pub mod caps;
 mod import;
 mod sweep;
 mod users;
@@ -29,8 +29,8 @@ const STEP: Duration = Duration::from_secs(7);
 const JOBS_AT_ONCE: i64 = 16;
 /// How often an idle instance looks for jobs that were started on another.
 const POLL: Duration = Duration::from_millis(500);
-/// The pause after a round in which no job got on.
-const REST: Duration = Duration::from_millis(100);
+/// How long a job that could not get on leaves its turns to the others.
+const REST: Duration = Duration::from_millis(500);
 
 /// Why a step did not get to its end. It is taken again.
 #[derive(Debug, thiserror::Error)]
@@ -131,20 +131,17 @@ async fn take_turns(likes: &Likes) {
                 ledger,
                 job,
                 until,
+                rest: Duration::ZERO,
                 changed: 0,
             };
             step.take()
         });
-        let mut got_on = false;
-        for step in join_all(steps).await {
-            match step {
-                Ok(moved) => got_on |= moved,
-                Err(error) => alarm.raise(error),
+        match join_all(steps).await.into_iter().find_map(Result::err) {
+            None => alarm.clear(),
+            Some(error) => {
+                alarm.raise(error);
+                sleep(REST).await;
             }
-        }
-        match got_on {
-            true => alarm.clear(),
-            false => sleep(REST).await,
         }
     }
     // Writes that went unanswered get as long to land as when the lease lapses.
@@ -160,13 +157,15 @@ struct Step<'a> {
     job: Job,
     /// No write is sent after this.
     until: Instant,
+    /// How long the job then waits for its next.
+    rest: Duration,
     /// How many of its writes have changed something.
     changed: i64,
 }
 
 impl Step<'_> {
-    /// Takes the step and records it. True if the job got on.
-    async fn take(mut self) -> Result<bool, LedgerError> {
+    /// Takes the step and records it.
+    async fn take(mut self) -> Result<(), LedgerError> {
         let stage = self.job.stage;
         let result = timeout_at(self.until, self.work()).await;
         let result = result.unwrap_or(Err(Unavailable::Timeout.into()));
@@ -174,7 +173,10 @@ impl Step<'_> {
         if self.job.state != word(JobState::Failed) {
             self.job.problem = result.err().filter(|_| !got_on).map(|why| why.to_string());
         }
-        self.ledger.save_job(&self.job, stage, self.changed).await?;
+        let rest = if got_on { self.rest } else { REST };
+        self.ledger
+            .save_job(&self.job, stage, self.changed, rest)
+            .await?;
         if self.job.state != word(JobState::Running) {
             let Job {
                 id,
@@ -188,7 +190,7 @@ impl Step<'_> {
                 false => METRICS.jobs_done.inc(),
             }
         }
-        Ok(got_on)
+        Ok(())
     }
 
     async fn work(&mut self) -> Result<(), Setback> {
@@ -200,6 +202,11 @@ impl Step<'_> {
             Some(JobType::Import) => self.import().await,
             None => Err(Setback::Waiting("it needs a newer like-api".into())),
         }
+    }
+
+    fn fail(&mut self, problem: String) {
+        self.job.problem = Some(problem);
+        self.end(JobState::Failed);
     }
 
     fn end(&mut self, state: JobState) {

@@ -14,10 +14,11 @@ use tokio::time::sleep;
 use super::{Setback, Step};
 use crate::serving::Serving;
 
-/// How often a step looks whether the sinks or the events have caught up.
+/// How often a step looks whether the events have caught up.
 const POLL: Duration = Duration::from_millis(50);
-/// A sink that keeps its pace is waited for within the step, and is not reported.
-const SINK_POLLS: usize = 20;
+/// An erasure trims the outbox only once the ledger has had its writes for this long. A Postgres
+/// failover that loses its last commits can then still be filled in.
+const KEPT_MARGIN: Duration = Duration::from_secs(3);
 
 impl Step<'_> {
     pub(super) async fn suspend(&mut self) -> Result<(), Setback> {
@@ -54,7 +55,6 @@ impl Step<'_> {
         let everything = Sought {
             edges: true,
             suspended: true,
-            remembered: true,
             kind: Some(USER_KIND),
         };
         match self.job.stage {
@@ -63,15 +63,26 @@ impl Step<'_> {
                 // Before the sweep, which would miss a follow of them that is imported after it.
                 self.forget_staged().await?;
             }
-            1 => return self.sweep(everything, Origin::Erase).await,
-            2 => self.likes.catch_up(None).await?,
+            1 if self.scrub(USER_KIND).await? => {}
+            1 => return Ok(()),
+            2 => return self.sweep_tallies().await,
+            3 => return self.sweep(everything, Origin::Erase).await,
+            4 => {
+                self.job.reached = self.likes.catch_up(None).await?;
+                self.rest = KEPT_MARGIN / 2;
+            }
             // Twice, since a sink that cannot write a row moves its mark to a later time.
-            3 => self.wait_for_sinks().await?,
+            5 => {
+                self.check_sinks().await?;
+                self.rest = KEPT_MARGIN / 2;
+            }
             _ => {
-                self.wait_for_sinks().await?;
+                self.check_sinks().await?;
+                if !self.scrub(USER_KIND).await? {
+                    return Ok(());
+                }
                 self.forget_staged().await?;
                 self.ledger.scrub_users(&self.job).await?;
-                self.likes.catch_up(None).await?;
                 self.in_each_partition(async |serving| self.clear_redis(serving).await)
                     .await?;
                 return self.lift().await;
@@ -130,28 +141,26 @@ impl Step<'_> {
         try_join_all(partitions).await.map(drop)
     }
 
-    async fn wait_for_sinks(&self) -> Result<(), Setback> {
-        let mut polls = 0..SINK_POLLS;
-        while let Some(sink) = (self
+    async fn check_sinks(&self) -> Result<(), Setback> {
+        let behind = self
             .ledger
-            .sink_behind(&self.job, &self.likes.instance.sinks))
-        .await?
-        {
-            if polls.next().is_none() {
-                let name = sink.name();
-                return Err(Setback::Waiting(format!(
-                    "{name} does not have the new counts yet"
-                )));
-            }
-            sleep(POLL).await;
+            .sink_behind(&self.job, &self.likes.instance.sinks);
+        match behind.await?.map(|sink| sink.name()) {
+            Some(name) => Err(Setback::Waiting(format!(
+                "{name} does not have the new counts yet"
+            ))),
+            None => Ok(()),
         }
-        Ok(())
     }
 
-    /// Drops the users' own items, and the outbox through the erasure's writes, margin included.
+    /// Drops the users' own items, what tallies remembered of them until lately, and the outbox
+    /// through the erasure's writes.
     async fn clear_redis(&self, serving: &Serving) -> Result<(), Setback> {
         let mut session = serving.store.session().await?;
-        let position = serving.position();
+        // A partition that was added since has none of those writes.
+        let last = self.job.reached.get(usize::from(serving.partition));
+        let last = last.map_or(0, |last| serving.position().min(*last));
+        while session.expire().await? {}
         let actions = self.likes.instance.config.actions();
         for action in actions.filter(|action| action.name.kind() == USER_KIND) {
             let item = |id: &Id| Item {
@@ -160,12 +169,12 @@ impl Step<'_> {
             };
             let items: Vec<_> = self.job.ids.iter().map(item).collect();
             session
-                .make_cold(&items.iter().collect::<Vec<_>>(), position)
+                .make_cold(&items.iter().collect::<Vec<_>>(), last)
                 .await?;
         }
         loop {
-            session.advance(position, position).await?;
-            if session.tend(None).await?.trimmed >= position {
+            session.advance(last, last).await?;
+            if session.tend(None).await?.trimmed >= last {
                 return Ok(());
             }
             sleep(POLL).await;

@@ -1,4 +1,5 @@
-//! Evicts items that are idle, and more of them when Redis nears its memory limit.
+//! Evicts items that are idle, and more of them when Redis nears its memory limit. Drops the
+//! keys that tallies no longer need.
 //!
 //! Like Redis's own eviction it works on random samples, so that a use costs no ordered index.
 
@@ -36,9 +37,22 @@ fn set_bytes(count: i64, id_length: usize) -> f64 {
     (count as f64 + ITEM_OVERHEAD) * member as f64
 }
 
-/// The same, for a set whose members have not been seen.
-fn bytes(count: i64, users: IdType) -> f64 {
-    set_bytes(count, usual_length(users))
+/// The same, for an item whose members have not been seen.
+fn bytes(item: &Resident, users: IdType) -> f64 {
+    let length = usual_length(users);
+    set_bytes(
+        item.size,
+        if item.is_tally {
+            key_length(length)
+        } else {
+            length
+        },
+    )
+}
+
+/// A sorted set's member takes as much as a set's member that is this long.
+pub fn key_length(length: usize) -> usize {
+    length + 36
 }
 
 pub fn usual_length(users: IdType) -> usize {
@@ -69,7 +83,7 @@ fn choose(
     sample.truncate(sample.len().div_ceil(4));
     let needed = |item: &Resident| {
         let needed = wanted > 0.0;
-        wanted -= bytes(item.size, users);
+        wanted -= bytes(item, users);
         needed
     };
     sample.into_iter().take_while(needed).collect()
@@ -80,6 +94,7 @@ pub async fn evict(serving: Arc<Serving>) -> Result<(), StoreError> {
     session.sweep().await?;
     let mut next_idle_pass = Instant::now();
     loop {
+        let more_expired = session.expire().await?;
         let memory = session.memory().await?;
         if memory.share() > HIGH {
             // Other partitions on this node free their share too.
@@ -93,7 +108,7 @@ pub async fn evict(serving: Arc<Serving>) -> Result<(), StoreError> {
         } else if Instant::now() >= next_idle_pass && !evict_idle(&serving, &mut session).await? {
             next_idle_pass = Instant::now() + Duration::from_secs(1);
         }
-        let pause = if is_tight(&memory) || Instant::now() >= next_idle_pass {
+        let pause = if more_expired || is_tight(&memory) || Instant::now() >= next_idle_pass {
             20
         } else {
             250
@@ -109,35 +124,31 @@ async fn make_room(
 ) -> Result<(), StoreError> {
     let users = serving.instance.config.user_ids;
     while wanted > 0.0 {
-        let sample = session.sample(SAMPLE).await?;
-        if session.expire(&sample).await? {
-            break;
-        }
-        let chosen = choose(sample, serving.position(), users, wanted);
+        let chosen = choose(
+            session.sample(SAMPLE).await?,
+            serving.position(),
+            users,
+            wanted,
+        );
         if chosen.is_empty() {
             break;
         }
-        wanted -= chosen
-            .iter()
-            .map(|item| bytes(item.size, users))
-            .sum::<f64>();
+        wanted -= chosen.iter().map(|item| bytes(item, users)).sum::<f64>();
         let crowded = chosen.iter().any(|item| item.idle < IN_USE);
         session.evict(&chosen, serving.position(), crowded).await?;
     }
     Ok(())
 }
 
-/// Evicts the idle items of one sample, and drops its expired tally keys.
-/// True if there were so many that another is worth taking.
+/// Evicts the idle items of one sample. True if there were so many that another is worth taking.
 async fn evict_idle(serving: &Serving, session: &mut Session) -> Result<bool, StoreError> {
     let position = serving.position();
     let mut idle = session.sample(SAMPLE).await?;
-    let more_expired = session.expire(&idle).await?;
     idle.retain(|item| item.written <= position && item.idle >= serving.instance.config.idle_after);
     if !idle.is_empty() {
         session.evict(&idle, position, false).await?;
     }
-    Ok(more_expired || idle.len() > SAMPLE / 10)
+    Ok(idle.len() > SAMPLE / 10)
 }
 
 #[cfg(test)]
@@ -170,7 +181,7 @@ mod tests {
             assert!(
                 before
                     .iter()
-                    .map(|item| bytes(item.size, IdType::Int))
+                    .map(|item| bytes(item, IdType::Int))
                     .sum::<f64>()
                     < wanted
             );

@@ -45,6 +45,17 @@ enum Failure {
     Store(StoreError),
 }
 
+impl Failure {
+    /// What to tell those who wait, unless the partition's service ends.
+    fn sort(result: Result<(), Self>) -> Result<Result<(), Unavailable>, StoreError> {
+        match result {
+            Ok(()) => Ok(Ok(())),
+            Err(Self::Refused(why)) => Ok(Err(why)),
+            Err(Self::Store(error)) => Err(error),
+        }
+    }
+}
+
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         match error {
@@ -58,6 +69,25 @@ impl From<LedgerError> for Failure {
     fn from(_: LedgerError) -> Self {
         Self::Refused(Unavailable::Ledger)
     }
+}
+
+/// Live writes and jobs wait in different queues.
+pub struct Queues {
+    pub live: mpsc::Sender<LargeWant>,
+    pub of_jobs: mpsc::Sender<LargeWant>,
+}
+
+/// Loads one set at a time, so that a job leaves a turn to live writes however many it needs.
+pub async fn load_for_jobs(
+    serving: &Serving,
+    mut queue: mpsc::Receiver<LargeWant>,
+) -> Result<(), StoreError> {
+    while let Some(LargeWant { item, count, reply }) = queue.recv().await {
+        if !reply.is_closed() {
+            let _ = reply.send(Failure::sort(load_one(serving, &item, count).await)?);
+        }
+    }
+    Ok(())
 }
 
 /// Runs one load for each item, shared by all who wait. It goes on when they have given up, so that
@@ -87,11 +117,7 @@ pub async fn load(
                 }
             }
             Some((result, item)) = loads.next() => {
-                let result = match result {
-                    Ok(()) => Ok(()),
-                    Err(Failure::Refused(why)) => Err(why),
-                    Err(Failure::Store(error)) => return Err(error),
-                };
+                let result = Failure::sort(result)?;
                 for reply in waiting.remove(&item).into_iter().flatten() {
                     let _ = reply.send(result);
                 }
@@ -155,9 +181,15 @@ async fn copy(
     staging.total = super::total(serving, item, &stored);
     let mut page = ledger.members(item, &Members::default(), PAGE).await?;
     let mean_length = page.iter().map(str::len).sum::<usize>() / page.iter().count().max(1);
+    match staging.total {
+        Some(_) => fits(
+            serving,
+            ledger.keys_of(item).await?,
+            eviction::key_length(mean_length),
+        )?,
+        None => fits(serving, count, mean_length)?,
+    }
     while !page.is_empty() {
-        // How many keys a tally has is known only as they come.
-        fits(serving, count.max(staging.size), mean_length)?;
         let lines: Vec<&str> = page.iter().collect();
         let next = async {
             match (lines.len() as i64) < PAGE {

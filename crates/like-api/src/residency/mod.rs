@@ -25,7 +25,7 @@ pub struct Want {
 
 pub enum Need {
     /// A write needs the set in Redis. Success means only that the write is worth trying again.
-    Set(Reply<()>),
+    Set { for_job: bool, reply: Reply<()> },
     /// A read is answered from a ledger that has reached `floor`.
     Reading {
         user: Option<Id>,
@@ -60,9 +60,11 @@ fn total(serving: &Serving, item: &Item, stored: &Stored) -> Option<i64> {
 }
 
 pub async fn load(serving: Arc<Serving>, wants: mpsc::Receiver<Want>) -> Result<(), StoreError> {
-    let (to_large, large_wants) = mpsc::channel(large::QUEUE);
+    let (live, live_wants) = mpsc::channel(large::QUEUE);
+    let (of_jobs, job_wants) = mpsc::channel(large::QUEUE);
     tokio::select! {
-        result = small::load(&serving, wants, to_large) => result,
-        result = large::load(&serving, large_wants) => result,
+        result = small::load(&serving, wants, large::Queues { live, of_jobs }) => result,
+        result = large::load(&serving, live_wants) => result,
+        result = large::load_for_jobs(&serving, job_wants) => result,
     }
 }

@@ -13,7 +13,10 @@ use like_redis::{Contents, Reading, Session, StoreError};
 use like_runtime::telemetry::Alarm;
 use tokio::sync::mpsc;
 
-use super::{Need, Want, large::LargeWant};
+use super::{
+    Need, Want,
+    large::{LargeWant, Queues},
+};
 use crate::{metrics::METRICS, serving::Serving, unavailable::Unavailable};
 
 /// A ledger that has gone back gives stale loads until it is filled in again.
@@ -28,7 +31,7 @@ const LIMITS: SetLimits = SetLimits {
 pub async fn load(
     serving: &Serving,
     mut queue: mpsc::Receiver<Want>,
-    large: mpsc::Sender<LargeWant>,
+    large: Queues,
 ) -> Result<(), StoreError> {
     let mut session = serving.store.session().await?;
     let mut alarm = Alarm::new(format!(
@@ -83,14 +86,14 @@ pub async fn load(
 impl Want {
     fn is_abandoned(&self) -> bool {
         match &self.need {
-            Need::Set(reply) => reply.is_closed(),
+            Need::Set { reply, .. } => reply.is_closed(),
             Need::Reading { reply, .. } => reply.is_closed(),
         }
     }
 
     fn refuse(self, why: Unavailable) {
         match self.need {
-            Need::Set(reply) => drop(reply.send(Err(why))),
+            Need::Set { reply, .. } => drop(reply.send(Err(why))),
             Need::Reading { reply, .. } => drop(reply.send(Err(why))),
         }
     }
@@ -102,7 +105,7 @@ fn merge(wants: &[Want]) -> (Vec<Wanted<'_>>, Vec<usize>) {
     let mut sets: HashMap<&Item, usize> = HashMap::with_capacity(wants.len());
     let places = wants.iter().map(|want| {
         let user: Option<&Id> = match &want.need {
-            Need::Set(_) => None,
+            Need::Set { .. } => None,
             Need::Reading { user, .. } => user.as_ref(),
         };
         let next = wanted.len();
@@ -163,7 +166,7 @@ fn answer(
     snapshot: &Snapshot,
     place: usize,
     installed: Installed,
-    large: &mpsc::Sender<LargeWant>,
+    large: &Queues,
 ) -> Option<Want> {
     let stored = &snapshot.items[place];
     match want.need {
@@ -178,21 +181,22 @@ fn answer(
                     .ok_or(Unavailable::Ledger),
             );
         }
-        Need::Set(reply) if stored.size > LIMITS.largest_set => {
+        Need::Set { for_job, reply } if stored.size > LIMITS.largest_set => {
             let want = LargeWant {
                 item: want.item,
                 count: stored.size,
                 reply,
             };
-            if let Err(refused) = large.try_send(want) {
+            let queue = if for_job { &large.of_jobs } else { &large.live };
+            if let Err(refused) = queue.try_send(want) {
                 let _ = refused
                     .into_inner()
                     .reply
                     .send(Err(Unavailable::Overloaded));
             }
         }
-        Need::Set(_) if stored.members.is_none() => return Some(want),
-        Need::Set(reply) => drop(reply.send(installed)),
+        Need::Set { .. } if stored.members.is_none() => return Some(want),
+        Need::Set { reply, .. } => drop(reply.send(installed)),
     }
     None
 }

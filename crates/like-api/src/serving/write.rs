@@ -129,11 +129,12 @@ impl Serving {
             .flat_map(items)
             .map(|item| (item, Ok(())))
             .collect();
+        let for_job = (pending.orders.iter()).all(|order| order.write.origin != Origin::User);
         let wants = loads.iter_mut().map(async |(item, loaded)| {
             let item = item.clone();
             let want = |reply| Want {
                 item,
-                need: Need::Set(reply),
+                need: Need::Set { for_job, reply },
             };
             *loaded = ask(&self.wants, want).await;
         });

@@ -16,7 +16,10 @@ const USER: u32 = USERS + 1;
 const TARGET: Duration = Duration::from_secs(30);
 
 pub async fn measure(scene: &mut Scene) -> Result<()> {
-    for (how, kill) in [("undisturbed", false), ("with like-api killed halfway", true)] {
+    for (how, kill) in [
+        ("undisturbed", false),
+        ("with like-api killed halfway", true),
+    ] {
         like_everything(scene).await?;
         let (api, began) = (scene.api(), Instant::now());
         let request = json!({ "type": "erase_users", "users": [USER] });
@@ -39,12 +42,18 @@ pub async fn measure(scene: &mut Scene) -> Result<()> {
         let took = began.elapsed();
         ensure!(job.state == JobState::Done, "{job:?}");
         let site = &scene.product.site;
-        let left = format!("SELECT count(*) FROM {}.timeline WHERE user_id = '{USER}'", site.namespace);
+        let left = format!(
+            "SELECT count(*) FROM {}.timeline WHERE user_id = '{USER}'",
+            site.namespace
+        );
         let left = site.number(&left).await.context("no count")?;
         ensure!(left == 0, "{left} edges are left");
         match kill {
             true => println!("  {ITEMS} likes, {how}: {took:.1?}"),
-            false => judge(took < TARGET, &format!("{ITEMS} likes, {how}: {took:.1?} (under {TARGET:?})")),
+            false => judge(
+                took < TARGET,
+                &format!("{ITEMS} likes, {how}: {took:.1?} (under {TARGET:?})"),
+            ),
         }
         scene.check(&[]).await?;
     }

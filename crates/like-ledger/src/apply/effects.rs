@@ -149,8 +149,9 @@ impl<'a> Effects<'a> {
 
     /// Takes one user's writes to a tally, or those of no user.
     fn merge_tally(&mut self, writes: &[(Version, &'a Entry)], reset: Version) {
-        let forget = last(writes, |entry| entry.write.op == Op::Forget);
-        self.forgotten.extend(forget.and_then(|(_, e)| Edge::of(e)));
+        let forgets = writes.iter().filter(|(_, e)| e.write.op == Op::Forget);
+        (self.forgotten).extend(forgets.clone().filter_map(|(_, e)| Edge::of(e)));
+        let forget = forgets.last();
         for &(version, entry) in writes.iter().filter(|(version, _)| *version > reset) {
             let Op::Add { once_per, request } = entry.write.op else {
                 continue;
@@ -166,7 +167,7 @@ impl<'a> Effects<'a> {
             if !entry.changed {
                 continue;
             }
-            if once_per > 0 && forget.is_none_or(|(forgot, _)| version > forgot) {
+            if once_per > 0 && forget.is_none_or(|(forgot, _)| version > *forgot) {
                 self.keys
                     .push(key(entry.write.user_text().into(), once_per));
             }

@@ -1,10 +1,10 @@
--- For each of the actions $1 and items $2, drops the key $3, or with NULL every key.
+-- For each of the actions $1 and items $2, drops the key $3 that expires at $4, in microseconds.
 DELETE FROM tally_keys WHERE ctid = ANY (ARRAY(
     SELECT found.ctid
-    FROM unnest($1::integer[], $2::text[], $3::text[]) AS gone (action, item, key),
+    FROM unnest($1::integer[], $2::text[], $3::text[], $4::bigint[]) AS gone (action, item, key, at),
     LATERAL (
         SELECT ctid FROM tally_keys
-        WHERE (action, item) = (gone.action, gone.item) AND key = coalesce(gone.key, key)
+        WHERE (action, item, expires, key) = (gone.action, gone.item, gone.at / 1000, gone.key)
         OFFSET 0
     ) AS found
 ))

@@ -2,22 +2,22 @@
 
 use sqlx::{PgConnection, query};
 
-use super::{column, copy::Rows, effects::Effects};
+use super::{column, copy::Rows, edges::on_edges, effects::Effects};
 
 pub(super) async fn apply(
     connection: &mut PgConnection,
     effects: &Effects<'_>,
 ) -> sqlx::Result<()> {
-    let all = effects.resets.iter().map(|item| (*item, None));
-    let one = (effects.forgotten.iter()).map(|edge| (edge.item, Some(edge.user.as_str())));
-    let gone: Vec<_> = all.chain(one).collect();
-    if !gone.is_empty() {
-        query(include_str!("forget_keys.sql"))
-            .bind(column(&gone, |(item, _)| item.action.number()))
-            .bind(column(&gone, |(item, _)| item.id.as_str()))
-            .bind(column(&gone, |(_, key)| *key))
+    if !effects.resets.is_empty() {
+        query(include_str!("reset_keys.sql"))
+            .bind(column(&effects.resets, |item| item.action.number()))
+            .bind(column(&effects.resets, |item| item.id.as_str()))
             .execute(&mut *connection)
             .await?;
+    }
+    if !effects.forgotten.is_empty() {
+        let forget = on_edges(include_str!("forget_keys.sql"), &effects.forgotten);
+        forget.execute(&mut *connection).await?;
     }
     let mut rows = Rows::default();
     for key in &effects.keys {

@@ -142,6 +142,15 @@ impl Ledger {
         self.database.within(PROMPT, read).await
     }
 
+    /// How many keys a tally remembers.
+    pub async fn keys_of(&self, tally: &Item) -> Result<i64, LedgerError> {
+        let count = "SELECT count(*) FROM tally_keys WHERE (action, item) = ($1, $2) AND expires > tally_horizon()";
+        let count = query_scalar(count)
+            .bind(tally.action.number())
+            .bind(tally.id.as_str());
+        self.alone(async |to| count.fetch_one(to).await).await
+    }
+
     /// The next page of an item's set, after the page before it. The last one is empty.
     ///
     /// The pages belong together if the item's version is the same before and after them.

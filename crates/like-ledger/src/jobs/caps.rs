@@ -1,6 +1,6 @@
 //! Holding users against `max_per_user`.
 
-use like_log::ActionName;
+use like_log::{ActionName, Version};
 use sqlx::{Row, query, query_as};
 
 use super::Listing;
@@ -34,27 +34,32 @@ impl Ledger {
     }
 
     /// Lists up to `limit` edges that are past their user's cap, and clears the checks that find
-    /// none. The ledger must have every write that was accepted before the checks were read.
+    /// none. `heads` are the partitions' heads from after the checks were read; there is no listing
+    /// unless the ledger has reached them.
     pub async fn past_caps(
         &self,
         checks: &[(CapCheck, u32)],
+        heads: &[Version],
         limit: i64,
-    ) -> Result<Listing, LedgerError> {
+    ) -> Result<Option<Listing>, LedgerError> {
         let ids: Vec<_> = checks.iter().map(|(check, _)| check.id).collect();
         let added: Vec<_> = checks.iter().map(|(check, _)| check.added).collect();
         let caps: Vec<_> = checks.iter().map(|(_, cap)| i64::from(*cap)).collect();
         let list = query(include_str!("past_caps.sql")).bind(&ids).bind(&added);
-        let row = self.alone(async |to| {
-            let row = list.bind(caps).bind(limit).fetch_one(&mut *to).await?;
-            let over: Vec<i64> = row.try_get(5)?;
-            // A full listing has not looked at the users after its last.
-            let seen = over.last().filter(|_| over.len() as i64 == limit);
-            let clear = query(include_str!("clear_checks.sql"))
-                .bind(&ids)
-                .bind(&added);
-            clear.bind(&over).bind(seen).execute(to).await?;
-            Ok(row)
-        });
-        Listing::read(&row.await?)
+        let list = list.bind(caps).bind(limit);
+        let row = self.alone(async |to| list.fetch_one(to).await).await?;
+        let listing = Listing::read(&row)?;
+        if !listing.has_reached(heads) {
+            return Ok(None);
+        }
+        let over: Vec<i64> = row.try_get(5)?;
+        // A full listing has not looked at the users after its last.
+        let seen = over.last().filter(|_| over.len() as i64 == limit);
+        let clear = query(include_str!("clear_checks.sql"))
+            .bind(&ids)
+            .bind(&added);
+        let clear = clear.bind(&over).bind(seen);
+        self.alone(async |to| clear.execute(to).await).await?;
+        Ok(Some(listing))
     }
 }

@@ -5,7 +5,7 @@ WITH lease AS (
     RETURNING holder
 )
 SELECT * FROM jobs AS job
-WHERE state = 'running' AND EXISTS (SELECT FROM lease)
+WHERE state = 'running' AND due <= now() AND EXISTS (SELECT FROM lease)
   AND NOT EXISTS (SELECT FROM jobs WHERE state = 'running' AND number = ANY (job.after) OFFSET 0)
-ORDER BY coalesce(stepped, staged), number
+ORDER BY due, number
 LIMIT $3

@@ -1,10 +1,11 @@
 //! Removes what still names users or items once their edges have gone through the write path.
 
-use like_log::ActionName;
 use like_runtime::config::USER_KIND;
 use sqlx::{query, query_scalar};
 
 use crate::{Job, Ledger, LedgerError, SinkSpec, apply::lock_partitions};
+
+const SCRUB_STEP: i64 = 50_000;
 
 impl Ledger {
     /// One of these sinks that has yet to be sent a change from before the job's stage began.
@@ -21,32 +22,19 @@ impl Ledger {
         Ok(place.and_then(|place| specs.get(place as usize - 1)))
     }
 
-    /// Forgets who has unliked the job's items.
-    pub async fn scrub_items(&self, job: &Job, kind: &str) -> Result<(), LedgerError> {
-        let scrub = query(include_str!("scrub_items.sql"))
-            .bind(job.id_texts())
-            .bind(kind);
-        self.durably(async |to| {
-            lock_partitions(to).await?;
-            scrub.execute(to).await.map(drop)
-        })
-        .await
+    /// Forgets some of those who have unliked or viewed the job's items. True if more may be left.
+    pub async fn scrub_items(&self, job: &Job, kind: &str) -> Result<bool, LedgerError> {
+        let scrub = query_scalar(include_str!("scrub_items.sql")).bind(job.id_texts());
+        let scrub = scrub.bind(kind).bind(SCRUB_STEP);
+        self.durably(async |to| scrub.fetch_one(to).await).await
     }
 
-    /// Removes every row that names the job's users, but for their bars and the job's own.
+    /// Removes the rows of the job's users that no write removes.
     pub async fn scrub_users(&self, job: &Job) -> Result<(), LedgerError> {
-        self.scrub_items(job, USER_KIND).await?;
-        let tallies: Vec<_> = self.tallies.iter().map(ActionName::number).collect();
-        let unconfigured = query(include_str!("scrub_keys.sql")).bind(job.id_texts());
-        let unconfigured = unconfigured.bind(USER_KIND).bind(tallies);
-        let scrub = query(include_str!("scrub_users.sql"))
-            .bind(job.id_texts())
-            .bind(USER_KIND);
+        let scrub = query(include_str!("scrub_users.sql")).bind(job.id_texts());
         self.durably(async |to| {
-            // The scan goes before the lock, which stops the ledger.
-            unconfigured.execute(&mut *to).await?;
             lock_partitions(to).await?;
-            scrub.execute(to).await.map(drop)
+            scrub.bind(USER_KIND).execute(to).await.map(drop)
         })
         .await
     }

@@ -6,23 +6,27 @@ use sqlx::{Row, postgres::PgRow, query};
 
 use crate::{Job, Ledger, LedgerError};
 
+/// How many of the tallies' keys one step looks through.
+const SCAN_STEP: i64 = 250_000;
+
 /// What to list of a job's ids.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sought<'a> {
-    /// Of users: their edges, their suspended edges, and where tallies remember them.
+    /// Of users: their edges, and their suspended edges.
     pub edges: bool,
     pub suspended: bool,
-    pub remembered: bool,
     /// Of items of this kind: every edge, suspended or not, and each tally's total.
     pub kind: Option<&'a str>,
 }
 
+/// An edge, a user whom a tally remembers, or a tally's total.
 #[derive(Clone, Debug)]
-pub enum Trace {
-    /// With its time in microseconds since 1970.
-    Edge(Item, Id, i64),
-    Remembered(Item, Id),
-    Total(Item),
+pub struct Trace {
+    pub item: Item,
+    /// `None` for a total.
+    pub user: Option<Id>,
+    /// The edge's time, or when the tally would forget the user, in microseconds since 1970.
+    pub at: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -33,6 +37,12 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Whether it has every write through these versions. After a failover of Postgres it may not,
+    /// although the ledger was seen to have them.
+    pub fn has_reached(&self, heads: &[Version]) -> bool {
+        (self.positions.iter().zip(heads)).all(|(position, head)| position >= head)
+    }
+
     /// Reads positions, and then arrays of action names, items, users and times.
     pub(super) fn read(row: &PgRow) -> Result<Self, LedgerError> {
         let (actions, items): (Vec<String>, Vec<String>) = (row.try_get(1)?, row.try_get(2)?);
@@ -43,11 +53,8 @@ impl Listing {
                 action: ActionName::parse(&action)?,
                 id: item.parse().ok()?,
             };
-            Some(match (user, at) {
-                (Some(user), Some(at)) => Trace::Edge(item, user.parse().ok()?, at),
-                (Some(user), None) => Trace::Remembered(item, user.parse().ok()?),
-                (None, _) => Trace::Total(item),
-            })
+            let user = user.map(|user| user.parse()).transpose().ok()?;
+            Some(Trace { item, user, at })
         };
         let traces = actions.into_iter().zip(items).zip(users).zip(times);
         let traces: Option<_> = traces.map(trace).collect();
@@ -70,9 +77,30 @@ impl Ledger {
         let list = list
             .bind(sought.edges)
             .bind(sought.suspended)
-            .bind(sought.remembered);
-        let tallies: Vec<_> = self.tallies.iter().map(ActionName::number).collect();
-        let list = list.bind(sought.kind).bind(tallies).bind(limit as i64);
+            .bind(limit as i64);
+        let list = list.bind(sought.kind).bind(self.tally_numbers());
         Listing::read(&self.alone(async |to| list.fetch_one(to).await).await?)
+    }
+
+    /// Lists where tallies remember a job's users, in the part of a scan that starts at `from`.
+    /// Returns where the next part starts, if there is one.
+    pub async fn remembered(
+        &self,
+        job: &Job,
+        from: i64,
+        limit: usize,
+    ) -> Result<(Listing, Option<i64>), LedgerError> {
+        let list = query(include_str!("remembered.sql")).bind(job.id_texts());
+        let list = list
+            .bind(self.tally_numbers())
+            .bind(from)
+            .bind(SCAN_STEP)
+            .bind(limit as i64);
+        let row = self.alone(async |to| list.fetch_one(to).await).await?;
+        Ok((Listing::read(&row)?, row.try_get(5)?))
+    }
+
+    fn tally_numbers(&self) -> Vec<i32> {
+        self.tallies.iter().map(ActionName::number).collect()
     }
 }

@@ -1,6 +1,5 @@
--- Up to $7 traces of the ids $1. As users: with $2 their edges, with $3 their suspended edges, and
--- with $4 where the tallies $6 remember them. As items of the kind $5: their edges of both sorts, and
--- the tallies that are not at zero.
+-- Up to $4 traces of the ids $1. As users: with $2 their edges, and with $3 their suspended edges. As
+-- items of the kind $5: their edges of both sorts, and those of the tallies $6 that are not at zero.
 WITH named AS (
     SELECT actions.id AS action, item
     FROM actions, unnest($1::text[]) AS item
@@ -26,10 +25,7 @@ WITH named AS (
         WHERE (action, item) = (named.action, named.item) AND count > 0 AND named.action = ANY ($6)
         OFFSET 0
     ) AS own
-    UNION ALL
-    -- This scans what the tallies remember, so it comes last. An index would slow every view.
-    SELECT action, item, key, NULL FROM tally_keys WHERE $4 AND action = ANY ($6) AND key = ANY ($1)
-    LIMIT $7
+    LIMIT $4
 )
 SELECT ARRAY(SELECT position FROM partitions ORDER BY id),
        coalesce(array_agg((SELECT name FROM actions WHERE id = found.action)), '{}'),

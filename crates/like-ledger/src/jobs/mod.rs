@@ -39,6 +39,8 @@ pub struct Job {
     /// None are kept once it has ended.
     pub ids: Vec<Id>,
     pub stage: i16,
+    /// How far it has come, as its stage keeps that.
+    pub reached: Vec<i64>,
     /// How many of its writes have changed something.
     pub changed: i64,
     /// What holds it up, or why it failed.
@@ -56,6 +58,7 @@ impl Job {
             kind: row.try_get("kind")?,
             ids: ids.map_err(|error| sqlx::Error::Decode(error.into()))?,
             stage: row.try_get("stage")?,
+            reached: row.try_get("reached")?,
             changed: row.try_get("changed")?,
             problem: row.try_get("problem")?,
         })
@@ -129,14 +132,22 @@ impl Ledger {
             .await
     }
 
-    /// Records a step of a job that was at `stage`, and has made `changed` more changes.
-    pub async fn save_job(&self, job: &Job, stage: i16, changed: i64) -> Result<(), LedgerError> {
+    /// Records a step of a job that was at `stage`, and has made `changed` more changes. The next
+    /// is not taken for `rest`.
+    pub async fn save_job(
+        &self,
+        job: &Job,
+        stage: i16,
+        changed: i64,
+        rest: Duration,
+    ) -> Result<(), LedgerError> {
         let save = query(include_str!("save.sql")).bind(job.id).bind(stage);
         let save = save
             .bind(job.stage)
             .bind(&job.state)
             .bind(changed)
             .bind(&job.problem);
+        let save = save.bind(&job.reached).bind(rest.as_secs_f64());
         self.durably(async |to| save.execute(to).await.map(drop))
             .await
     }

@@ -1,5 +1,5 @@
 -- Makes a large item resident, whole, from the set that was staged for it.
--- KEYS: meta, items, large, the item's set, the staged set.
+-- KEYS: meta, items, large, the item's set, the staged set, expiring.
 -- ARGV: epoch, a position of the ledger at which the staged set is right, its size, and a tally's
 --   total or TOGGLE.
 -- Does nothing if the staged set has lost members, as it may: it has an expiry.
@@ -14,3 +14,6 @@ redis.call('RENAME', KEYS[5], KEYS[4])
 redis.call('PERSIST', KEYS[4])
 redis.call('SADD', KEYS[3], KEYS[4])
 redis.call('HSET', KEYS[2], KEYS[4], loaded(size, total, microseconds() / 1000))
+if total ~= TOGGLE then
+  note_expiry(KEYS[6], KEYS[4])
+end

@@ -5,6 +5,7 @@ local META = KEYS[1]
 -- A resident item's record: its count, the version of its last write since it was loaded, when it
 -- was last used in milliseconds, and how many keys it remembers if it is a tally, or else TOGGLE.
 local RECORD, TOGGLE = '<dddd', -1
+local COLD_RECORD = struct.pack(RECORD, -1, 0, 0, TOGGLE)
 -- A set of this size is listed for the evictor.
 local LARGE = 2000
 
@@ -68,6 +69,16 @@ local function loaded(size, total, now)
     return struct.pack(RECORD, size, 0, now, TOGGLE)
   end
   return struct.pack(RECORD, total, 0, now, size)
+end
+
+-- Lists a tally under the time at which its next key expires, if it has any.
+local function note_expiry(expiring, key)
+  local first = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
+  if first then
+    redis.call('ZADD', expiring, first, key)
+  else
+    redis.call('ZREM', expiring, key)
+  end
 end
 
 -- Tells every instance that the outbox is safe through a version.

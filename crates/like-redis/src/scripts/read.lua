@@ -9,7 +9,6 @@
 --   between sets; a tally has none), and the outbox after the known head, or nil if that is too
 --   much or gone.
 local call, read = redis.call, struct.unpack
-local COLD = struct.pack(RECORD, -1, 0, 0, TOGGLE)
 local MOST_WRITES, MOST_MEMBERS = 8000, 16000
 
 local head, evicted, trimmed, mended = trusted('head', 'evicted', 'trimmed', 'mended')
@@ -24,7 +23,7 @@ local records = #KEYS > 3 and call('HMGET', KEYS[2], unpack(KEYS, 4)) or {}
 local found, done, listed, lists, room = {}, 0, {}, {}, MOST_MEMBERS
 for set = 1, #records do
   local users, wanted = read('<HH', ARGV[3], 4 * set - 3)
-  local key, record = KEYS[3 + set], records[set] or COLD
+  local key, record = KEYS[3 + set], records[set] or COLD_RECORD
   local count, _, _, keys = read(RECORD, record)
   records[set] = record
   if count <= 0 or keys ~= TOGGLE then

@@ -1,5 +1,6 @@
 -- Applies a batch of writes and appends it to the outbox.
--- KEYS: meta, items, large, outbox, barred, then each item's set. Those of a group are adjacent.
+-- KEYS: meta, items, large, outbox, barred, expiring, then each item's set. Those of a group are
+--   adjacent.
 -- ARGV: epoch, backlog bound, the encoded writes, the plan, the first and last set of each group
 --   ('HH'), the version as of which the guarded writes were decided, then each write's user or ''.
 --   The plan has, for each write, the number of its set ('H') and its op and flags ('B'); then if it
@@ -10,7 +11,7 @@
 local OFF, ON, LOOK, ADD, RAISE, FORGET, RESET = 0, 1, 2, 3, 4, 5, 6
 local GUARDED, UNBARRED = 16, 32
 local UNCHANGED, CHANGED, COLD, AGAIN, BARRED, SEEN_OFF, DISPLACED = 0, 1, 2, 3, 4, 5, 128
-local SETS, USERS, LONGEST_GAP = 5, 6, 8000
+local SETS, USERS, LONGEST_GAP = 6, 6, 8000
 local call, pack, read = redis.call, struct.pack, struct.unpack
 
 local before, applied, degraded, evicted, trimmed, barred =
@@ -70,18 +71,23 @@ local function remembers(key, member)
   return (tonumber(call('ZSCORE', key, member)) or 0) > now_ms
 end
 
+-- For each tally that is given a key, how soon the first of those expires.
+local soonest = {}
+local function remember(set, key, member, lasts_for)
+  remembered[set] = remembered[set] + call('ZADD', key, digits(now_ms + lasts_for), member)
+  soonest[set] = math.min(soonest[set] or lasts_for, lasts_for)
+end
+
 -- Each of these returns the tally's new total.
 local function add(set, key, user, once_per, lasts_for, request)
-  local keys = remembered[set]
-  local seen = keys > 0
+  local seen = remembered[set] > 0
     and (once_per > 0 and remembers(key, user) or lasts_for > 0 and remembers(key, request))
   if once_per > 0 and not seen then
-    keys = keys + call('ZADD', key, digits(now_ms + once_per), user)
+    remember(set, key, user, once_per)
   end
   if lasts_for > 0 then
-    keys = keys + call('ZADD', key, digits(now_ms + lasts_for), request)
+    remember(set, key, request, lasts_for)
   end
-  remembered[set] = keys
   return seen and counts[set] or counts[set] + 1
 end
 
@@ -163,6 +169,14 @@ if head > before then
     end
   end
   call('HSET', KEYS[2], unpack(fields))
+  fields, field = {}, 0
+  for set, lasts_for in pairs(soonest) do
+    fields[field + 1], fields[field + 2] = digits(now_ms + lasts_for), KEYS[SETS + set]
+    field = field + 2
+  end
+  if field > 0 then
+    call('ZADD', KEYS[6], 'LT', unpack(fields))
+  end
   call('XADD', KEYS[4], digits(head) .. '-0', 'writes', ARGV[3], 'outcomes', outcomes, 'at', digits(now))
   call('HSET', META, 'head', digits(head))
 end

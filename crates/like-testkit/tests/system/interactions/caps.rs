@@ -1,8 +1,9 @@
 use futures_util::future::join_all;
-use like_testkit::{Api, Installation, eventually_eq};
+use like_testkit::{Api, Installation, Proxy, Redis, eventually_eq};
 use serde_json::json;
 
 use super::{rows, set, with_all};
+use crate::outages::on_redis;
 
 /// Those of the first 40 posts that are among the user's favourites.
 async fn favourites(api: &Api, user: i64) -> Vec<i64> {
@@ -74,4 +75,36 @@ async fn a_user_at_the_cap_who_drops_one_and_adds_another_loses_no_third() {
     for user in 1..=8 {
         assert_eq!(favourites(&likes.api(0), user).await, [1, 2, 40]);
     }
+}
+
+#[tokio::test]
+async fn in_a_batch_an_addition_waits_for_the_removal_before_it() {
+    let redis = Redis::start().await.unwrap();
+    let network = Proxy::to(&redis.url()).await.unwrap();
+    let mut likes = with_all(on_redis(network.url())).start().await;
+    let api = likes.api(0);
+    for post in [1, 2, 3] {
+        set(&api, post, "favourite", "7", true).await.ok();
+    }
+    set(&api, 3, "favourite", "123454321", true).await.ok();
+    checked(&likes).await;
+    redis.command::<()>(&["FLUSHALL"]).await.unwrap();
+    likes.stop().await;
+    likes.start().await;
+    set(&api, 4, "favourite", "8", true).await.ok();
+
+    // Post 3 is cold, and its load is held up. Post 4 is resident.
+    let hold = network.hold_at("$9\r\n123454321\r\n");
+    let write = |item, active| json!({ "kind": "post", "item": item, "action": "favourite", "user": 7, "active": active });
+    let writes = [write(3, false), write(4, true)];
+    let meanwhile = async {
+        hold.reached().await;
+        let seen = api.get("/v1/items/post/4/favourite/7").await.ok();
+        drop(hold);
+        seen
+    };
+    let (_, seen) = tokio::join!(api.batch(&writes), meanwhile);
+    assert_eq!(seen["active"], false);
+    checked(&likes).await;
+    assert_eq!(favourites(&api, 7).await, [1, 2, 4]);
 }

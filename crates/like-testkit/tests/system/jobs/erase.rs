@@ -6,6 +6,7 @@ use super::{done, like_all, run, start};
 use crate::{
     interactions::{post, rows, set, tally, with_all},
     outages::on_redis,
+    residency::stock,
     toggles::written,
 };
 
@@ -205,4 +206,64 @@ async fn an_erased_item_has_no_edge_total_or_memory_and_its_row_may_be_gone() {
         json!([reset["user"], reset["active"], reset["count"]]),
         json!([null, false, 0])
     );
+}
+
+#[tokio::test]
+async fn an_erasure_finds_its_users_among_many_viewers_and_keeps_the_newest_of_the_outbox() {
+    let redis = Redis::start().await.unwrap();
+    let likes = with_all(on_redis(redis.url())).start().await;
+    let (api, ledger) = (likes.api(0), &likes.namespace);
+    // More keys than one step scans, before and after those of the users.
+    likes.sql(&format!(
+        "INSERT INTO {ledger}.tally_keys SELECT {ledger}.tally_horizon() + 600000 + n * 5, id, n / 100, n \
+         FROM {ledger}.actions, generate_series(10000, 310000) AS n WHERE name = 'post.view'"
+    )).await;
+    for user in [ERASED, 7] {
+        tally(&api, 1, "view", Some(user), None).await.ok();
+    }
+    let job = start(
+        &api,
+        json!({ "type": "erase_users", "users": [ERASED.to_string(), "10000", "310000"] }),
+    )
+    .await;
+    eventually_eq(1, || rows(&likes, "jobs", "stage >= 5")).await;
+    api.like("post", 1, ERASED + 1).await.ok();
+    api.settle().await;
+    done(&api, &job).await;
+    assert_eq!(traces(&likes, &redis, ERASED).await, [""; 0]);
+    assert_eq!(rows(&likes, "tally_keys", "true").await, 300_001 - 2 + 1);
+    assert!(
+        traces(&likes, &redis, ERASED + 1)
+            .await
+            .contains(&"outbox".into())
+    );
+}
+
+#[tokio::test]
+async fn an_item_too_large_for_redis_fails_the_job_once_all_else_is_done() {
+    let redis = Redis::start_with(&["--maxmemory", "4mb"]).await.unwrap();
+    let likes = on_redis(redis.url()).start().await;
+    let api = likes.api(0);
+    stock(&likes, 1..=1, 60_000).await;
+    api.like("post", 2, 7).await.ok();
+    let request = json!({ "type": "erase_users", "users": [7] });
+    let path = start(&api, request.clone()).await;
+    eventually_eq(json!("failed"), || async {
+        api.get(&path).await.ok()["state"].take()
+    })
+    .await;
+    let job = api.get(&path).await.ok();
+    assert!(
+        job["problem"].as_str().unwrap().contains("raise maxmemory"),
+        "{job}"
+    );
+    assert_eq!(job["changed"], 1);
+
+    redis
+        .command::<()>(&["CONFIG", "SET", "maxmemory", "0"])
+        .await
+        .unwrap();
+    eventually_eq(200, || async { api.like("post", 1, 8).await.status }).await;
+    run(&api, request).await;
+    assert_eq!(likes.post_count(1).await, Some(59_999));
 }

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use like_testkit::{Installation, Redis};
 
 /// Gives cold posts the likes of users 1 to `likers`, straight in the ledger.
-async fn stock(likes: &Installation, posts: RangeInclusive<u64>, likers: u64) {
+pub async fn stock(likes: &Installation, posts: RangeInclusive<u64>, likers: u64) {
     let (ledger, (first, last)) = (&likes.namespace, posts.into_inner());
     let items = format!("{ledger}.actions, generate_series({first}, {last}) AS post");
     likes
