@@ -6,6 +6,7 @@
 
 mod cells;
 mod filter;
+mod id_list;
 mod layout;
 mod names;
 mod options;
@@ -19,6 +20,7 @@ use like_events::{Id, IdType};
 use like_log::ActionName;
 
 pub use cells::{format_time, parse_time};
+pub use id_list::{IdListOptions, read_ids};
 pub use options::{Format, Options};
 pub use reader::Reader;
 pub use writer::{Exported, OutputFormat, Shape, Writer};

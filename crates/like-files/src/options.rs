@@ -82,7 +82,7 @@ fn condition(text: &str) -> Result<(String, String), &'static str> {
     Ok((column.into(), value.trim().into()))
 }
 
-fn delimiter(text: &str) -> Result<u8, &'static str> {
+pub(crate) fn delimiter(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
         &[byte] => Ok(byte),
@@ -90,7 +90,7 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+pub(crate) fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(label.as_bytes())
         .ok_or("it must be a name such as windows-1252, gbk or utf-16le")
 }

@@ -3,6 +3,7 @@
 mod audit;
 mod commands;
 mod console;
+mod following;
 mod records;
 mod sending;
 mod source;

@@ -139,7 +139,7 @@ impl Step<'_> {
     }
 
     /// Drops a page of the unlikes and views of the job's items. True once none is left.
-    pub(super) async fn scrub(&mut self, kind: &str) -> Result<bool, Setback> {
+    pub(super) async fn scrub(&self, kind: &str) -> Result<bool, Setback> {
         self.likes.catch_up(None).await?;
         Ok(!self.ledger.scrub_items(&self.job, kind).await?)
     }

@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod export;
 mod import;
+mod jobs;
 mod migrate;
 mod repair;
 mod status;
@@ -11,6 +12,7 @@ mod tail;
 mod verify;
 
 use anyhow::Result;
+use like_client::wire::JobType;
 
 use crate::{console::Console, target::Target};
 
@@ -32,6 +34,18 @@ pub enum Command {
     Diff(diff::Args),
     /// Write edges and totals to standard output, in a form that import reads.
     Export(export::Args),
+    /// Erase users: their edges, the follows of them and every trace of their ids.
+    EraseUsers(jobs::Args),
+    /// Erase every edge and tally of items.
+    EraseItems {
+        kind: String,
+        #[command(flatten)]
+        args: jobs::Args,
+    },
+    /// Refuse users' writes, and take their edges out of every count.
+    Suspend(jobs::Args),
+    /// End users' suspension, and put their edges back.
+    Restore(jobs::Args),
     /// Print events as they pass.
     Tail(tail::Args),
 }
@@ -48,6 +62,16 @@ impl Command {
             Self::Import(args) => import::run(args, target, console).await,
             Self::Diff(args) => diff::run(args, target, console).await,
             Self::Export(args) => export::run(args, target).await,
+            Self::EraseUsers(args) => {
+                jobs::on_users(JobType::EraseUsers, args, target, console).await
+            }
+            Self::EraseItems { kind, args } => jobs::erase_items(kind, args, target, console).await,
+            Self::Suspend(args) => {
+                jobs::on_users(JobType::SuspendUsers, args, target, console).await
+            }
+            Self::Restore(args) => {
+                jobs::on_users(JobType::RestoreUsers, args, target, console).await
+            }
             Self::Tail(args) => tail::run(args, target, console).await,
         }
     }

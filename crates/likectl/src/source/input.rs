@@ -74,7 +74,7 @@ impl Input {
     }
 
     /// The bytes, for another thread, and what feeds them. If that fails they end early.
-    pub(super) fn start(self) -> (Box<dyn Read + Send>, impl Future<Output = Result<()>>) {
+    pub fn start(self) -> (Box<dyn Read + Send>, impl Future<Output = Result<()>>) {
         let (sender, chunks) = mpsc::channel(4);
         let (bytes, query): (Box<dyn Read + Send>, _) = match self.bytes {
             Bytes::File(file) => (Box::new(file), None),

@@ -1,5 +1,6 @@
 //! Erasing, suspending and restoring.
 
+mod commands;
 mod erase;
 mod requests;
 mod suspend;
