@@ -64,7 +64,8 @@ impl Serving {
             partition,
             epoch,
             store: store.at(epoch),
-            safe: watch::Sender::new(0),
+            // Nothing is announced before the first write, yet a refusal waits for the head too.
+            safe: watch::Sender::new(epoch - 1),
             followed: AtomicBool::new(true),
             tight: AtomicBool::new(false),
             memory_limit: AtomicU64::new(0),
