@@ -10,8 +10,8 @@ use like_ledger::{Database, Ledger, Sink, SinkSpec};
 use like_runtime::{Config, broker::Broker, config::ConfigError, telemetry::Alarm};
 use secrecy::ExposeSecret;
 use tokio::{
-    sync::{Semaphore, watch},
-    time::{Instant, sleep, sleep_until, timeout_at},
+    sync::{Mutex, Semaphore, watch},
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -55,6 +55,8 @@ struct Drain {
     spec: SinkSpec,
     lane: Lane,
     target: Target,
+    /// Shared by the columns of one table, which would otherwise find each other's rows locked.
+    table: Arc<Mutex<()>>,
 }
 
 pub struct Sinks(Vec<Drain>);
@@ -63,6 +65,7 @@ impl Sinks {
     pub fn new(config: &Config, broker: &Broker) -> Result<Self, ConfigError> {
         let events = (Lane::new(config)?, Arc::new(EventSink::new(broker.clone())));
         let mut databases: HashMap<String, (Lane, Database)> = HashMap::new();
+        let mut tables: HashMap<String, Arc<Mutex<()>>> = HashMap::new();
         let mut drains = Vec::new();
         for spec in SinkSpec::all(config)? {
             let (lane, target) = match &spec.column {
@@ -82,7 +85,14 @@ impl Sinks {
                     (lane.clone(), Target::Column(Box::new(sink)))
                 }
             };
-            drains.push(Drain { spec, lane, target });
+            let table = spec.column.as_ref().map(|column| column.table.clone());
+            let table = table.map(|table| tables.entry(table).or_default().clone());
+            drains.push(Drain {
+                spec,
+                lane,
+                target,
+                table: table.unwrap_or_default(),
+            });
         }
         Ok(Self(drains))
     }
@@ -151,7 +161,9 @@ impl Drain {
 
     /// Runs a round, and keeps the sink's problem in the ledger up to date.
     async fn reported_round(&mut self) -> anyhow::Result<Round> {
-        let lane = self.lane.clone();
+        let (lane, table) = (self.lane.clone(), self.table.clone());
+        // A column that hangs holds up the others of its table only this long.
+        let _table = timeout(PACE, table.lock()).await;
         let _turn = lane.turns.acquire().await?;
         let sink = lane.ledger.sink(&self.spec).await?;
         let round = self.round(&sink).await;

@@ -1,5 +1,6 @@
 -- The lateral LIMIT leaves the planner no choice but one index lookup for each edge.
--- Returns the place in the lists of each edge that was there, and its time in microseconds.
+-- Returns the place in the lists of each edge that was there, and its time in microseconds, rounded
+-- down to the second: exact arithmetic is slow, and only rankings ask.
 WITH found AS (
     SELECT edge.n, stored.ctid AS row, stored.at
     FROM unnest($1::integer[], $2::text[], $3::text[], $4::bigint[])
@@ -13,5 +14,5 @@ WITH found AS (
     DELETE FROM edges WHERE ctid = ANY (ARRAY(SELECT row FROM found))
 )
 SELECT coalesce(array_agg(n), '{}'),
-       coalesce(array_agg((extract(epoch FROM at) * 1000000)::bigint), '{}')
+       coalesce(array_agg(floor(date_part('epoch', at))::bigint * 1000000), '{}')
 FROM found
