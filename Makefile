@@ -26,7 +26,7 @@ dev: servers build ## Run everything on this machine, with its data in .dev, unt
 	@exec $(CARGO_TARGET_DIR)/debug/like-testkit dev --data .dev/$(SERVERS)
 
 test: servers build $(VENV)/installed ## Run every test on private servers; ARGS go to cargo test
-	@scripts/install-missing.sh pgbouncer openssl prometheus promtool
+	@scripts/install-missing.sh pgbouncer openssl curl prometheus promtool
 	$(CARGO_TARGET_DIR)/debug/like-testkit with-servers cargo test --workspace --no-fail-fast $(ARGS)
 
 lint: $(VENV)/installed ## Check the Rust, shell and Python, and that like-events can be published

@@ -24,6 +24,7 @@ mod lists;
 mod monitoring;
 mod outages;
 mod programs;
+mod recipes;
 mod residency;
 mod restart;
 mod status;
