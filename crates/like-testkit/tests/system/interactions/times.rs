@@ -1,10 +1,10 @@
 use futures_util::future::join_all;
-use like_testkit::{Installation, eventually_eq};
+use like_testkit::{Installation, Redis, eventually, eventually_eq};
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 use serde_json::json;
 
 use super::{post, rows, set, with_all};
-use crate::toggles::written;
+use crate::{jobs, outages::on_redis, toggles::written};
 
 /// User 7, at this second of a minute long ago.
 fn at(second: u32) -> String {
@@ -87,6 +87,23 @@ async fn the_latest_time_wins_a_race_through_two_instances() {
             (&json!(1), &json!(0)),
             "post {id}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_does_not_stand_is_answered_before_an_epochs_first_that_does() {
+    let redis = Redis::start().await.unwrap();
+    let likes = with_all(on_redis(redis.url())).apis(2).start().await;
+    let apis = [likes.api(0), likes.api(1)];
+    set(&apis[0], 1, "like", &at(20), true).await.ok();
+    jobs::run(&apis[0], json!({ "type": "suspend_users", "users": [8] })).await;
+    redis.command::<()>(&["FLUSHALL"]).await.unwrap();
+    for api in &apis {
+        let reads = || async { api.is_ok("/v1/users/7").await.then_some(()) };
+        eventually("a new epoch", reads).await;
+        let late = set(api, 1, "like", &at(10), false).await;
+        assert_eq!(late.ok(), written(true, false, 1));
+        set(api, 1, "like", "8", true).await.problem(409);
     }
 }
 
