@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
 use super::{dated, plant, send, setup, toggle};
-use crate::likectl::likectl;
+use crate::{jobs, likectl::likectl};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
@@ -198,4 +198,37 @@ async fn a_recount_reaches_the_ranking_of_all_time() {
         api.get("/v1/rankings/post/like").await.ok()["entries"],
         json!([{ "item": "1", "count": 2 }, { "item": "3", "count": 1 }])
     );
+}
+
+#[tokio::test]
+async fn suspending_restoring_and_erasing_reach_rankings_and_totals_and_leave_no_row() {
+    let likes = setup().start().await;
+    let (api, mut model) = (likes.api(0), Model::default());
+    let now = Utc::now().timestamp();
+    let by_one = (0..1100).map(|post| ((post, 1), now - post * 600));
+    (model.0).extend(by_one.chain([((5, 2), now), ((6, 2), now)]));
+    let like = |(&(item, user), &at)| dated(toggle("post.like", item, user, true), at);
+    send(&api, model.0.iter().map(like)).await;
+    api.post("/v1/items/post/5/view", &json!({})).await.ok();
+    let total = async || api.get("/v1/users/1").await.ok()["counts"]["post"]["like"].take();
+    assert_eq!(total().await, 1100);
+
+    let of_one = |job| json!({ "type": job, "users": [1] });
+    let without_one = Model([((5, 2), now), ((6, 2), now)].into());
+    for (job, model, likes) in [
+        ("suspend_users", &without_one, 0),
+        ("restore_users", &model, 1100),
+        ("erase_users", &without_one, 0),
+    ] {
+        jobs::run(&api, of_one(job)).await;
+        model.check(&api, &[1000]).await;
+        assert_eq!(total().await, likes, "{job}");
+    }
+    let totals = format!("SELECT count(*) FROM {}.totals", likes.namespace);
+    assert_eq!(likes.number(&totals).await, Some(0));
+
+    let erase = json!({ "type": "erase_items", "kind": "post", "items": [5] });
+    jobs::run(&api, erase).await;
+    assert_eq!(bucket_rows(&likes, "item <> '6'").await, Some(0));
+    assert_eq!(bucket_rows(&likes, "item = '6'").await, Some(4));
 }
