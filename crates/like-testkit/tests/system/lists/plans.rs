@@ -143,6 +143,8 @@ async fn every_query_of_the_edges_table_goes_by_its_primary_key() {
     let mut files = sql_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../like-ledger/src"));
     // A list's query is a template, and the test above covers it.
     files.retain(|(_, sql)| sql.contains("FROM edges") && !sql.contains("$KEY"));
+    // These pass over a whole import, in a temporary table that only its own session has.
+    files.retain(|(_, sql)| !sql.contains("FROM source"));
     assert!(files.len() >= 5, "{files:?}");
 
     for _ in ["without statistics", "with them"] {
