@@ -23,7 +23,7 @@ use crate::system::Deployment;
 use crate::usage;
 
 const REDIS_LIMIT: &str = "256mb";
-/// Shares no factor with the number of users, so that an item's likers are distinct and scattered.
+/// Shares no factor with the number of users or of items, so its multiples are distinct and scattered.
 const STRIDE: u64 = 3_090_169;
 
 #[derive(Args)]
@@ -35,6 +35,9 @@ pub struct Options {
     /// Live likes a second
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
     live: u32,
+    /// Aim the live likes at the file's largest items, whose sets may not fit in Redis together
+    #[arg(long)]
+    largest: bool,
     /// Leave out the plain COPY
     #[arg(long)]
     no_copy: bool,
@@ -52,7 +55,7 @@ pub async fn run(options: Options) -> Result<()> {
         println!("\n{rows} rows, of which {} on one item", stock.top);
         product.site.api(0).settle().await;
         product.tidy(Stock::EMPTY).await;
-        let imported = import(&servers, &product, &file, stock, options.live).await;
+        let imported = import(&servers, &product, &file, stock, &options).await;
         imported.inspect_err(|_| product.print_logs())?;
         if !options.no_copy {
             let took = copy(&product.site, &file).await?;
@@ -103,7 +106,7 @@ async fn import(
     product: &Deployment,
     file: &Path,
     stock: Stock,
-    live_rate: u32,
+    options: &Options,
 ) -> Result<()> {
     let (site, api) = (&product.site, product.site.api(0));
     let mut parts = product.processes();
@@ -130,7 +133,7 @@ async fn import(
     };
     tokio::select! {
         watched = watch => watched?,
-        () = like_steadily(&api, live_rate, &mut live) => {}
+        () = like_steadily(&api, options, &mut live) => {}
     }
     let live = live.join_all().await;
     api.settle().await;
@@ -174,10 +177,14 @@ async fn import(
 }
 
 /// Each like is timed from when it was due, so a stall counts against every like that it holds up.
-async fn like_steadily(api: &Api, rate: u32, likes: &mut JoinSet<Exchange>) {
-    let mut ticks = interval(Duration::from_secs(1) / rate);
+async fn like_steadily(api: &Api, options: &Options, likes: &mut JoinSet<Exchange>) {
+    let mut ticks = interval(Duration::from_secs(1) / options.live);
     let requests = Traffic::LIKES.requests(Stock::EMPTY, 1);
-    for edge in requests.filter_map(|request| request.edge()) {
+    for mut edge in requests.filter_map(|request| request.edge()) {
+        if !options.largest {
+            // What is popular today is then unrelated to what has been.
+            edge.item = (u64::from(edge.item) * STRIDE % u64::from(ITEMS)) as u32 + 1;
+        }
         let (api, sent) = (api.clone(), ticks.tick().await.into_std());
         likes.spawn(async move {
             let refused = api.like("post", edge.item, edge.user).await.status != 200;
