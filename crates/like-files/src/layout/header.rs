@@ -30,6 +30,10 @@ impl Finder<'_> {
         }
         let data = top.iter().position(|record| self.is_data(record));
         let first = top.iter().position(|r| is_wide(r) && !r.is_comment());
+        // Where all ids are text, rows of words above a row of numbers may be data as well.
+        let is_all_text = self.schema.users == IdType::Text
+            && (self.subject()).is_none_or(|s| s.ids == IdType::Text && !s.tally);
+        let data = data.filter(|&data| !is_all_text || Some(data) == first);
         let start = match (data, first) {
             (Some(data), Some(first)) if data > first && !self.options.no_header => {
                 return header(top[..data].iter().rposition(is_wide).unwrap_or(first));

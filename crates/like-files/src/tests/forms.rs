@@ -104,7 +104,7 @@ fn columns_that_cannot_be_told_apart_name_the_flag() {
     stops("post.view", "post_id,user_id\n1,7\n", &["--count COL"]);
     stops(
         "tag.like --item 1 --user 2",
-        "rust,ann\ngo,bob\n",
+        "rust,ann\ngo,bob\n3d,7of9\n",
         &["--no-header"],
     );
     stops("", CLEAN, &["KIND.ACTION"]);
