@@ -64,12 +64,17 @@ pub fn subject(action: &Action) -> Subject {
 /// Waits until the ledger has every write that has been accepted by now.
 pub async fn catch_up(client: &Client) -> Result<()> {
     let _progress = progress("waiting for the ledger");
-    let first = reachable(client).await?;
-    let has_reached = |status: &Status| {
-        let mut partitions = status.partitions.iter().zip(&first.partitions);
-        partitions.all(|(now, then)| now.position.is_some() && now.position >= then.head)
+    let (mut status, mut moved) = (reachable(client).await?, Instant::now());
+    // A partition that is between epochs has no head yet.
+    let mut heads = vec![None; status.partitions.len()];
+    let mut has_reached = |status: &Status| {
+        let mut reached = true;
+        for (partition, head) in status.partitions.iter().zip(&mut heads) {
+            *head = head.or(partition.head);
+            reached &= head.is_some() && partition.position >= *head;
+        }
+        reached
     };
-    let (mut status, mut moved) = (first.clone(), Instant::now());
     while !has_reached(&status) {
         refuse_loss(&status)?;
         if moved.elapsed() > STALL {
