@@ -149,9 +149,9 @@ impl<'a> Effects<'a> {
 
     /// Takes one user's writes to a tally, or those of no user.
     fn merge_tally(&mut self, writes: &[(Version, &'a Entry)], reset: Version) {
-        let forgets = writes.iter().filter(|(_, e)| e.write.op == Op::Forget);
+        let mut forgets = writes.iter().filter(|(_, e)| e.write.op == Op::Forget);
         (self.forgotten).extend(forgets.clone().filter_map(|(_, e)| Edge::of(e)));
-        let forget = forgets.last();
+        let forget = forgets.next_back();
         for &(version, entry) in writes.iter().filter(|(version, _)| *version > reset) {
             let Op::Add { once_per, request } = entry.write.op else {
                 continue;
