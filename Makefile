@@ -6,6 +6,11 @@ export RUST_TEST_THREADS ?= 4
 # For the Python example, and the tools that check it.
 VENV := $(abspath $(CARGO_TARGET_DIR))/venv
 export LIKES_TEST_PYTHON := $(VENV)/bin/python
+# For the checks of deploy/.
+KUBERNETES := $(abspath $(CARGO_TARGET_DIR))/kubernetes
+HELM := KUBECONFIG=/dev/null $(KUBERNETES)/bin/helm
+MANIFESTS := { echo '\# Rendered from deploy/helm/likes by `make manifests`.'; \
+  $(HELM) template likes deploy/helm/likes; }
 
 ifeq ($(SERVERS),conda)
   # Under root, Postgres runs as another user, who cannot reach root's home.
@@ -16,9 +21,10 @@ else ifneq ($(SERVERS),debian)
 endif
 
 .PHONY: help dev test lint bench chaos build servers
+.PHONY: test-deploy manifests release dist
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 	@echo
 	@echo '  SERVERS=conda uses the newest servers from conda-forge, and needs micromamba.'
 
@@ -28,6 +34,16 @@ dev: servers build ## Run everything on this machine, with its data in .dev, unt
 test: servers build $(VENV)/installed ## Run every test on private servers; ARGS go to cargo test
 	@scripts/install-missing.sh pgbouncer openssl curl prometheus promtool
 	$(CARGO_TARGET_DIR)/debug/like-testkit with-servers cargo test --workspace --no-fail-fast $(ARGS)
+
+test-deploy: servers build $(KUBERNETES)/installed ## Check deploy/ against kube-apiserver; needs Debian and micromamba
+	@scripts/install-missing.sh openssl
+	$(HELM) lint --strict --quiet deploy/helm/likes
+	@$(MANIFESTS) | diff -u deploy/kubernetes/likes.yaml - || { echo 'Run `make manifests`.'; exit 1; }
+	LIKES_TEST_KUBERNETES=$(KUBERNETES) $(CARGO_TARGET_DIR)/debug/like-testkit with-servers \
+	  cargo test --workspace --test system -- --ignored deploy::$(ARGS)
+
+manifests: $(KUBERNETES)/installed ## Render deploy/kubernetes from the chart
+	$(MANIFESTS) >deploy/kubernetes/likes.yaml
 
 lint: $(VENV)/installed ## Check the Rust, shell and Python, and that like-events can be published
 	@scripts/install-missing.sh shellcheck
@@ -50,6 +66,12 @@ chaos: servers ## Check the promises through a long random mix of faults; ARGS g
 build: ## Build every program, unoptimised
 	cargo build --workspace --bins
 
+release: ## Build like-api, counter-consumer and likectl, optimised
+	cargo build --workspace --release --locked --bin like-api --bin counter-consumer --bin likectl
+
+dist: release ## Pack them in dist/, with the manual and the chart
+	@scripts/dist.sh $(CARGO_TARGET_DIR)/release dist
+
 servers: ## Install Redis, RabbitMQ and Postgres, if they are missing
 ifeq ($(SERVERS),conda)
 	@scripts/install-conda.sh "$(LIKES_SERVERS_PREFIX)"
@@ -60,4 +82,8 @@ $(VENV)/installed: examples/count-in-sqlite/requirements.txt scripts/lint-requir
 	@scripts/install-missing.sh python3-venv
 	python3 -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
+	@touch $@
+
+$(KUBERNETES)/installed: scripts/install-kubernetes.sh
+	$< $(KUBERNETES)
 	@touch $@

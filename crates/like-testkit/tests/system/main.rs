@@ -7,6 +7,7 @@ mod client;
 mod columns;
 mod configuration;
 mod crowd;
+mod deploy;
 mod examples;
 mod feeds;
 mod files;

@@ -34,6 +34,10 @@ impl Links {
         }
     }
 
+    pub fn each(&mut self) -> [&mut Proxy; 3] {
+        [&mut self.redis, &mut self.broker, &mut self.postgres]
+    }
+
     pub fn stores(&self) -> Stores {
         Stores {
             redis_url: self.redis.url(),

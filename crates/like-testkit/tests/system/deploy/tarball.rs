@@ -1,0 +1,37 @@
+//! What `make dist` packs.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{programs, repository, run};
+
+#[test]
+#[ignore = "make test-deploy"]
+fn the_tarball_unpacks_to_one_directory_with_the_programs_and_a_sample_configuration() {
+    let directory = TempDir::new().unwrap();
+    let mut pack = Command::new(repository().join("scripts/dist.sh"));
+    pack.current_dir(repository())
+        .arg(programs())
+        .arg(directory.path());
+    let tarball = run(&mut pack, "").unwrap();
+    let mut unpack = Command::new("tar");
+    run(
+        unpack.current_dir(&directory).args(["-xf", tarball.trim()]),
+        "",
+    )
+    .unwrap();
+
+    let root = std::path::Path::new(tarball.trim().strip_suffix(".tar.gz").unwrap());
+    let version = env!("CARGO_PKG_VERSION");
+    for program in ["like-api", "counter-consumer", "likectl"] {
+        let said = run(
+            Command::new(root.join("bin").join(program)).arg("--version"),
+            "",
+        );
+        assert_eq!(said, Ok(format!("{program} {version}\n")));
+    }
+    assert!(root.join("deploy/likes.toml").is_file());
+    let changelog = std::fs::read_to_string(root.join("CHANGELOG.md")).unwrap();
+    assert!(changelog.contains(&format!("\n## {version}")));
+}
