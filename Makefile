@@ -20,8 +20,8 @@ else ifneq ($(SERVERS),debian)
   $(error SERVERS is "$(SERVERS)", and must be debian or conda)
 endif
 
-.PHONY: help dev test lint bench chaos build servers
 .PHONY: test-deploy manifests release dist
+.PHONY: help dev test lint specs bench chaos build servers
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -54,6 +54,9 @@ lint: $(VENV)/installed ## Check the Rust, shell and Python, and that like-event
 	$(VENV)/bin/ruff format --no-cache --check examples
 	$(VENV)/bin/ruff check --no-cache examples
 	$(VENV)/bin/mypy --strict --cache-dir $(VENV)/mypy-cache examples
+
+specs: ## Write docs/openapi.json and docs/asyncapi.json from the code
+	WRITE_SPECS=1 cargo test --workspace --bins the_committed_specifications
 
 bench: servers ## Measure against two baselines; ARGS go to like-bench
 	cargo build --workspace --bins --release

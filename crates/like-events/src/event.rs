@@ -8,8 +8,10 @@ pub const SCHEMA: u32 = 1;
 
 /// `<kind>.<action>.changed`: writes that changed something.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Changed {
-    /// [`SCHEMA`], unless the service is too new for this crate.
+    /// The version of this format. New fields and origins do not raise it.
+    #[cfg_attr(feature = "schema", schemars(extend("const" = SCHEMA)))]
     pub schema: u32,
     /// The kind of the items, such as `post`.
     pub kind: String,
@@ -28,10 +30,11 @@ impl Changed {
 
 /// A toggle that went on or off, or an addition to a tally.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Change {
     /// The item that changed.
     pub item: Id,
-    /// Whose action it is. `None` for a tally that named no user.
+    /// Whose action it is. Null for a tally that named no user.
     pub user: Option<Id>,
     /// Whether the toggle is now on. An addition to a tally has `true`.
     pub active: bool,
@@ -48,6 +51,7 @@ pub struct Change {
 
 /// What caused a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Origin {
@@ -65,6 +69,7 @@ pub enum Origin {
     Restore,
     /// An origin that is newer than this crate. The service never sends this name.
     #[serde(other)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
     Unknown,
 }
 
@@ -85,8 +90,10 @@ impl Origin {
 
 /// `<kind>.<action>.count`: the latest counts of items that changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Counts {
-    /// [`SCHEMA`], unless the service is too new for this crate.
+    /// The version of this format. New fields and origins do not raise it.
+    #[cfg_attr(feature = "schema", schemars(extend("const" = SCHEMA)))]
     pub schema: u32,
     /// The kind of the items, such as `post`.
     pub kind: String,
@@ -105,6 +112,7 @@ impl Counts {
 
 /// An item's count in the service's ledger.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Count {
     /// The item that is counted.
     pub item: Id,

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 
 /// The body of `POST /v1/verify`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "an object")]
 pub struct Verify {
     /// `<kind>.<action>`. Without it, every action that the key reaches.
@@ -15,6 +16,7 @@ pub struct Verify {
 
 /// The body of `POST /v1/repair`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "an object")]
 pub struct Repair {
     /// `<kind>.<action>`. Without it, every action that the key reaches.
@@ -29,6 +31,7 @@ pub struct Repair {
 
 /// One page of a verification or a repair. Sending the same request again is safe.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct AuditPage {
     /// What this page worked on, for people.
     pub step: String,
@@ -46,6 +49,7 @@ pub struct AuditPage {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Difference {
     /// `<kind>.<action>`.
     pub action: String,
@@ -61,6 +65,7 @@ pub struct Difference {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Place {
     /// The ledger's count, against its edges.

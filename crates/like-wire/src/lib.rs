@@ -3,6 +3,7 @@
 mod audit;
 mod job;
 mod lists;
+mod page;
 mod problem;
 mod routes;
 mod status;
@@ -11,6 +12,7 @@ mod toggle;
 pub use audit::{AuditPage, Difference, Place, Repair, Verify};
 pub use job::{Job, JobRequest, JobState, JobType};
 pub use lists::{ItemEntry, ListPage, Ranked, Ranking, Totals, UserEntry};
+pub use page::{ItemState, Page};
 pub use problem::Problem;
 pub use routes::{Access, Endpoint, ROUTES, Route, Scope};
 pub use status::{

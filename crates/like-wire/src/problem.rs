@@ -2,6 +2,7 @@ use serde::{Deserialize, Serialize};
 
 /// An error reply, as in RFC 9457.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Problem {
     #[serde(rename = "type")]
     pub problem_type: String,

@@ -1,5 +1,5 @@
-//! Every route, and who may call it. The server dispatches from this table, and the test of access
-//! takes its list of routes from it.
+//! Every route, and who may call it. The server dispatches from this table, and the OpenAPI
+//! document and the test of access take their routes from it.
 
 use std::fmt;
 
@@ -77,6 +77,10 @@ pub enum Endpoint {
     Health,
     Ready,
     Metrics,
+    OpenApi,
+    Docs,
+    DocsStyle,
+    DocsScript,
 }
 
 impl Endpoint {
@@ -149,5 +153,9 @@ pub const ROUTES: &[Route] = {
         route(Health, "GET", "/healthz", Open, &[]),
         route(Ready, "GET", "/readyz", Open, &[]),
         route(Metrics, "GET", "/metrics", Open, &[]),
+        route(OpenApi, "GET", "/openapi.json", Open, &[]),
+        route(Docs, "GET", "/docs", Open, &[]),
+        route(DocsStyle, "GET", "/docs/swagger-ui.css", Open, &[]),
+        route(DocsScript, "GET", "/docs/swagger-ui-bundle.js", Open, &[]),
     ]
 };

@@ -4,21 +4,28 @@ use crate::Problem;
 
 /// The reply to a `PUT` or `DELETE` of a toggle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Written {
+    /// Whether the toggle is on now. A write with an older `at` leaves it as it was.
     pub active: bool,
+    /// Whether this write changed it.
     pub changed: bool,
+    /// The item's count just after this write.
     pub count: i64,
 }
 
 /// The reply to a `POST` to a tally.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Tallied {
+    /// False if the same key, or the same user within `once_per`, has counted already.
     pub changed: bool,
     pub count: i64,
 }
 
 /// The reply to a `GET` of a toggle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ToggleState {
     pub active: bool,
     pub count: i64,
@@ -26,14 +33,19 @@ pub struct ToggleState {
 
 /// The reply to `POST /v1/batch`: one result for each write, in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct BatchReply {
     pub results: Vec<BatchResult>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum BatchResult {
     Written(Written),
     Tallied(Tallied),
-    Failed { error: Problem },
+    #[cfg_attr(feature = "schema", schemars(title = "Failed"))]
+    Failed {
+        error: Problem,
+    },
 }

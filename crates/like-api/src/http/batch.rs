@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use actix_web::HttpResponse;
 use like_log::Write;
 use like_wire::{BatchReply, BatchResult};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -17,15 +18,16 @@ use super::{
 };
 use crate::likes::Likes;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `writes`")]
-struct Batch<'a> {
+pub struct Batch<'a> {
     /// Each is parsed by itself, so that a bad one fails alone.
     #[serde(borrow)]
+    #[schemars(with = "List<BatchWrite>")]
     writes: List<&'a RawValue>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
     expecting = "an object with `kind`, `item`, `action`, `user` and `active`"
@@ -37,10 +39,16 @@ struct BatchWrite<'a> {
     item: JsonId<'a>,
     #[serde(borrow)]
     action: Cow<'a, str>,
+    /// Required for a toggle, and for a tally with `once_per`.
     #[serde(borrow)]
     user: Option<JsonId<'a>>,
+    /// Required for a toggle.
     active: Option<bool>,
+    /// For a toggle: when the user did it. An older write never undoes a newer one.
+    #[schemars(extend("format" = "date-time"))]
     at: Option<String>,
+    /// For a tally: writes with the same key count once.
+    #[schemars(length(min = 1, max = tallies::MAX_KEY_BYTES))]
     idempotency_key: Option<String>,
 }
 

@@ -8,6 +8,8 @@ use actix_web::{
     http::{StatusCode, header::CONTENT_LENGTH},
 };
 use futures_util::StreamExt;
+use like_events::MAX_TEXT_BYTES;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 
 use super::Refusal;
@@ -98,8 +100,26 @@ impl<'de: 'a, 'a> Deserialize<'de> for JsonId<'a> {
     }
 }
 
+impl JsonSchema for JsonId<'_> {
+    fn schema_name() -> Cow<'static, str> {
+        "GivenId".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "An id. JavaScript rounds an integer past 2^53, so prefer a string.",
+            "anyOf": [
+                { "type": "string", "minLength": 1, "maxLength": MAX_TEXT_BYTES },
+                { "type": "integer", "format": "int64" },
+            ],
+        })
+    }
+}
+
 /// A list that is refused as soon as it passes [`MAX_LIST`].
-pub struct List<T>(pub Vec<T>);
+#[derive(JsonSchema)]
+#[schemars(inline, description = "")]
+pub struct List<T>(#[schemars(length(max = MAX_LIST))] pub Vec<T>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

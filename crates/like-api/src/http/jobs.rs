@@ -5,6 +5,7 @@ use like_events::Id;
 use like_ledger::NewJob;
 use like_runtime::config::Key;
 use like_wire::{Job, JobState, JobType, Scope};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use uuid::Uuid;
 
@@ -15,16 +16,22 @@ use super::{
 };
 use crate::{jobs, likes::Likes, unavailable::Unavailable};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `type`")]
-struct Request<'a> {
+#[schemars(rename = "JobRequest")]
+pub struct Request<'a> {
     #[serde(rename = "type")]
     job_type: JobType,
+    /// Required for `erase_items`, and only for it.
     kind: Option<String>,
+    /// Required for the types that end in `_users`, and only for them.
     #[serde(borrow)]
     users: Option<List<JsonId<'a>>>,
+    /// Required for `erase_items`, and only for it.
     #[serde(borrow)]
     items: Option<List<JsonId<'a>>>,
+    /// Required for `import`, and only for it: the rows that likectl has staged.
+    #[schemars(with = "Option<String>", extend("format" = "uuid"))]
     import: Option<Uuid>,
 }
 

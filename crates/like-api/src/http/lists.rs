@@ -13,8 +13,8 @@ use serde::Serialize;
 use super::{Names, Path, Query, Refusal, Want, auth::forbidden, json};
 use crate::likes::Likes;
 
-const DEFAULT_ENTRIES: usize = 50;
-const MAX_ENTRIES: usize = 1000;
+pub const DEFAULT_ENTRIES: usize = 50;
+pub const MAX_ENTRIES: usize = 1000;
 
 type Reply = Result<HttpResponse, Refusal>;
 

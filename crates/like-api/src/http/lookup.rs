@@ -7,6 +7,7 @@ use like_events::{Id, IdType};
 use like_log::Item;
 use like_redis::Reading;
 use like_runtime::config::Action;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -73,16 +74,17 @@ pub async fn feed(
     page(likes, &rows, user).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `items`")]
-struct Lookup<'a> {
+pub struct Lookup<'a> {
+    /// Also shows which toggles this user has on.
     #[serde(borrow)]
     user: Option<JsonId<'a>>,
     #[serde(borrow)]
     items: List<LookupItem<'a>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `kind` and `id`")]
 struct LookupItem<'a> {
     #[serde(borrow)]
@@ -133,7 +135,7 @@ async fn page(likes: &Likes, rows: &[Row<'_>], user: Option<Id>) -> Result<HttpR
     Ok(json_bytes(render(rows, &readings, with_user)))
 }
 
-/// The busiest reply is written directly. Only an id can need escaping.
+/// The busiest reply, a [`like_wire::Page`], is written directly. Only an id can need escaping.
 fn render(rows: &[Row<'_>], mut readings: &[Reading], with_user: bool) -> Vec<u8> {
     let mut out = Vec::with_capacity(16 + 32 * (rows.len() + readings.len()));
     out.extend_from_slice(br#"{"items":["#);

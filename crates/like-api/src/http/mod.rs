@@ -10,6 +10,7 @@ mod limit;
 mod lists;
 mod lookup;
 mod names;
+mod openapi;
 mod query;
 mod remark;
 mod reply;
@@ -189,6 +190,10 @@ impl Api {
             Endpoint::Health => Ok(alive()),
             Endpoint::Ready => self.ready(),
             Endpoint::Metrics => Box::pin(self.metrics()).await,
+            Endpoint::OpenApi => Ok(openapi::page::document()),
+            Endpoint::Docs => Ok(openapi::page::html()),
+            Endpoint::DocsStyle => Ok(openapi::page::style()),
+            Endpoint::DocsScript => Ok(openapi::page::script()),
         }
     }
 
@@ -214,5 +219,5 @@ impl Api {
 }
 
 fn alive() -> HttpResponse {
-    HttpResponse::Ok().body("ok\n")
+    HttpResponse::Ok().content_type("text/plain").body("ok\n")
 }

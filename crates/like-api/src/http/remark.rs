@@ -3,16 +3,13 @@
 
 use std::borrow::Cow;
 
-use actix_web::{
-    HttpRequest, HttpResponse,
-    http::{StatusCode, header::HeaderName},
-};
+use actix_web::{HttpRequest, HttpResponse, http::StatusCode};
 use foldhash::HashSet;
 use like_events::{Id, IdType};
 use like_log::Item;
 use like_runtime::config::{Action, Remark};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Names, Query, Refusal, Want,
@@ -21,7 +18,7 @@ use super::{
 };
 use crate::likes::Likes;
 
-const USER_INFO: HeaderName = HeaderName::from_static("user-info");
+pub const USER_INFO: &str = "user-info";
 
 /// One request to one of the routes.
 pub struct Call<'a> {
@@ -31,18 +28,32 @@ pub struct Call<'a> {
     user: Id,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
     rename_all = "camelCase",
     expecting = "an object with `bizId`, `bizType` and `liked`"
 )]
-struct Form<'a> {
+#[schemars(rename = "RemarkForm")]
+pub struct Form<'a> {
     #[serde(borrow)]
     biz_id: JsonId<'a>,
     #[serde(borrow)]
     biz_type: Cow<'a, str>,
     liked: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct IsLiked {
+    liked: bool,
+}
+
+/// A number where the kind's ids are `int`.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum BizId<'a> {
+    Int(i64),
+    Text(&'a str),
 }
 
 impl<'a> Call<'a> {
@@ -57,7 +68,7 @@ impl<'a> Call<'a> {
             (None, Some(header), None) => {
                 let text = str::from_utf8(header.as_bytes());
                 let text = text.map_err(|_| Refusal::bad(USER_INFO, "must be UTF-8"))?;
-                names.user(USER_INFO.as_str(), text)?
+                names.user(USER_INFO, text)?
             }
             // Of two, one may be the client's own, to which a gateway has added the true one.
             _ => {
@@ -102,7 +113,9 @@ impl<'a> Call<'a> {
         let action = self.action(&required("bizType")?, Want::EdgesOf(&self.user))?;
         let item = self.names.item_in("bizId", action, &required("bizId")?)?;
         let readings = self.likes.read(vec![item], Some(self.user.clone())).await?;
-        Ok(json(&json!({ "liked": readings[0].active })))
+        Ok(json(&IsLiked {
+            liked: readings[0].active,
+        }))
     }
 
     pub async fn liked(&self, query: &Query<'_>) -> Result<HttpResponse, Refusal> {
@@ -133,10 +146,10 @@ impl<'a> Call<'a> {
         let liked = (asked.iter().zip(readings))
             .filter(|((_, item), reading)| reading.active && seen.insert(&item.id))
             .map(|((ids, item), _)| match item.id.as_str().parse::<i64>() {
-                Ok(number) if *ids == IdType::Int => Value::from(number),
-                _ => Value::from(item.id.as_str()),
+                Ok(number) if *ids == IdType::Int => BizId::Int(number),
+                _ => BizId::Text(item.id.as_str()),
             });
-        Ok(json(&liked.collect::<Value>()))
+        Ok(json(&liked.collect::<Vec<_>>()))
     }
 }
 

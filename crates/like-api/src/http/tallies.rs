@@ -4,6 +4,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use like_log::{Op, Request, Write};
 use like_redis::Outcome;
 use like_wire::Tallied;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -13,8 +14,8 @@ use super::{
 };
 use crate::likes::Likes;
 
-const KEY_HEADER: &str = "Idempotency-Key";
-const MAX_KEY_BYTES: usize = 255;
+pub const KEY_HEADER: &str = "Idempotency-Key";
+pub const MAX_KEY_BYTES: usize = 255;
 
 /// An addition as a request names it.
 pub struct Addition<'a> {
@@ -74,9 +75,11 @@ pub fn tallied(outcome: Outcome) -> Result<Tallied, Refusal> {
     })
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with an optional `user`")]
-struct Body<'a> {
+#[schemars(rename = "Addition")]
+pub struct Body<'a> {
+    /// Required if the action has `once_per`, except with an end user's token.
     #[serde(borrow)]
     user: Option<JsonId<'a>>,
 }

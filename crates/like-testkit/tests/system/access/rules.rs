@@ -100,4 +100,8 @@ pub const RULES: &[Rule] = &[
     rule("", PROBE, "GET /healthz"),
     rule("", PROBE, "GET /readyz"),
     rule("", PROBE, "GET /metrics"),
+    rule("", PROBE, "GET /openapi.json"),
+    rule("", PROBE, "GET /docs"),
+    rule("", PROBE, "GET /docs/swagger-ui.css"),
+    rule("", PROBE, "GET /docs/swagger-ui-bundle.js"),
 ];
