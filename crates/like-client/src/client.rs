@@ -1,44 +1,45 @@
-//! The connection, and what every call does with its reply.
+//! The connection, and its settings.
 
 use std::{fmt, time::Duration};
 
-use reqwest::{
-    Method, RequestBuilder,
-    header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER},
-    redirect::Policy,
-};
-use serde::de::DeserializeOwned;
+use reqwest::{header::HeaderValue, redirect::Policy};
 use url::{Host, Url};
 
 use crate::Error;
 
 /// Longer than the service's own deadline, so that its reason arrives first.
 const TIMEOUT: Duration = Duration::from_secs(10);
+const RETRIES: usize = 3;
+/// Shorter than the service's, so that no write is sent on a connection that is being closed.
+const IDLE_LIMIT: Duration = Duration::from_secs(50);
 
-/// A caller of the like service. Clones share their connections.
+/// A caller of the like service. Clones share their connections, and are cheap.
 #[derive(Clone)]
 pub struct Client {
-    http: reqwest::Client,
+    pub(crate) http: reqwest::Client,
     base: String,
-    timeout: Duration,
+    pub(crate) bearer: Option<HeaderValue>,
+    pub(crate) timeout: Duration,
+    pub(crate) retries: usize,
 }
 
 impl Client {
     /// `url` is where the API is, such as `http://127.0.0.1:8080`. It may have a path.
     pub fn new(url: &str, token: &str) -> Result<Self, Error> {
-        let setup = |problem: &str| Error::Setup(problem.into());
+        Self::anonymous(url)?.with_token(token)
+    }
+
+    /// A client without a token, which can read public counts.
+    pub fn anonymous(url: &str) -> Result<Self, Error> {
         let is_plain = |url: &Url| {
             matches!(url.scheme(), "http" | "https")
                 && (url.password(), url.query(), url.fragment()) == (None, None, None)
                 && url.username().is_empty()
         };
         let url = (Url::parse(url).ok().filter(is_plain))
-            .ok_or_else(|| setup("the URL must look like http://host:8080"))?;
-        let mut bearer = HeaderValue::from_str(&format!("Bearer {}", token.trim()))
-            .map_err(|_| setup("the token must not hold a control character"))?;
-        bearer.set_sensitive(true);
+            .ok_or_else(|| Error::Setup("the URL must look like http://host:8080".into()))?;
         let mut http = reqwest::Client::builder()
-            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
+            .pool_idle_timeout(IDLE_LIMIT)
             .redirect(Policy::none());
         // To a proxy, loopback is another machine.
         if match url.host() {
@@ -51,7 +52,9 @@ impl Client {
         Ok(Self {
             http: http.build().map_err(Error::Transport)?,
             base: url.as_str().trim_end_matches('/').into(),
+            bearer: None,
             timeout: TIMEOUT,
+            retries: RETRIES,
         })
     }
 
@@ -61,45 +64,27 @@ impl Client {
         Self::new(&get("LIKES_URL")?, &get("LIKES_TOKEN")?)
     }
 
-    /// Sets how long a whole call may take. The default is 10 s.
+    /// Calls with this key or end user's token.
+    pub fn with_token(self, token: &str) -> Result<Self, Error> {
+        let mut bearer = HeaderValue::from_str(&format!("Bearer {}", token.trim()))
+            .map_err(|_| Error::Setup("the token must not hold a control character".into()))?;
+        bearer.set_sensitive(true);
+        let bearer = Some(bearer);
+        Ok(Self { bearer, ..self })
+    }
+
+    /// Sets how long a whole call may take, with its retries. The default is 10 s.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
+    /// Sets how often a call is tried again, where that is safe. The default is 3.
+    pub fn with_retries(self, retries: usize) -> Self {
+        Self { retries, ..self }
+    }
+
     pub fn url(&self) -> &str {
         &self.base
-    }
-
-    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}{path}", self.base))
-    }
-
-    pub(crate) async fn send<T: DeserializeOwned>(
-        &self,
-        request: RequestBuilder,
-    ) -> Result<T, Error> {
-        let failed = |error: reqwest::Error| match error {
-            _ if error.is_timeout() => Error::Timeout(self.timeout),
-            _ if error.is_builder() => Error::Setup(format!("{:#}", error.without_url())),
-            _ => Error::Transport(error),
-        };
-        let reply = request.timeout(self.timeout).send().await.map_err(failed)?;
-        let status = reply.status();
-        let retry_after = (reply.headers().get(RETRY_AFTER))
-            .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
-            .map(Duration::from_secs);
-        let body = reply.bytes().await.map_err(failed)?;
-        let unexpected = |error: serde_json::Error| Error::Unexpected {
-            status: status.as_u16(),
-            cause: error.to_string(),
-        };
-        if status.is_success() {
-            return serde_json::from_slice(&body).map_err(unexpected);
-        }
-        Err(Error::Problem {
-            problem: serde_json::from_slice(&body).map_err(unexpected)?,
-            retry_after,
-        })
     }
 }
 

@@ -1,27 +1,40 @@
 //! A Rust client for the like service.
 //!
 //! ```no_run
-//! use like_client::{Client, Edge};
+//! use std::time::Duration;
+//!
+//! use like_client::{Client, Edge, Feed, Tally};
 //!
 //! # async fn example() -> Result<(), like_client::Error> {
 //! let likes = Client::from_env()?;
 //! let written = likes.toggle(&Edge::new("post", 42, "like", 7), true).await?;
 //! println!("{} likes", written.count);
+//! likes.tally(&Tally::new("post", 42, "view")).await?;
+//!
+//! let feed = Feed::new("post", [42, 43]).user(7);
+//! for item in likes.feed_or_unknown(&feed, Duration::from_millis(200)).await.items {
+//!     println!("{:?}", item.map(|item| item.counts));
+//! }
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! It never sends a request twice by itself. After an error that [`Error::is_transient`], a write
-//! may or may not have happened, and sending it again is safe.
+//! An id is anything that can be displayed.
+//!
+//! A call is tried again only if a second copy can do no harm, however late it arrives: a read, a
+//! toggle with its own time, a tally with its key, or a batch of those.
 
-mod calls;
+mod admin;
+mod call;
 mod client;
 mod error;
-mod items;
+mod feeds;
 mod lists;
+mod writes;
 
 pub use client::Client;
 pub use error::Error;
-pub use items::{Edge, Feed, ItemRef, ItemState};
-pub use like_wire as wire;
+pub use feeds::{Feed, ItemRef, PageOrUnknown};
+pub use like_wire::{self as wire, ItemState};
 pub use lists::Listing;
+pub use writes::{Edge, Tally, Write};

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use like_wire::{ItemEntry, ListPage, Ranking, Totals, UserEntry};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 
 use crate::{
     Client, Error,
-    calls::{encode, is_dots},
+    call::{Resend, path},
 };
 
 /// The options of a list, a user's totals or a ranking. A call refuses one that is not its own.
@@ -85,6 +86,28 @@ impl Client {
         self.list(&path, listing).await
     }
 
+    /// Every entry of [`Self::users_of`]. A page is fetched when it is needed, and an error ends it.
+    pub fn all_users_of<I: Display>(
+        &self,
+        kind: &str,
+        item: I,
+        action: &str,
+        listing: &Listing,
+    ) -> impl Stream<Item = Result<UserEntry, Error>> + use<I> {
+        self.entries(["items", kind, &item.to_string(), action], listing)
+    }
+
+    /// Every entry of [`Self::items_of`], in the same way.
+    pub fn all_items_of<U: Display>(
+        &self,
+        user: U,
+        kind: &str,
+        action: &str,
+        listing: &Listing,
+    ) -> impl Stream<Item = Result<ItemEntry, Error>> + use<U> {
+        self.entries(["users", &user.to_string(), kind, action], listing)
+    }
+
     /// How many toggles a user has on.
     pub async fn totals(&self, user: impl Display, listing: &Listing) -> Result<Totals, Error> {
         self.list(&["users", &user.to_string()], listing).await
@@ -105,12 +128,25 @@ impl Client {
         segments: &[&str],
         listing: &Listing,
     ) -> Result<T, Error> {
-        if segments.iter().any(|segment| is_dots(segment)) {
-            let problem = "a URL cannot hold the ids `.` and `..`, so they have no list";
-            return Err(Error::Setup(problem.into()));
-        }
-        let segments: Vec<_> = segments.iter().map(|segment| encode(segment)).collect();
-        let request = self.request(Method::GET, &format!("/v1/{}", segments.join("/")));
-        self.send(request.query(&listing.0)).await
+        let request = self.request(Method::GET, &path(segments)?);
+        self.send(request.query(&listing.0), Resend::Safe).await
+    }
+
+    fn entries<T: DeserializeOwned>(
+        &self,
+        segments: [&str; 4],
+        listing: &Listing,
+    ) -> impl Stream<Item = Result<T, Error>> + use<T> {
+        let first = (self.clone(), segments.map(String::from), listing.clone());
+        let pages = stream::try_unfold(Some(first), |state| async move {
+            let Some((client, segments, listing)) = state else {
+                return Ok::<_, Error>(None);
+            };
+            let texts = segments.each_ref().map(String::as_str);
+            let page: ListPage<T> = client.list(&texts, &listing).await?;
+            let next = (page.next).map(|next| (client, segments, listing.cursor(&next)));
+            Ok(Some((stream::iter(page.entries).map(Ok), next)))
+        });
+        pages.try_flatten()
     }
 }

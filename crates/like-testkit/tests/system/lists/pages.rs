@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use like_client::{Client, Edge, Listing};
+use like_client::{Edge, Listing};
 use like_testkit::{Installation, Proxy, Stores, eventually};
 use serde_json::json;
 
 use super::{KINDS, dated, ids, pages, pages_with, send, setup, toggle};
+use crate::client::client_of;
 
 const NOON: i64 = 1_700_049_600;
 
@@ -134,7 +135,7 @@ async fn the_client_pages_and_ranks_whatever_the_ids() {
     let kinds = "[kinds.user.actions.follow]\nrankings = true";
     let setup = Installation::shared().setting("user_ids = \"text\"");
     let likes = setup.kinds(kinds).start().await;
-    let client = Client::new(likes.apis[0].url(), &likes.token).unwrap();
+    let client = client_of(&likes);
     let (me, others) = ("a/b +&$KEY'", ["50%2F", "赞👍", "x,y"]);
     let follows = others.map(|other| (other, me));
     for (followed, follower) in follows.into_iter().chain([(me, "赞👍"), ("x,y", "赞👍")]) {
