@@ -11,6 +11,10 @@ KUBERNETES := $(abspath $(CARGO_TARGET_DIR))/kubernetes
 HELM := KUBECONFIG=/dev/null $(KUBERNETES)/bin/helm
 MANIFESTS := { echo '\# Rendered from deploy/helm/likes by `make manifests`.'; \
   $(HELM) template likes deploy/helm/likes; }
+# The tests of clients that are generated from the OpenAPI document.
+GENERATED := crates/like-testkit/tests/generated
+NODE := $(abspath $(CARGO_TARGET_DIR))/node
+export LIKES_TEST_NODE_MODULES := $(NODE)/node_modules
 
 ifeq ($(SERVERS),conda)
   # Under root, Postgres runs as another user, who cannot reach root's home.
@@ -31,7 +35,7 @@ help: ## List these targets
 dev: servers build ## Run everything on this machine, with its data in .dev, until Ctrl-C
 	@exec $(CARGO_TARGET_DIR)/debug/like-testkit dev --data .dev/$(SERVERS)
 
-test: servers build $(VENV)/installed ## Run every test on private servers; ARGS go to cargo test
+test: servers build $(VENV)/installed $(NODE)/installed ## Run every test on private servers; ARGS go to cargo test
 	@scripts/install-missing.sh pgbouncer openssl curl prometheus promtool
 	$(CARGO_TARGET_DIR)/debug/like-testkit with-servers cargo test --workspace --no-fail-fast $(ARGS)
 
@@ -51,8 +55,8 @@ lint: $(VENV)/installed ## Check the Rust, shell and Python, and that like-event
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo package --package like-events --offline --locked --allow-dirty
 	shellcheck .ci/run scripts/*.sh
-	$(VENV)/bin/ruff format --no-cache --check examples
-	$(VENV)/bin/ruff check --no-cache examples
+	$(VENV)/bin/ruff format --no-cache --check examples $(GENERATED)
+	$(VENV)/bin/ruff check --no-cache examples $(GENERATED)
 	$(VENV)/bin/mypy --strict --cache-dir $(VENV)/mypy-cache examples
 
 specs: ## Write docs/openapi.json and docs/asyncapi.json from the code
@@ -81,7 +85,7 @@ ifeq ($(SERVERS),conda)
 endif
 	@scripts/install-missing.sh redis-server rabbitmq-server initdb ps
 
-$(VENV)/installed: examples/count-in-sqlite/requirements.txt scripts/lint-requirements.txt
+$(VENV)/installed: examples/count-in-sqlite/requirements.txt scripts/lint-requirements.txt $(GENERATED)/requirements.txt
 	@scripts/install-missing.sh python3-venv
 	python3 -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
@@ -89,4 +93,10 @@ $(VENV)/installed: examples/count-in-sqlite/requirements.txt scripts/lint-requir
 
 $(KUBERNETES)/installed: scripts/install-kubernetes.sh
 	$< $(KUBERNETES)
+	@touch $@
+
+$(NODE)/installed: $(GENERATED)/package.json $(GENERATED)/package-lock.json
+	@scripts/install-missing.sh npm
+	mkdir -p $(NODE) && cp $^ $(NODE)
+	npm ci --prefix $(NODE) --ignore-scripts --no-audit --no-fund --silent
 	@touch $@

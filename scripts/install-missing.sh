@@ -31,6 +31,7 @@ for program in "$@"; do
     initdb) package=postgresql formula=postgresql@18 ;;
     python3-venv) package=python3-venv formula=python ;;
     promtool) package=prometheus formula=prometheus ;;
+    npm) package=npm formula=node ;;
     ps) package=procps formula='' ;;
     *) package=$program formula=$program ;;
     esac

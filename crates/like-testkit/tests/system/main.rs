@@ -23,6 +23,7 @@ mod likectl_tail;
 mod likectl_verify;
 mod lists;
 mod monitoring;
+mod openapi;
 mod outages;
 mod programs;
 mod recipes;

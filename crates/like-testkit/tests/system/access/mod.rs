@@ -10,6 +10,8 @@ mod rules;
 mod tokens;
 mod write_limit;
 
+pub use routes::is_path_of;
+
 use like_testkit::{Api, Installation};
 
 use issuer::{SECRET, Signer, claims};

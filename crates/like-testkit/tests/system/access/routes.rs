@@ -83,10 +83,13 @@ fn parts(request: &str) -> [&str; 3] {
 fn query_of(rule: &Rule, route: &Route) -> Option<&'static str> {
     let [method, target, _] = parts(rule.request);
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    (is_path_of(path, route) && method == route.method).then_some(query)
+}
+
+pub fn is_path_of(path: &str, route: &Route) -> bool {
     let (ours, theirs) = (path.split('/'), route.path.split('/'));
-    let fits = ours.clone().count() == theirs.clone().count()
-        && (ours.zip(theirs)).all(|(ours, theirs)| ours == theirs || theirs.starts_with('{'));
-    (fits && method == route.method).then_some(query)
+    ours.clone().count() == theirs.clone().count()
+        && (ours.zip(theirs)).all(|(ours, theirs)| ours == theirs || theirs.starts_with('{'))
 }
 
 #[test]
