@@ -30,6 +30,7 @@ mod port;
 mod process;
 mod programs;
 mod proxy;
+mod raw;
 mod servers;
 mod wait;
 
@@ -46,5 +47,6 @@ pub use port::Port;
 pub use process::Process;
 pub use programs::{installed_program, unprivileged};
 pub use proxy::Proxy;
+pub use raw::RawCall;
 pub use servers::{PgBouncer, Postgres, Program, RabbitMq, Redis, Server, Servers, Stores};
 pub use wait::{PATIENCE, eventually, eventually_eq, wait_for};

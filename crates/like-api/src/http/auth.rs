@@ -22,6 +22,10 @@ pub enum Caller<'a> {
 }
 
 impl Caller<'_> {
+    pub fn is_key(&self) -> bool {
+        matches!(self, Self::Key(_))
+    }
+
     /// Refuses a caller to whom the route is closed.
     pub fn check(&self, access: Access) -> Result<(), Refusal> {
         match (self, access) {

@@ -1,59 +1,22 @@
 //! JSON request bodies, within their limits.
 
-use std::{borrow::Cow, fmt, marker::PhantomData, time::Duration};
+use std::{borrow::Cow, fmt, marker::PhantomData};
 
-use actix_web::{
-    HttpRequest,
-    dev::Payload,
-    http::{StatusCode, header::CONTENT_LENGTH},
-};
-use futures_util::StreamExt;
 use like_events::MAX_TEXT_BYTES;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 
 use super::Refusal;
 
-const MAX_BYTES: usize = 4 << 20;
-const READ_LIMIT: Duration = Duration::from_secs(10);
 /// The most ids in a lookup, and the most writes in a batch.
 pub const MAX_LIST: usize = 1000;
 
-pub async fn read(request: &HttpRequest, mut payload: Payload) -> Result<Vec<u8>, Refusal> {
-    let too_large = || {
-        Refusal::field(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "body",
-            "must be at most 4 MiB",
-        )
-    };
-    let declared = request.headers().get(CONTENT_LENGTH);
-    if declared.and_then(|length| length.to_str().ok()?.parse().ok()) > Some(MAX_BYTES) {
-        return Err(too_large());
-    }
-    let read = async {
-        let mut body = Vec::new();
-        while let Some(chunk) = payload.next().await {
-            let chunk = chunk.map_err(|error| Refusal::bad("body", error))?;
-            if body.len() + chunk.len() > MAX_BYTES {
-                return Err(too_large());
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(body)
-    };
-    let late = |_| {
-        Refusal::field(
-            StatusCode::REQUEST_TIMEOUT,
-            "body",
-            "did not arrive within 10 s",
-        )
-    };
-    tokio::time::timeout(READ_LIMIT, read).await.map_err(late)?
-}
-
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Refusal> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    // serde would take an array for a struct's fields in order, and `[]` for a whole repair.
+    if json.trim_ascii_start().starts_with(b"[") {
+        return Err(Refusal::bad("body", "must be an object, but is an array"));
+    }
     serde_json::from_slice(json).map_err(|error| {
         // Tracking the path costs time, so it is done only to word an error.
         let again = serde_path_to_error::deserialize::<_, T>(

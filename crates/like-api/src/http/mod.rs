@@ -5,6 +5,7 @@ mod auth;
 mod batch;
 mod body;
 mod cors;
+mod incoming;
 mod jobs;
 mod limit;
 mod lists;
@@ -23,7 +24,7 @@ use std::{sync::Arc, time::Duration};
 
 use actix_web::{
     App, HttpRequest, HttpResponse, HttpServer,
-    dev::{Payload, Server, ServiceRequest, ServiceResponse, fn_service},
+    dev::{Server, ServiceRequest, ServiceResponse, fn_service},
     http::{ConnectionType, StatusCode},
 };
 use like_runtime::telemetry::metrics::CONTENT_TYPE;
@@ -36,6 +37,7 @@ use crate::{
 };
 use auth::Caller;
 pub use auth::Credentials;
+use incoming::Incoming;
 use names::{Names, Want};
 use query::Query;
 use reply::{Refusal, json};
@@ -44,6 +46,8 @@ use visit::Visit;
 
 /// Longer than the idle timeout of the usual load balancers, so that they close first.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
+/// How long a request's line and headers may take to arrive.
+const HEAD_LIMIT: Duration = Duration::from_secs(5);
 /// For the last replies to be sent.
 const STOP_SECONDS: u64 = 3;
 
@@ -81,8 +85,9 @@ pub fn serve(
             let api = api.clone();
             async move {
                 let (request, body) = request.into_parts();
+                let mut body = Incoming::new(body);
                 let mut visit = Visit::begin(&request);
-                let result = api.admit(&request, body, &mut visit).await;
+                let result = api.admit(&request, &mut body, &mut visit).await;
                 let mut response = visit.end(&api, &request, result);
                 if let Some(cors) = &api.likes.instance.config.cors {
                     cors::share(cors, &request, &mut response);
@@ -90,6 +95,7 @@ pub fn serve(
                 if api.likes.instance.stopping.has_begun() {
                     (response.head_mut()).set_connection_type(ConnectionType::Close);
                 }
+                let response = body.finish(&request, response);
                 Ok::<_, actix_web::Error>(ServiceResponse::new(request, response))
             }
         }))
@@ -97,6 +103,7 @@ pub fn serve(
     let server = HttpServer::new(app)
         .workers(workers)
         .keep_alive(KEEP_ALIVE)
+        .client_request_timeout(HEAD_LIMIT)
         .tcp_nodelay(true)
         .shutdown_signal(stop.cancelled_owned())
         .shutdown_timeout(STOP_SECONDS);
@@ -108,7 +115,7 @@ impl Api {
     async fn admit<'a>(
         &'a self,
         request: &HttpRequest,
-        body: Payload,
+        body: &mut Incoming,
         visit: &mut Visit<'a>,
     ) -> Result<HttpResponse, Refusal> {
         let instance = &self.likes.instance;
@@ -133,7 +140,7 @@ impl Api {
         };
         if is_overloaded {
             // An unread body would close the connection, and a new one costs more than reading it.
-            Box::pin(body::read(request, body)).await?;
+            Box::pin(body.read(request, caller.is_key())).await?;
             return Err(Unavailable::Overloaded.into());
         }
         self.handle(request, body, route, path, caller)
@@ -144,7 +151,7 @@ impl Api {
     async fn handle(
         &self,
         request: &HttpRequest,
-        body: Payload,
+        body: &mut Incoming,
         route: &Route,
         path: Path<'_>,
         caller: Caller<'_>,
@@ -157,6 +164,7 @@ impl Api {
             .query()
             .filter(|_| route.access != Access::Open);
         let query = &Query::parse(query, route.parameters)?;
+        let has_key = caller.is_key();
         let names = &Names::new(config, self.credentials.limit.as_ref(), caller);
         // A batch spends as many as it holds.
         if route.access == Access::Write && route.endpoint != Endpoint::Batch {
@@ -164,7 +172,7 @@ impl Api {
         }
         let remark = || remark::Call::new(likes, names, request);
         // All but the busiest routes are boxed, so that those do not carry the others' state.
-        let body = || Box::pin(body::read(request, body));
+        let mut body = async || Box::pin(body.read(request, has_key)).await;
         match route.endpoint {
             Endpoint::TurnOn => toggles::write(likes, names, &path, query, true).await,
             Endpoint::TurnOff => toggles::write(likes, names, &path, query, false).await,

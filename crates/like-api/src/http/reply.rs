@@ -38,6 +38,12 @@ fn respond(status: StatusCode, content_type: &'static str, body: Vec<u8>) -> Htt
     response
 }
 
+/// Cut at once, since a batch keeps its refusals while its other writes are made.
+fn shorten(text: impl Display) -> String {
+    let text = text.to_string();
+    text[..text.floor_char_boundary(MAX_DETAIL_BYTES)].into()
+}
+
 /// A request that is not carried out, and why.
 #[derive(Debug)]
 pub struct Refusal {
@@ -53,14 +59,14 @@ impl Refusal {
         Self {
             status,
             field: None,
-            cause: cause.to_string(),
+            cause: shorten(cause),
             header: None,
         }
     }
 
     pub fn field(status: StatusCode, field: impl Display, cause: impl Display) -> Self {
         Self {
-            field: Some(field.to_string()),
+            field: Some(shorten(field)),
             ..Self::new(status, cause)
         }
     }
@@ -105,12 +111,7 @@ impl Refusal {
     }
 
     pub fn problem(self) -> Problem {
-        let shorten = |mut text: String| {
-            text.truncate(text.floor_char_boundary(MAX_DETAIL_BYTES));
-            text
-        };
-        let field = self.field.map(shorten);
-        let cause = shorten(self.cause);
+        let Self { field, cause, .. } = self;
         Problem {
             problem_type: "about:blank".into(),
             title: self.status.canonical_reason().unwrap_or_default().into(),

@@ -2,6 +2,7 @@
 //! under load. Here a 503 is noted and allowed; a wrong answer still fails the run.
 
 mod erasure;
+mod limits;
 mod lists;
 mod outages;
 mod pressure;
@@ -55,6 +56,8 @@ enum Point {
     Telemetry,
     /// Lists, totals and rankings on a large ledger, and on a tenth of it
     Lists,
+    /// Many callers at once send too much, or too slowly
+    Limits,
 }
 
 /// Just over 10,000,000 likes.
@@ -77,7 +80,8 @@ impl Point {
             | Self::Broker
             | Self::Overload
             | Self::Telemetry
-            | Self::Lists => Stock::EMPTY,
+            | Self::Lists
+            | Self::Limits => Stock::EMPTY,
         }
     }
 
@@ -97,6 +101,7 @@ impl Point {
             Self::Broker => outages::broker(scene).await,
             Self::Overload => pressure::overload(scene).await,
             Self::Telemetry => pressure::telemetry(scene).await,
+            Self::Limits => return limits::measure(scene).await,
             Self::Lists => return lists::measure(&scene.servers, options.edges).await,
         }?;
         scene.read_back().await

@@ -9,8 +9,9 @@ use tracing_subscriber::EnvFilter;
 
 pub use alarm::Alarm;
 
-/// The client libraries log every failed attempt; [`Alarm`] reports the same once.
-const DEFAULT_FILTER: &str = "info,actix_server=warn,lapin=off,sqlx=error";
+/// The client libraries log every failed attempt; [`Alarm`] reports the same once. actix_http
+/// logs every malformed request, so anyone could flood the log.
+const DEFAULT_FILTER: &str = "info,actix_http=off,actix_server=warn,lapin=off,sqlx=error";
 
 /// Logs to standard error: for people on a terminal, as JSON otherwise.
 pub fn init() {

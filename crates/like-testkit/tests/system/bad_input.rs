@@ -77,6 +77,7 @@ async fn a_bad_body_is_named() {
             400,
             "",
         ),
+        ("/v1/repair", "[]".to_owned(), 400, "object"),
         ("/v1/lookup", "{}".to_owned(), 400, "items"),
         (
             "/v1/lookup",

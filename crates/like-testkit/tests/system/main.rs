@@ -21,6 +21,7 @@ mod likectl_migrate;
 mod likectl_repair;
 mod likectl_tail;
 mod likectl_verify;
+mod limits;
 mod lists;
 mod monitoring;
 mod openapi;
