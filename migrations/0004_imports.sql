@@ -23,6 +23,8 @@ CREATE TABLE import_pages (
     size   integer NOT NULL,
     tried  boolean NOT NULL DEFAULT false,  -- some of its rows may have been written
     rows   bytea NOT NULL,
+    first_item text COLLATE "C" NOT NULL,   -- the least and the greatest, for an erasure of items
+    last_item  text COLLATE "C" NOT NULL,
     PRIMARY KEY (import, number)
 );
 ALTER TABLE import_pages ALTER rows SET STORAGE EXTERNAL;

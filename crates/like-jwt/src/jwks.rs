@@ -20,6 +20,8 @@ use crate::{TokenError, key::Key};
 const REST: Duration = Duration::from_secs(5);
 const FETCH_LIMIT: Duration = Duration::from_secs(3);
 const MAX_BYTES: usize = 1 << 20;
+pub const NO_KEY: &str =
+    "the set has no key for signatures that is RSA of 2048 bits or more, P-256, P-384 or Ed25519";
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Phase {
@@ -93,6 +95,7 @@ impl Jwks {
             let fetched = self.fetch().await;
             let is_current = fetched.is_ok();
             match &fetched {
+                Ok(keys) if keys.is_empty() => alarm.raise(NO_KEY),
                 Ok(_) => alarm.clear(),
                 Err(error) => alarm.raise(error),
             }
@@ -122,7 +125,7 @@ impl Jwks {
         });
     }
 
-    /// The keys that can check a token. There is at least one.
+    /// The keys that can check a token. With none, the issuer has withdrawn those that we had.
     pub async fn fetch(&self) -> Result<Vec<Arc<Key>>> {
         // The address may hold a password.
         let failed = |error: reqwest::Error| error.without_url();
@@ -137,12 +140,11 @@ impl Jwks {
         let document: Document = serde_json::from_slice(&body)
             .context("the reply is not a key set; use the issuer's `jwks_uri`")?;
         let read = |jwk| Key::from_jwk(serde_json::from_value(jwk).ok()?).ok();
-        let keys: Vec<_> = document.keys.into_iter().filter_map(read).collect();
-        ensure!(
-            !keys.is_empty(),
-            "the set has no key for signatures that is RSA of 2048 bits or more, P-256, P-384 or \
-             Ed25519"
-        );
-        Ok(keys.into_iter().map(Arc::new).collect())
+        Ok(document
+            .keys
+            .into_iter()
+            .filter_map(read)
+            .map(Arc::new)
+            .collect())
     }
 }

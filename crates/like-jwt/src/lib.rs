@@ -103,7 +103,11 @@ impl Verifier {
     pub async fn describe_keys(&self) -> anyhow::Result<Vec<String>> {
         let keys = match &self.keys {
             Keys::Fixed(key) => vec![key.clone()],
-            Keys::Published(jwks) => jwks.fetch().await?,
+            Keys::Published(jwks) => {
+                let keys = jwks.fetch().await?;
+                anyhow::ensure!(!keys.is_empty(), jwks::NO_KEY);
+                keys
+            }
         };
         Ok(keys.iter().map(ToString::to_string).collect())
     }

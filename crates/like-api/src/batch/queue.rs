@@ -18,6 +18,8 @@ use super::MAX_JOB;
 use crate::metrics::METRICS;
 
 const LONG_WAIT: Duration = Duration::from_millis(100);
+/// What has piled up behind one pause of a store is gone within this time.
+const LASTING: Duration = Duration::from_millis(50);
 /// A few callers that each wait for their reply, as imports and other jobs do, slow down by
 /// themselves, however large their requests are.
 const MANY: usize = 32;
@@ -38,6 +40,8 @@ impl Overload {
 pub struct Queue<'a, J> {
     jobs: mpsc::Receiver<Queued<J>>,
     overload: Option<&'a Overload>,
+    /// Since when every batch has left many jobs waiting long.
+    long_since: Option<Instant>,
     is_standing: bool,
     sizes: Histogram,
     waits: Histogram,
@@ -52,6 +56,7 @@ impl<'a, J> Queue<'a, J> {
         Self {
             jobs,
             overload,
+            long_since: None,
             is_standing: false,
             sizes: METRICS.batch_size.with_label_values(&[name]),
             waits: METRICS.queue_seconds.with_label_values(&[name]),
@@ -84,7 +89,11 @@ impl<'a, J> Queue<'a, J> {
         Some(jobs)
     }
 
-    fn stand(&mut self, is_standing: bool) {
+    fn stand(&mut self, is_long: bool) {
+        self.long_since = is_long.then(|| self.long_since.unwrap_or_else(Instant::now));
+        let is_standing = self
+            .long_since
+            .is_some_and(|since| since.elapsed() >= LASTING);
         match (self.overload, self.is_standing, is_standing) {
             (Some(queues), false, true) => drop(queues.0.fetch_add(1, Ordering::Relaxed)),
             (Some(queues), true, false) => drop(queues.0.fetch_sub(1, Ordering::Relaxed)),
@@ -117,7 +126,9 @@ mod tests {
     ) -> (Queue<'a, usize>, mpsc::Sender<Queued<usize>>) {
         let (sender, jobs) = mpsc::channel(sizes.len());
         (sizes.iter()).for_each(|&size| sender.try_send((queued, size)).unwrap());
-        (Queue::new("test", jobs, Some(overload)), sender)
+        let mut queue = Queue::new("test", jobs, Some(overload));
+        queue.long_since = Some(Instant::now() - LASTING);
+        (queue, sender)
     }
 
     fn take(queue: &mut Queue<'_, usize>) -> bool {
@@ -149,6 +160,17 @@ mod tests {
                 assert!(!overload.is_on());
             }
         }
+    }
+
+    #[test]
+    fn what_one_pause_has_piled_up_is_no_overload() {
+        let overload = Overload::default();
+        let (mut queue, _sender) = queue(&overload, Instant::now() - 2 * LONG_WAIT, &[20; 500]);
+        queue.long_since = Some(Instant::now() + AHEAD);
+        while take(&mut queue) {
+            assert!(!overload.is_on());
+        }
+        assert_eq!(queue.long_since, None);
     }
 
     #[test]

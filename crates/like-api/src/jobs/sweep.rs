@@ -14,6 +14,8 @@ use crate::{likes::Likes, unavailable::Unavailable};
 const PAGE: usize = 5000;
 /// Each write may load a set, and live writes wait for their loads in the same queue.
 const WRITES_AT_ONCE: usize = 250;
+/// How long one step looks through staged pages.
+const THINNING: Duration = Duration::from_millis(500);
 /// The writes end this long before their step, so that those that were made are counted.
 const COUNTING: Duration = Duration::from_millis(100);
 
@@ -138,6 +140,25 @@ impl Step<'_> {
         Ok(!sent.superseded && sent.too_large.is_none())
     }
 
+    /// Takes the job's ids out of staged imports, and moves to the next stage after the last page.
+    pub(super) async fn forget_staged(&mut self, kind: &str) -> Result<(), Setback> {
+        if self.job.reached.is_empty() && self.ledger.is_staging().await? {
+            let waiting = "an import or a diff is reading its source, or is waiting for an answer";
+            return Err(Setback::Waiting(waiting.into()));
+        }
+        let actions = self.likes.instance.config.actions().map(|a| &a.name);
+        let actions: Vec<_> = actions.filter(|name| name.kind() == kind).collect();
+        let enough = Instant::now() + THINNING;
+        while let Some(reached) = self.ledger.forget_staged(&self.job, &actions).await? {
+            self.job.reached = reached;
+            if Instant::now() > enough {
+                return Ok(());
+            }
+        }
+        (self.job.stage, self.job.reached) = (self.job.stage + 1, Vec::new());
+        Ok(())
+    }
+
     /// Drops a page of the unlikes and views of the job's items. True once none is left.
     pub(super) async fn scrub(&self, kind: &str) -> Result<bool, Setback> {
         self.likes.catch_up(None).await?;
@@ -151,8 +172,9 @@ impl Step<'_> {
             ..Sought::default()
         };
         match self.job.stage {
-            0 => self.job.stage += i16::from(self.scrub(&kind).await?),
-            1 => self.sweep(sought, Origin::Erase).await?,
+            0 => self.forget_staged(&kind).await?,
+            1 => self.job.stage += i16::from(self.scrub(&kind).await?),
+            2 => self.sweep(sought, Origin::Erase).await?,
             _ if self.scrub(&kind).await? => self.end(JobState::Done),
             _ => {}
         }

@@ -58,21 +58,19 @@ impl Step<'_> {
             kind: Some(USER_KIND),
         };
         match self.job.stage {
-            0 => {
-                self.set_bars(true).await?;
-                // Before the sweep, which would miss a follow of them that is imported after it.
-                self.forget_staged().await?;
-            }
-            1 if self.scrub(USER_KIND).await? => {}
-            1 => return Ok(()),
-            2 => return self.sweep_tallies().await,
-            3 => return self.sweep(everything, Origin::Erase).await,
-            4 => {
+            0 => return self.bar().await,
+            // Before the sweep, which would miss a follow of them that is imported after it.
+            1 => return self.forget_staged(USER_KIND).await,
+            2 if self.scrub(USER_KIND).await? => {}
+            2 => return Ok(()),
+            3 => return self.sweep_tallies().await,
+            4 => return self.sweep(everything, Origin::Erase).await,
+            5 => {
                 self.job.reached = self.likes.catch_up(None).await?;
                 self.rest = KEPT_MARGIN / 2;
             }
             // Twice, since a sink that cannot write a row moves its mark to a later time.
-            5 => {
+            6 => {
                 self.check_sinks().await?;
                 self.rest = KEPT_MARGIN / 2;
             }
@@ -81,7 +79,6 @@ impl Step<'_> {
                 if !self.scrub(USER_KIND).await? {
                     return Ok(());
                 }
-                self.forget_staged().await?;
                 self.ledger.scrub_users(&self.job).await?;
                 self.in_each_partition(async |serving| self.clear_redis(serving).await)
                     .await?;
@@ -90,12 +87,6 @@ impl Step<'_> {
         }
         self.job.stage += 1;
         Ok(())
-    }
-
-    async fn forget_staged(&self) -> Result<(), Setback> {
-        let actions = self.likes.instance.config.actions().map(|a| a.name.clone());
-        let of_users: Vec<_> = actions.filter(|name| name.kind() == USER_KIND).collect();
-        Ok(self.ledger.forget_staged(&self.job.ids, &of_users).await?)
     }
 
     async fn bar(&mut self) -> Result<(), Setback> {

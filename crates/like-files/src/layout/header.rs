@@ -48,8 +48,28 @@ impl Finder<'_> {
         let mut widths: Vec<usize> = records[start..].iter().map(|r| r.cells.len()).collect();
         widths.sort_unstable();
         let width = widths.get(widths.len() / 2).copied().unwrap_or_default();
+        // With no header between them, a row whose id is a hashtag looks like a remark.
+        let is_tag =
+            |r: &Record| r.is_comment() && !r.trimmed(0).starts_with("# ") && r.width() == width;
+        let start = match top[..start]
+            .iter()
+            .position(is_tag)
+            .filter(|_| self.has_text())
+        {
+            Some(tag) if self.options.verbatim => tag,
+            Some(tag) => {
+                let problem = "this may be a remark or a row. Add --verbatim if it is a row, and \
+                               otherwise put a space after its #";
+                return Err(FileError::at(top[tag].line, problem));
+            }
+            None => start,
+        };
         let names = Vec::new();
         Ok((Columns { names, width }, start))
+    }
+
+    fn has_text(&self) -> bool {
+        self.schema.users == IdType::Text || self.subject().is_none_or(|s| s.ids == IdType::Text)
     }
 
     /// How many roles the record names.
@@ -77,14 +97,12 @@ impl Finder<'_> {
         let (width, first) = (record.width(), record.trimmed(0));
         // Such as "Exported:,2020-04-03".
         let is_caption = record.is_comment() || first.ends_with(':');
-        let has_text = self.schema.users == IdType::Text
-            || self.subject().is_none_or(|s| s.ids == IdType::Text);
         let is_date = |cell| matches!(self.clock.time(cell), Ok(PLAUSIBLE..)) && cell.contains('-');
         width > 1
             && !is_caption
             && match values {
                 0 => false,
-                1 if !has_text => is_value(&first) || !record.cells.iter().any(is_date),
+                1 if !self.has_text() => is_value(&first) || !record.cells.iter().any(is_date),
                 1 => width > 2 || !record.cells.iter().any(is_date),
                 _ => true,
             }

@@ -131,3 +131,16 @@ fn a_dump_that_mixes_kinds_is_refused_until_a_flag_settles_it() {
     );
     assert_eq!(read("post.like", "item,user,type\n1,7,Post\n"), ["1 7"]);
 }
+
+#[test]
+fn a_hashtag_at_the_top_of_a_file_without_a_header_is_never_taken_for_a_remark() {
+    let (call, file) = (
+        "tag.like --no-header --item 1 --user 2",
+        "# tags, users\n#go,1\njava,3\n",
+    );
+    stops(call, file, &["line 2", "--verbatim"]);
+    assert_eq!(
+        read(&format!("{call} --verbatim"), file),
+        ["#go 1", "java 3"]
+    );
+}

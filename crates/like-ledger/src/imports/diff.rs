@@ -29,6 +29,8 @@ pub struct Comparison {
     pub newer: i64,
     /// Edges that only the source has, of users who are suspended.
     pub suspended: i64,
+    /// Edges that only the source has, because `max_per_user` leaves them no room.
+    pub capped: i64,
     /// The time of the ledger's latest write among the real differences.
     #[serde(skip)]
     pub latest: Option<i64>,
@@ -66,17 +68,19 @@ impl Staging {
             false => query(include_str!("differing_edges.sql"))
                 .bind(number)
                 .bind(Vec::from_iter(group.iter().map(ActionName::number)))
-                .bind(as_of),
+                .bind(as_of)
+                .bind(action.max_per_user.map(i64::from)),
         };
         create.execute(&mut *self.transaction).await?;
         let count = query_as(include_str!("count_differences.sql"));
-        let (ledger_lacks, source_lacks, newer, suspended, latest) =
+        let (ledger_lacks, source_lacks, newer, suspended, capped, latest) =
             count.fetch_one(&mut *self.transaction).await?;
         Ok(Comparison {
             ledger_lacks,
             source_lacks,
             newer,
             suspended,
+            capped,
             latest,
         })
     }

@@ -7,7 +7,9 @@ use sqlx::{PgConnection, query, query_as, query_scalar};
 use uuid::Uuid;
 
 use super::{Fates, StagedRow};
-use crate::{Ledger, LedgerError};
+use crate::{Job, Ledger, LedgerError};
+
+const USER_ERASED: &str = "the user was erased";
 
 #[derive(Debug)]
 pub struct Import {
@@ -107,45 +109,54 @@ impl Ledger {
             .await
     }
 
-    /// Drops every staged row that names one of these users: as its user, or as its item under
-    /// one of `user_actions`. Call it once they are barred, and before their edges are listed.
+    /// Drops the rows that name a job's ids from some staged pages: as an item under one of
+    /// `actions` or, if they are users, as the user. Returns where to go on, as the job's `reached`.
     pub async fn forget_staged(
         &self,
-        users: &[Id],
-        user_actions: &[ActionName],
-    ) -> Result<(), LedgerError> {
-        let users: HashSet<&Id> = users.iter().collect();
-        let actions: Vec<i32> = user_actions.iter().map(ActionName::number).collect();
-        let names_one = |row: &StagedRow| {
-            row.user.as_ref().is_some_and(|user| users.contains(user))
-                || (actions.contains(&row.action) && users.contains(&row.item))
+        job: &Job,
+        actions: &[&ActionName],
+    ) -> Result<Option<Vec<i64>>, LedgerError> {
+        let ids: HashSet<&Id> = job.ids.iter().collect();
+        let actions: Vec<i32> = actions.iter().map(|action| action.number()).collect();
+        let cause = |row: &StagedRow| match job.kind {
+            None if row.user.as_ref().is_some_and(|user| ids.contains(user)) => Some(USER_ERASED),
+            _ if !(actions.contains(&row.action) && ids.contains(&row.item)) => None,
+            None => Some(USER_ERASED),
+            Some(_) => Some("the item was erased"),
         };
-        let mut after = Some((Uuid::nil(), 0));
-        while let Some(last) = after {
-            let thin = async |c: &mut PgConnection| thin_out(c, last, &names_one).await;
-            after = self.alone(thin).await?;
-        }
-        Ok(())
+        let after = match job.reached[..] {
+            [high, low, page] => (Uuid::from_u64_pair(high as u64, low as u64), page as i32),
+            _ => (Uuid::nil(), 0),
+        };
+        let items = job.kind.as_ref().map(|_| job.id_texts());
+        let last = self.alone(async |to| thin_out(to, after, items, &cause).await);
+        Ok(last.await?.map(|(import, page)| {
+            let (high, low) = import.as_u64_pair();
+            vec![high as i64, low as i64, page.into()]
+        }))
     }
 }
 
-/// Drops the matching rows of some pages after this one, and returns the last of those pages.
+/// Drops the rows that have a cause from some pages after this one, and returns the last of those
+/// pages. With `items`, it looks only at pages that may hold one.
 async fn thin_out(
     connection: &mut PgConnection,
     after: (Uuid, i32),
-    goes: &impl Fn(&StagedRow) -> bool,
+    items: Option<Vec<&str>>,
+    cause: &impl Fn(&StagedRow) -> Option<&'static str>,
 ) -> sqlx::Result<Option<(Uuid, i32)>> {
-    let next = "SELECT import, number, tried, rows FROM import_pages \
-                WHERE (import, number) > ($1, $2) ORDER BY import, number LIMIT 10 FOR UPDATE";
-    let next = query_as(next).bind(after.0).bind(after.1);
-    let pages: Vec<(Uuid, i32, bool, Vec<u8>)> = next.fetch_all(&mut *connection).await?;
+    let next = query_as(include_str!("pages_after.sql"))
+        .bind(after.0)
+        .bind(after.1);
+    let pages: Vec<(Uuid, i32, bool, Vec<u8>)> =
+        next.bind(items).fetch_all(&mut *connection).await?;
     let last = pages.last().map(|page| (page.0, page.1));
     for (import, number, tried, rows) in pages {
         let mut rows = decode(&rows)?;
         let before = rows.len() as i64;
-        let gone = rows.extract_if(.., |row| goes(row));
+        let gone = rows.extract_if(.., |row| cause(row).is_some());
         let gone: Vec<_> = gone
-            .map(|row| (row.line, "the user was erased".into()))
+            .filter_map(|row| Some((row.line, cause(&row)?.into())))
             .collect();
         if !gone.is_empty() {
             let page = StagedPage {

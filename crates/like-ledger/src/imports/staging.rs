@@ -22,6 +22,9 @@ use crate::{
 /// A tally's rows have the empty user.
 const CREATE: &str = "CREATE TEMPORARY TABLE source (line bigint, value bigint, action integer, \
     item text COLLATE \"C\", user_id text COLLATE \"C\") ON COMMIT DROP";
+/// No other transaction sees a source's rows before they are committed, so an erasure waits for that.
+const OPEN: &str = "SELECT pg_advisory_xact_lock_shared(hashtext(current_schema()), -1)";
+const NONE_OPEN: &str = "SELECT pg_try_advisory_xact_lock(hashtext(current_schema()), -1)";
 const PAGE_ROWS: usize = 5000;
 const PAGE_ID_BYTES: usize = 400_000;
 
@@ -66,8 +69,20 @@ pub struct OverCap {
 }
 
 impl Ledger {
+    /// Whether an import or a diff holds a source that it has not committed.
+    pub async fn is_staging(&self) -> Result<bool, LedgerError> {
+        let ask = async |to: &mut sqlx::PgConnection| query_scalar(NONE_OPEN).fetch_one(to).await;
+        self.alone(ask).await.map(|none_open: bool| !none_open)
+    }
+
+    /// Postgres's clock, in microseconds since 1970.
+    pub async fn now(&self) -> Result<i64, LedgerError> {
+        let now = query_scalar("SELECT (extract(epoch FROM now()) * 1000000)::bigint");
+        self.alone(async |to| now.fetch_one(to).await).await
+    }
+
     pub async fn stage(&self) -> Result<Staging, LedgerError> {
-        let settings = format!("{}; {UNHURRIED}; {CREATE}", self.settings);
+        let settings = format!("{}; {UNHURRIED}; {OPEN}; {CREATE}", self.settings);
         Ok(Staging {
             transaction: self.database.begin(&settings).await?,
             import: Uuid::new_v4(),
@@ -188,11 +203,16 @@ impl Staging {
             create.execute(&mut *self.transaction).await?;
         }
         self.pages += 1;
-        query("INSERT INTO import_pages (import, number, size, rows) VALUES ($1, $2, $3, $4)")
+        let items = self.page.iter().map(|row| row.item.as_str());
+        let insert = "INSERT INTO import_pages (import, number, size, rows, first_item, last_item) \
+                      VALUES ($1, $2, $3, $4, $5, $6)";
+        query(insert)
             .bind(self.import)
             .bind(self.pages)
             .bind(self.page.len() as i32)
             .bind(like_log::encode(&self.page))
+            .bind(items.clone().min())
+            .bind(items.max())
             .execute(&mut *self.transaction)
             .await?;
         self.page.clear();

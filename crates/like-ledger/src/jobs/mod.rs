@@ -64,7 +64,7 @@ impl Job {
         })
     }
 
-    fn id_texts(&self) -> Vec<&str> {
+    pub(crate) fn id_texts(&self) -> Vec<&str> {
         self.ids.iter().map(Id::as_str).collect()
     }
 

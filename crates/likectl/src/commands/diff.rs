@@ -55,8 +55,10 @@ struct Report {
 }
 
 pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool> {
-    let started = now();
+    let (started, begun) = (now(), std::time::Instant::now());
     let records = Records::open(target).await?;
+    // A clock that is ahead of the service's would make new writes look like differences.
+    let started = started.min(records.ledger.now().await? - begun.elapsed().as_micros() as i64);
     let action = records.action(&args.action)?;
     let client = target.client()?;
     refuse_loss(&reachable(&client).await?)?;
@@ -71,6 +73,7 @@ pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool>
     let input = args.source.open().await?;
     let (as_of, time_known_by) = source_time(&args, &input, started);
     let is_guess = args.as_of.is_none() && !input.is_query();
+    let is_pipe = is_guess && input.saved.is_none();
     let loading = args.source.load(input, &records, Some(&action.name));
     let (mut staging, reading) = loading.await?;
     sleep(grace).await;
@@ -104,6 +107,13 @@ pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool>
         return Ok(!differs && report.rejected == 0);
     }
 
+    // Nothing but its rows says when a pipe's contents were read.
+    let surely_read = (report.reading.times).map(|[_, last]| last - args.grace.as_micros() as i64);
+    ensure!(
+        !(is_pipe && report.comparison.latest > surely_read),
+        "some differences come from writes that may be later than the source, and --apply would \
+         undo them; give --as-of, the time at which the source was read"
+    );
     ensure!(
         report.rejected == 0,
         "{} rows were rejected, and --apply would remove their edges; mend them first",
@@ -160,8 +170,8 @@ impl fmt::Display for Report {
         }
         writeln!(
             f,
-            " Ignored: {} newer than the source, {} of suspended users.",
-            found.newer, found.suspended
+            " Ignored: {} newer than the source, {} of suspended users, {} past max_per_user.",
+            found.newer, found.suspended, found.capped
         )?;
         if let Some(fates) = self.applied {
             writeln!(

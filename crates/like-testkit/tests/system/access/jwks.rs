@@ -179,6 +179,8 @@ async fn with_the_issuer_away_known_keys_go_on_and_any_other_token_is_a_503() {
     issuer.publish(&[second.jwk()]);
     let status = || async { read_with(&likes, &remembered).await.status };
     eventually_eq(401, status).await;
+    issuer.publish(&[]);
+    eventually_eq(401, || async { read(&likes, &second).await.status }).await;
 }
 
 #[tokio::test]

@@ -102,3 +102,44 @@ async fn diff_knows_groups_caps_and_tallies() {
         .exits(0);
     assert_eq!(export(&likes, "post.view").await, ["1,1", "2,5"]);
 }
+
+#[tokio::test]
+async fn rows_that_a_cap_has_trimmed_are_no_difference() {
+    let likes = Installation::shared().kinds(KINDS).start().await;
+    let file = "post_id,user_id,at\n1,7,2019-01-01\n2,7,2020-01-01\n3,7,2021-01-01\n";
+    run_on(&likes, "import post.save FILE --trim", file)
+        .await
+        .exits(0);
+    like_testkit::eventually_eq(2, || super::rows(&likes, "edges")).await;
+    let before = super::export(&likes, "post.save").await;
+    let diff = run_on(
+        &likes,
+        "diff post.save FILE --apply --trim --yes --json",
+        file,
+    )
+    .await;
+    let report = diff.exits(0).json();
+    assert_eq!(
+        (&report["ledger_lacks"], &report["capped"]),
+        (&0.into(), &1.into())
+    );
+    assert_eq!(super::export(&likes, "post.save").await, before);
+}
+
+#[tokio::test]
+async fn an_old_dump_through_a_pipe_removes_no_later_like() {
+    let likes = Installation::shared().kinds(KINDS).start().await;
+    likes.api(0).like("post", 2, 7).await.ok();
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    std::io::Write::write_all(&mut writer, b"post_id,user_id,at\n1,7,2020-01-01\n").unwrap();
+    drop(writer);
+    let mut diff = super::command(&likes, "diff post.like - --apply --yes");
+    diff.stdin(reader);
+    let output = tokio::process::Command::from(diff).output().await.unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        output.status.code() == Some(1) && said.contains("give --as-of"),
+        "{said}"
+    );
+    assert_eq!(super::export(&likes, "post.like").await.len(), 1);
+}

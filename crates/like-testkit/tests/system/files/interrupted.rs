@@ -178,3 +178,48 @@ async fn staged_rows_go_with_an_erased_user_and_when_they_are_abandoned() {
         ["post,like,1,7,,", "post,like,424242,7,,"]
     );
 }
+
+#[tokio::test]
+async fn an_erasure_waits_for_a_source_that_is_being_read_and_its_rows_never_arrive() {
+    use tokio::io::AsyncWriteExt;
+
+    let likes = Installation::shared().kinds(KINDS).start().await;
+    let (api, ledger) = (likes.api(0), &likes.namespace);
+    let mut import = tokio::process::Command::from(super::command(&likes, "import post.like -"));
+    import
+        .stdin(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::null());
+    let mut import = import
+        .stdout(std::process::Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    let mut source = import.stdin.take().unwrap();
+    source
+        .write_all(b"post_id,user_id\n1,7\n1,8\n2,8\n")
+        .await
+        .unwrap();
+    let open = format!(
+        "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ShareLock' \
+         AND classid = hashtext('{ledger}')::oid"
+    );
+    eventually_eq(Some(1), || likes.number(&open)).await;
+    let erasures = [
+        crate::jobs::start(&api, json!({ "type": "erase_users", "users": [7] })).await,
+        crate::jobs::start(
+            &api,
+            json!({ "type": "erase_items", "kind": "post", "items": [2] }),
+        )
+        .await,
+    ];
+    eventually_eq(2, || {
+        rows(&likes, "jobs WHERE problem LIKE '%reading its source%'")
+    })
+    .await;
+    drop(source);
+    import.wait().await.unwrap();
+    for erasure in erasures {
+        crate::jobs::done(&api, &erasure).await;
+    }
+    assert_eq!(export(&likes, "post.like").await, ["1,8,"]);
+}
