@@ -16,8 +16,11 @@ const UNCLOSED: &str = "a quote opens here and is never closed. If quotes are or
 const TWO_LINES: &str = "a quoted cell goes on in the next line. Add --format tsv if that is \
     meant, or --format escaped if the file is from mysql or Postgres's text COPY";
 
+/// The text and then [`END`], with a limit on what one record may take of it.
+type Source = Take<Chain<Box<dyn Read>, &'static [u8]>>;
+
 pub struct Delimited {
-    reader: csv::Reader<Take<Chain<Box<dyn Read>, &'static [u8]>>>,
+    reader: csv::Reader<Source>,
     raw: ByteRecord,
     escaped: bool,
     /// The file has tabs, and nobody has said whether it has quotes or backslash escapes.

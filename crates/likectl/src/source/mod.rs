@@ -83,7 +83,9 @@ impl SourceArgs {
         let (result, outcome) = tokio::sync::oneshot::channel();
         let shown = progress.clone();
         // Not one of the runtime's threads: it would wait for a read of standard input at exit.
-        std::thread::spawn(move || result.send(read(source, options, schema, &sender, &shown)));
+        std::thread::spawn(move || {
+            drop(result.send(read(source, options, schema, &sender, &shown)))
+        });
         let copying = async {
             while let Some(rows) = batches.recv().await {
                 staging.copy(&rows).await.context("staging the rows")?;
