@@ -68,10 +68,15 @@ impl Staging {
             false => query(include_str!("differing_edges.sql"))
                 .bind(number)
                 .bind(Vec::from_iter(group.iter().map(ActionName::number)))
-                .bind(as_of)
-                .bind(action.max_per_user.map(i64::from)),
+                .bind(as_of),
         };
         create.execute(&mut *self.transaction).await?;
+        if let Some(cap) = action.max_per_user {
+            let mark = query(include_str!("capped.sql"))
+                .bind(number)
+                .bind(i64::from(cap));
+            mark.execute(&mut *self.transaction).await?;
+        }
         let count = query_as(include_str!("count_differences.sql"));
         let (ledger_lacks, source_lacks, newer, suspended, capped, latest) =
             count.fetch_one(&mut *self.transaction).await?;

@@ -1,18 +1,12 @@
--- The edges of the action $1 that only one side has. $2 is its group, $3 the source's time, and $4
--- its max_per_user: a row is no difference if the user has that many edges that are no older.
+-- The edges of the action $1 that only one side has. $2 is its group, and $3 the source's time.
 -- line is NULL where the source lacks the edge. mend is the time for a write that mends it: later
 -- than the ledger's last write to the edge, and no later than the source, unless its row is.
 CREATE TEMPORARY TABLE differences ON COMMIT DROP AS
-SELECT item, user_id, line, ledger.last,
+SELECT item, user_id, line, value, ledger.last,
        CASE WHEN line IS NULL THEN $3::bigint ELSE greatest(value, ledger.last + 1) END AS mend,
        CASE
            WHEN user_id IN (SELECT user_id FROM bars) THEN 'suspended'
            WHEN greatest(ledger.last, value) >= $3::bigint THEN 'newer'
-           WHEN line IS NOT NULL AND $4::bigint IS NOT NULL AND (
-               SELECT (extract(epoch FROM at) * 1000000)::bigint FROM timeline
-               WHERE (timeline.user_id, action) = (odd.user_id, $1)
-               ORDER BY at DESC OFFSET $4 - 1 LIMIT 1
-           ) >= value THEN 'capped'
            ELSE 'real'
        END AS verdict
 FROM (

@@ -160,7 +160,7 @@ async fn with_the_issuer_away_known_keys_go_on_and_any_other_token_is_a_503() {
     issuer.publish(&[first.jwk()]);
     eventually_eq(200, || async { read(&likes, &first).await.status }).await;
 
-    for body in [None, Some(r#"{"keys":[]}"#.into())] {
+    for body in [None, Some("<h1>Back soon</h1>".into())] {
         issuer.serve(body);
         // The second request shows that the first one's failure has been taken in.
         let enough = issuer.requests() + 2;

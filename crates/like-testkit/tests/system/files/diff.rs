@@ -84,7 +84,7 @@ async fn diff_knows_groups_caps_and_tallies() {
     put(&api, "post/8/save/7?at=2020-01-01T00:00:00Z").await;
     put(&api, "post/9/save/7?at=2020-01-02T00:00:00Z").await;
     let apply = "diff post.save FILE --apply --yes";
-    let over = run_on(&likes, apply, "post,user\n1,7\n8,7\n9,7\n").await;
+    let over = run_on(&likes, apply, "post,user,at\n1,7,2021-01-01\n8,7,\n9,7,\n").await;
     over.exits(1).says("--trim");
     run_on(&likes, apply, "post,user\n1,7\n8,7\n")
         .await
