@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use like_wire::{BatchReply, BatchResult, Problem, Tallied, Written};
+use like_wire::{BatchReply, BatchResult, Tallied, Written};
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
@@ -167,7 +167,7 @@ impl Client {
 
     /// Makes up to 1,000 writes. Each succeeds or fails by itself, and one that fails is not tried
     /// again. A tally's result has `active` set.
-    pub async fn batch(&self, writes: &[Write]) -> Result<Vec<Result<Written, Problem>>, Error> {
+    pub async fn batch(&self, writes: &[Write]) -> Result<Vec<Result<Written, Error>>, Error> {
         let resend = Resend::when(writes.iter().all(Write::is_safe_to_resend));
         let request = (self.request(Method::POST, "/v1/batch")).json(&json!({ "writes": writes }));
         let reply: BatchReply = self.send(request, resend).await?;
@@ -181,7 +181,7 @@ impl Client {
                 changed,
                 count,
             }),
-            BatchResult::Failed { error } => Err(error),
+            BatchResult::Failed { error } => Err(error.into()),
         };
         Ok(reply.results.into_iter().map(result).collect())
     }
@@ -189,6 +189,6 @@ impl Client {
     /// For a write that only JSON can spell.
     async fn alone(&self, write: Write) -> Result<Written, Error> {
         let result = self.batch(&[write]).await?.pop();
-        Ok(result.ok_or_else(Error::incomplete)??)
+        result.ok_or_else(Error::incomplete)?
     }
 }

@@ -57,7 +57,7 @@ async fn every_call_returns_its_typed_reply_whatever_the_ids() {
     let writes = [post("1", "u"), post("one", "u"), post("1", "v")];
     let writes = writes.map(|edge| Write::toggle(edge, true));
     let results = client.batch(&writes).await.unwrap();
-    let bad = results[1].as_ref().unwrap_err();
+    let bad = results[1].as_ref().unwrap_err().problem().unwrap();
     assert_eq!(bad.field.as_deref(), Some("writes[1].item"));
     assert_eq!(results[2].as_ref().unwrap().count, 2);
     assert_eq!(
