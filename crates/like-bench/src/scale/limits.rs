@@ -55,11 +55,11 @@ async fn crowd(scene: &mut Scene, call: &RawCall, callers: usize) -> Result<Stri
     let peak = || peak_rss(service.pid()).context("this system does not show memory");
     let (before, started) = (peak()?, Instant::now());
 
-    let mut slowest = Duration::ZERO;
+    let (mut slowest, mut refused) = (Duration::ZERO, 0);
     let bystander = async {
         loop {
             let asked = Instant::now();
-            service.api().state("post", 1, 7).await.ok();
+            refused += usize::from(service.api().state("post", 1, 7).await.status != 200);
             slowest = slowest.max(asked.elapsed());
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
@@ -75,7 +75,7 @@ async fn crowd(scene: &mut Scene, call: &RawCall, callers: usize) -> Result<Stri
     }
     Ok(format!(
         "{before:.0} MB, then at most {:.0} MB; statuses {statuses:?}, all cut off after {:.1?}; \
-         a read beside them took at most {slowest:.0?}",
+         reads beside them took at most {slowest:.0?}, and {refused} were refused",
         peak()?,
         started.elapsed()
     ))
