@@ -73,7 +73,7 @@ pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool>
     let input = args.source.open().await?;
     let (as_of, time_known_by) = source_time(&args, &input, started);
     let is_guess = args.as_of.is_none() && !input.is_query();
-    let is_pipe = is_guess && input.saved.is_none();
+    let is_pipe = input.saved.is_none();
     let loading = args.source.load(input, &records, Some(&action.name));
     let (mut staging, reading) = loading.await?;
     sleep(grace).await;
@@ -107,10 +107,12 @@ pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool>
         return Ok(!differs && report.rejected == 0);
     }
 
-    // Nothing but its rows says when a pipe's contents were read.
+    // A pipe has no time, and a copy of a file has the wrong one. Where the rows have times, those
+    // say when the source can have been read.
     let surely_read = (report.reading.times).map(|[_, last]| last - args.grace.as_micros() as i64);
+    let is_in_doubt = is_guess && (is_pipe || surely_read.is_some());
     ensure!(
-        !(is_pipe && report.comparison.latest > surely_read),
+        !(is_in_doubt && report.comparison.latest > surely_read),
         "some differences come from writes that may be later than the source, and --apply would \
          undo them; give --as-of, the time at which the source was read"
     );

@@ -1,7 +1,7 @@
 use like_testkit::Installation;
 use serde_json::json;
 
-use super::{KINDS, export, finish_job, put, run, run_on, save};
+use super::{KINDS, command, export, finish_job, put, run, run_on, save};
 
 #[tokio::test]
 async fn diff_finds_what_each_side_lacks_ignores_newer_writes_and_mends_both_ways() {
@@ -84,7 +84,8 @@ async fn diff_knows_groups_caps_and_tallies() {
     put(&api, "post/8/save/7?at=2020-01-01T00:00:00Z").await;
     put(&api, "post/9/save/7?at=2020-01-02T00:00:00Z").await;
     let apply = "diff post.save FILE --apply --yes";
-    let over = run_on(&likes, apply, "post,user,at\n1,7,2021-01-01\n8,7,\n9,7,\n").await;
+    let dated = format!("{apply} --as-of 2022-01-01");
+    let over = run_on(&likes, &dated, "post,user,at\n1,7,2021-01-01\n8,7,\n9,7,\n").await;
     over.exits(1).says("--trim");
     run_on(&likes, apply, "post,user\n1,7\n8,7\n")
         .await
@@ -111,7 +112,7 @@ async fn rows_that_a_cap_has_trimmed_are_no_difference() {
         .await
         .exits(0);
     like_testkit::eventually_eq(2, || super::rows(&likes, "edges")).await;
-    let before = super::export(&likes, "post.save").await;
+    let before = export(&likes, "post.save").await;
     let diff = run_on(
         &likes,
         "diff post.save FILE --apply --trim --yes --json",
@@ -123,17 +124,17 @@ async fn rows_that_a_cap_has_trimmed_are_no_difference() {
         (&report["ledger_lacks"], &report["capped"]),
         (&0.into(), &1.into())
     );
-    assert_eq!(super::export(&likes, "post.save").await, before);
+    assert_eq!(export(&likes, "post.save").await, before);
 }
 
 #[tokio::test]
-async fn an_old_dump_through_a_pipe_removes_no_later_like() {
+async fn an_old_dump_that_is_piped_or_copied_removes_no_later_like() {
     let likes = Installation::shared().kinds(KINDS).start().await;
     likes.api(0).like("post", 2, 7).await.ok();
     let (reader, mut writer) = std::io::pipe().unwrap();
     std::io::Write::write_all(&mut writer, b"post_id,user_id,at\n1,7,2020-01-01\n").unwrap();
     drop(writer);
-    let mut diff = super::command(&likes, "diff post.like - --apply --yes");
+    let mut diff = command(&likes, "diff post.like - --apply --yes");
     diff.stdin(reader);
     let output = tokio::process::Command::from(diff).output().await.unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
@@ -141,5 +142,8 @@ async fn an_old_dump_through_a_pipe_removes_no_later_like() {
         output.status.code() == Some(1) && said.contains("give --as-of"),
         "{said}"
     );
-    assert_eq!(super::export(&likes, "post.like").await.len(), 1);
+    let copy = "post_id,user_id,at\n1,7,2020-01-01\n";
+    let copied = run_on(&likes, "diff post.like FILE --apply --yes", copy).await;
+    copied.exits(1).says("give --as-of");
+    assert_eq!(export(&likes, "post.like").await.len(), 1);
 }
