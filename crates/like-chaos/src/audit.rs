@@ -11,17 +11,19 @@ use serde_json::json;
 use sqlx::AssertSqlSafe;
 
 use crate::{
-    history::{Change, Edge, ITEMS, Outcome, Tally, USERS},
+    caller::Caller,
+    history::{Census, Change, Edge, ITEMS, Outcome, Round, USERS},
     recorder::{Recorder, edge},
     rig::Rig,
+    stories::{self, history::Action},
 };
 
 const MARKER: &str = "marker";
 
 pub struct Auditor {
     subscriber: Subscriber,
-    /// Every count that came, by item and then by version.
-    counts: BTreeMap<u16, BTreeMap<i64, i64>>,
+    /// Every count that came, by action and item, and then by version.
+    counts: BTreeMap<(String, u16), BTreeMap<i64, i64>>,
 }
 
 impl Auditor {
@@ -32,11 +34,34 @@ impl Auditor {
         }
     }
 
-    /// Reads everything during a calm. The ledger's edges go into the history as reads.
-    pub async fn audit(&mut self, rig: &Rig, recorder: &Recorder) -> Result<Vec<Tally>> {
-        self.take_events(rig, recorder).await?;
+    /// Reads everything during a calm.
+    pub async fn audit(&mut self, rig: &Rig, caller: &Caller, round: &mut Round) -> Result<()> {
+        self.take_events(rig, &caller.recorder).await?;
+        round.census = self.audit_posts(rig, &caller.recorder).await?;
+        let announced =
+            |action: Action, story: u8| self.announced(action.to_string(), story.into());
+        if rig.has_stories {
+            round.stories = stories::audit::audit(rig, caller, announced).await?;
+        }
+        Ok(())
+    }
+
+    /// The count in the `.count` event with the highest version.
+    fn announced(&self, action: String, item: u16) -> i64 {
+        let latest = self
+            .counts
+            .get(&(action, item))
+            .and_then(BTreeMap::last_key_value);
+        latest.map_or(0, |(_, count)| *count)
+    }
+
+    /// The ledger's edges go into the history as reads.
+    async fn audit_posts(&self, rig: &Rig, recorder: &Recorder) -> Result<Vec<Census>> {
         let (database, ledger, start) = (&rig.likes.database, &rig.likes.namespace, recorder.now());
-        let query = AssertSqlSafe(format!("SELECT item, user_id FROM {ledger}.edges"));
+        let like = format!("action = (SELECT id FROM {ledger}.actions WHERE name = 'post.like')");
+        let query = AssertSqlSafe(format!(
+            "SELECT item, user_id FROM {ledger}.edges WHERE {like}"
+        ));
         let rows: Vec<(String, String)> = sqlx::query_as(query).fetch_all(database).await?;
         let edges: BTreeSet<_> = rows
             .iter()
@@ -44,11 +69,11 @@ impl Auditor {
             .collect::<Result<_>>()?;
         let query = AssertSqlSafe(format!(
             "SELECT coalesce(count, 0), coalesce(version, 0), like_count
-             FROM posts LEFT JOIN {ledger}.counts ON item = id::text ORDER BY id"
+             FROM posts LEFT JOIN {ledger}.counts ON item = posts.id::text AND {like} ORDER BY id"
         ));
         let rows: Vec<(i64, i64, i64)> = sqlx::query_as(query).fetch_all(database).await?;
 
-        let mut tallies = Vec::new();
+        let mut census = Vec::new();
         for (item, (ledger, version, column)) in (0..ITEMS).zip(rows) {
             let own = (0..USERS).map(|user| Edge { item, user });
             let count = own
@@ -66,9 +91,8 @@ impl Auditor {
                 )
             };
             recorder.record(None, start, own.map(read));
-            let latest = self.counts.get(&item).and_then(BTreeMap::last_key_value);
-            let event = latest.map_or(0, |(_, count)| *count);
-            tallies.push(Tally {
+            let event = self.announced("like".into(), item);
+            census.push(Census {
                 edges: count.into(),
                 ledger,
                 version,
@@ -76,7 +100,7 @@ impl Auditor {
                 event,
             });
         }
-        Ok(tallies)
+        Ok(census)
     }
 
     /// Takes in all that is in the subscriber's queue: a marker is sent, and comes behind it.
@@ -111,7 +135,10 @@ impl Auditor {
             match event.routing_key.as_str() {
                 MARKER => {}
                 "post.like.changed" => note_changes(serde_json::from_value(event.body)?, recorder)?,
-                "post.like.count" => {
+                key if key.starts_with("story.") && key.ends_with(".changed") => {
+                    stories::audit::note_changes(serde_json::from_value(event.body)?, recorder)?
+                }
+                key if key.ends_with(".count") => {
                     self.note_counts(serde_json::from_value(event.body)?, recorder)?
                 }
                 other => bail!("an event came under the key {other:?}"),
@@ -127,7 +154,7 @@ impl Auditor {
                 .as_str()
                 .parse()
                 .context("a count for an item that nobody wrote")?;
-            let versions = self.counts.entry(item).or_default();
+            let versions = self.counts.entry((event.action.clone(), item)).or_default();
             if let Some(other) = versions
                 .insert(entry.version, entry.count)
                 .filter(|&other| other != entry.count)

@@ -26,16 +26,16 @@ pub enum Request {
 }
 
 #[derive(Deserialize)]
-struct Feed<'a> {
+pub struct Feed<'a> {
     #[serde(borrow)]
-    items: Vec<FeedItem<'a>>,
+    pub items: Vec<FeedItem<'a>>,
 }
 
 #[derive(Deserialize)]
-struct FeedItem<'a> {
-    id: &'a str,
-    counts: HashMap<&'a str, i32>,
-    active: HashMap<&'a str, bool>,
+pub struct FeedItem<'a> {
+    pub id: &'a str,
+    pub counts: HashMap<&'a str, i32>,
+    pub active: HashMap<&'a str, bool>,
 }
 
 #[derive(Clone)]
@@ -45,26 +45,55 @@ pub struct Caller {
     pub recorder: Arc<Recorder>,
 }
 
+pub enum Exchange<T> {
+    /// Nothing was sent, so nothing can land.
+    Unsent,
+    Unsure,
+    Answered(T),
+}
+
+impl<T> Exchange<T> {
+    pub fn answer(self) -> Option<T> {
+        match self {
+            Self::Answered(answer) => Some(answer),
+            Self::Unsent | Self::Unsure => None,
+        }
+    }
+}
+
 impl Caller {
-    /// Returns whether every part of the request was answered.
-    pub async fn send(&self, request: &Request) -> bool {
-        let mut outcomes = request.unanswered();
-        let (http, start) = (request.http(&self.api), self.recorder.now());
+    /// Gives `take_in` the status and body of any reply but a 503. What it refuses is a surprise.
+    pub async fn exchange<T>(
+        &self,
+        http: RequestBuilder,
+        take_in: impl FnOnce(u16, &[u8]) -> Result<T>,
+    ) -> Exchange<T> {
         let exchange = async {
             let reply = http.send().await?;
             Ok::<_, reqwest::Error>((reply.status().as_u16(), reply.bytes().await?))
         };
         match exchange.await {
-            // Nothing was sent, so nothing can land.
-            Err(error) if error.is_connect() => return false,
-            Err(_) | Ok((503, _)) => {}
-            Ok((status, body)) => {
-                if let Err(error) = request.take_in(status, &body, &mut outcomes) {
+            Err(error) if error.is_connect() => Exchange::Unsent,
+            Err(_) | Ok((503, _)) => Exchange::Unsure,
+            Ok((status, body)) => match take_in(status, &body) {
+                Ok(answer) => Exchange::Answered(answer),
+                Err(error) => {
                     let body = String::from_utf8_lossy(&body);
                     self.recorder
                         .surprise(format!("like-api-{}: {error}: {body}", self.instance));
+                    Exchange::Unsure
                 }
-            }
+            },
+        }
+    }
+
+    /// Returns whether every part of the request was answered.
+    pub async fn send(&self, request: &Request) -> bool {
+        let mut outcomes = request.unanswered();
+        let (http, start) = (request.http(&self.api), self.recorder.now());
+        let take_in = |status, body: &[u8]| request.take_in(status, body, &mut outcomes);
+        if let Exchange::Unsent = self.exchange(http, take_in).await {
+            return false;
         }
         let answered = outcomes
             .iter()
@@ -127,7 +156,7 @@ impl Request {
                 for (result, (_, outcome)) in results.into_iter().zip(outcomes) {
                     match result {
                         BatchResult::Written(written) => acknowledge(outcome, written)?,
-                        BatchResult::Tallied(_) => bail!("a tally's reply to a toggle"),
+                        BatchResult::Tallied(_) => bail!("a one's reply to a toggle"),
                         BatchResult::Failed { error } if error.status == 503 => {}
                         BatchResult::Failed { error } => {
                             bail!("status {} for a write", error.status)

@@ -12,6 +12,8 @@ use tokio::{
 use crate::{
     caller::{Caller, Request},
     history::{Edge, ITEMS, PARTITIONS, Time, USERS},
+    run::Plan,
+    stories,
 };
 
 const ROAMING_PER_INSTANCE: usize = 8;
@@ -43,7 +45,8 @@ struct Client {
 }
 
 impl Clients {
-    pub fn start(callers: &[Caller], seeds: &mut StdRng, pause: Duration) -> Self {
+    pub fn start(callers: &[Caller], seeds: &mut StdRng, plan: &Plan) -> Self {
+        let pause = plan.pause;
         let (mut tasks, turn) = (JoinSet::new(), Arc::<RwLock<()>>::default());
         for caller in callers {
             let first_of = |partition| {
@@ -67,6 +70,22 @@ impl Clients {
                 tasks.spawn(client.run(turn.clone(), pause));
             }
         }
+        for (user, caller) in (0..USERS)
+            .zip(callers.iter().cycle())
+            .filter(|_| plan.stories)
+        {
+            let mut client =
+                stories::client::Client::new(caller.clone(), StdRng::from_rng(seeds), user);
+            let (turn, pause) = (turn.clone(), pause.min(LONGEST_STEADY_PAUSE));
+            tasks.spawn(async move {
+                loop {
+                    let turn = turn.read().await;
+                    let answered = client.step().await;
+                    drop(turn);
+                    sleep(rest(pause, answered, &mut client.random)).await;
+                }
+            });
+        }
         Self {
             _tasks: tasks,
             turn,
@@ -79,6 +98,15 @@ impl Clients {
     }
 }
 
+fn rest(pause: Duration, answered: bool, random: &mut StdRng) -> Duration {
+    let pause = if answered {
+        pause
+    } else {
+        pause.max(AFTER_FAILURE)
+    };
+    pause.mul_f64(random.random_range(0.0..2.0))
+}
+
 impl Client {
     async fn run(mut self, turn: Arc<RwLock<()>>, pause: Duration) {
         loop {
@@ -89,12 +117,7 @@ impl Client {
             if matches!(request, Request::Write(..) | Request::Batch(_)) {
                 self.wary = !answered;
             }
-            let pause = if answered {
-                pause
-            } else {
-                pause.max(AFTER_FAILURE)
-            };
-            sleep(pause.mul_f64(self.random.random_range(0.0..2.0))).await;
+            sleep(rest(pause, answered, &mut self.random)).await;
         }
     }
 

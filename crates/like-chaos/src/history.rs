@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use crate::fault::Fault;
+use crate::{
+    fault::Fault,
+    stories::history::{Calm, Stories},
+};
 
 pub const ITEMS: u16 = 512;
 /// Few, so that clients meet on the same edges.
@@ -75,7 +78,7 @@ pub struct Change {
 
 /// An item's count in each place that keeps one, during a calm.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct Census {
     /// How many edges the ledger has.
     pub edges: i64,
     pub ledger: i64,
@@ -84,6 +87,17 @@ pub struct Tally {
     pub column: i64,
     /// From the `.count` event with the highest version.
     pub event: i64,
+}
+
+impl Census {
+    /// `at_last_wipe` is from the calm after RabbitMQ was last wiped. A count that went with the
+    /// subscriber's queue is next sent when the item changes.
+    pub fn agrees(&self, at_last_wipe: Option<&Self>) -> bool {
+        let wiped = at_last_wipe.is_some_and(|then| then.version == self.version);
+        self.ledger == self.edges
+            && self.column == self.edges
+            && (self.event == self.edges || wiped)
+    }
 }
 
 /// The time from one calm to the next, with at most one fault. No request spans a calm.
@@ -101,7 +115,8 @@ pub struct Round {
     /// `Time::MAX` if the calm never came.
     pub calm: Time,
     /// By item.
-    pub tallies: Vec<Tally>,
+    pub census: Vec<Census>,
+    pub stories: Calm,
 }
 
 impl Round {
@@ -118,6 +133,7 @@ impl Round {
 pub struct History {
     pub ops: Vec<Op>,
     pub changes: Vec<Change>,
+    pub stories: Stories,
     /// In order. The last one lasts for ever.
     pub rounds: Vec<Round>,
     /// Replies and events that the contract does not allow at all.
@@ -134,14 +150,16 @@ impl History {
         &self.rounds[self.round_number(time)]
     }
 
-    /// The longest request, apart from those to an instance that was itself paused.
+    /// Whether it was a request to an instance that was not itself paused.
+    pub fn must_be_quick(&self, instance: Option<u8>, start: Time, end: Time) -> bool {
+        let round = self.round(end);
+        let met_pause = instance == round.paused && start <= round.repaired && end >= round.struck;
+        instance.is_some() && !met_pause
+    }
+
+    /// Of the requests about posts that must be quick.
     pub fn longest_request(&self) -> Option<&Op> {
-        let counts = |op: &&Op| {
-            let round = self.round(op.end);
-            let met_pause =
-                op.instance == round.paused && op.start <= round.repaired && op.end >= round.struck;
-            op.instance.is_some() && !met_pause
-        };
+        let counts = |op: &&Op| self.must_be_quick(op.instance, op.start, op.end);
         self.ops
             .iter()
             .filter(counts)
@@ -149,11 +167,13 @@ impl History {
     }
 }
 
+pub fn source(instance: Option<u8>) -> String {
+    instance.map_or("ledger".into(), |number| format!("like-api-{number}"))
+}
+
 impl fmt::Display for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let source = self
-            .instance
-            .map_or("ledger".into(), |number| format!("like-api-{number}"));
+        let source = source(self.instance);
         let (start, end) = (seconds(self.start), seconds(self.end));
         let Edge { item, user } = self.edge;
         write!(

@@ -5,6 +5,8 @@
 //! A run is a series of rounds: traffic, one fault, its repair, and a calm. For the calm the
 //! clients are held until both instances are settled and healthy, and the ledger, the column and
 //! the `.count` events are read.
+//!
+//! Plain likes go to posts. Groups, tallies, timed writes, a cap and jobs go to stories.
 
 mod audit;
 mod caller;
@@ -17,6 +19,7 @@ mod recorder;
 mod report;
 mod rig;
 mod run;
+mod stories;
 
 pub use fault::{Fault, Part};
 pub use report::Report;

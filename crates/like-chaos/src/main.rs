@@ -66,6 +66,7 @@ async fn main() -> Result<()> {
         faults,
         writes_per_fault: arguments.writes_per_fault,
         pause: Duration::from_millis(arguments.pause_ms.into()),
+        stories: true,
         request_limit: Some(Duration::from_secs(5)),
     };
     // Ctrl-C drops the run, which ends its servers and removes their data.

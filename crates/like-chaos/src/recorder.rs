@@ -25,6 +25,8 @@ pub struct Flow {
     pub writes: u64,
     /// The longest time between two of them in one partition.
     pub stall: Time,
+    /// When the latest fault began.
+    pub struck: Time,
     /// When the latest was sent, by instance and partition.
     sent: [[Time; PARTITIONS]; 2],
     answered: [Time; PARTITIONS],
@@ -42,15 +44,18 @@ pub fn edge(item: &str, user: &str) -> Result<Edge> {
     Ok(Edge { item, user })
 }
 
+/// All the actions of an item share its partition.
+pub fn partition(kind: &str, item: u16) -> Result<u8> {
+    let item = Item {
+        action: ActionName::new(kind, "like"),
+        id: item.to_string().parse()?,
+    };
+    Ok(item.partition(PARTITIONS.try_into()?).try_into()?)
+}
+
 impl Recorder {
     pub fn new() -> Result<Self> {
-        let partition = |item: u16| {
-            let item = Item {
-                action: ActionName::new("post", "like"),
-                id: item.to_string().parse()?,
-            };
-            Ok(item.partition(PARTITIONS.try_into()?).try_into()?)
-        };
+        let partition = |item| partition("post", item);
         Ok(Self {
             began: Instant::now(),
             began_at: Utc::now(),
@@ -96,6 +101,7 @@ impl Recorder {
     pub fn watch_for_stalls(&self) {
         let mut flow = self.flow.lock();
         (flow.stall, flow.answered) = (0, [self.now(); PARTITIONS]);
+        flow.struck = self.now();
     }
 
     /// Records a request that has just ended.

@@ -13,6 +13,7 @@ use crate::{
     check::{Broken, Violation, check},
     fault::Fault,
     history::{History, Outcome, Time, seconds},
+    stories::history::{Action, Answer, Deed},
 };
 
 /// How many violations of each kind are explained.
@@ -42,7 +43,7 @@ impl Report {
         let mut violations = check(&mut history, request_limit);
         // Events are collected in a calm, so those of a round that had none cannot be missed.
         violations.retain(|found| {
-            found.broken != Broken::MissingEvent || !history.round(found.at).tallies.is_empty()
+            found.broken != Broken::MissingEvent || !history.round(found.at).census.is_empty()
         });
         Self {
             history,
@@ -65,6 +66,49 @@ impl Report {
     /// Edges read through the API.
     pub fn reads(&self) -> usize {
         self.count(|outcome| matches!(outcome, Outcome::Read { .. }))
+    }
+
+    /// The acknowledged writes to the action of stories that got the fewest.
+    pub fn fewest_story_writes(&self) -> usize {
+        let writes = Action::ALL.map(|action| self.story_writes(action).0);
+        writes.into_iter().min().unwrap_or_default()
+    }
+
+    /// How many were acknowledged, unsure and barred.
+    fn story_writes(&self, action: Action) -> (usize, usize, usize) {
+        let mut counts = (0, 0, 0);
+        for op in &self.history.stories.ops {
+            match op.deed {
+                Deed::Write(write, _) if write.action() != action => {}
+                Deed::Write(_, Answer::Done(_)) => counts.0 += 1,
+                Deed::Write(_, Answer::Unsure) => counts.1 += 1,
+                Deed::Write(_, Answer::Barred) => counts.2 += 1,
+                Deed::Look { .. } => {}
+            }
+        }
+        counts
+    }
+
+    fn stories(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for action in Action::ALL {
+            let (done, unsure, barred) = self.story_writes(action);
+            let name = format!("Writes of {action}");
+            writeln!(
+                f,
+                "{name:<21}{done}, and {unsure} with 503 or no answer, and {barred} with 409"
+            )?;
+        }
+        let jobs = &self.history.stories.jobs;
+        let times = jobs
+            .iter()
+            .filter(|job| job.done != Time::MAX)
+            .map(|job| job.done - job.start);
+        let longest = seconds(times.max().unwrap_or_default());
+        writeln!(
+            f,
+            "Jobs                 {}, the longest {longest:.2} s",
+            jobs.len()
+        )
     }
 
     fn count(&self, wanted: fn(Outcome) -> bool) -> usize {
@@ -157,7 +201,12 @@ impl fmt::Display for Report {
             "Reads of an edge     {}, and {unread} with 503 or no answer",
             self.reads()
         )?;
-        writeln!(f, ".changed events      {}", history.changes.len())?;
+        writeln!(
+            f,
+            ".changed events      {}",
+            history.changes.len() + history.stories.changes.len()
+        )?;
+        self.stories(f)?;
         if let Some(op) = history.longest_request() {
             writeln!(
                 f,
@@ -169,7 +218,7 @@ impl fmt::Display for Report {
         writeln!(
             f,
             "Checked              {} operations in {:.1?}",
-            history.ops.len(),
+            history.ops.len() + history.stories.ops.len(),
             self.checked_in
         )?;
         writeln!(f, "Violations           {}", self.violations.len())?;

@@ -5,15 +5,17 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use lapin::{Channel, Connection, ConnectionProperties};
 use like_testkit::{
-    Api, Installation, Postgres, Proxy, RabbitMq, Redis, Servers, Service, Stores, wait_for,
+    Api, Installation, POSTS, Postgres, Proxy, RabbitMq, Redis, Servers, Service, Stores, wait_for,
 };
 use like_wire::Status;
 use parking_lot::Mutex;
 use reqwest::Method;
+use sqlx::AssertSqlSafe;
 
 use crate::{
     fault::Part,
     history::{ITEMS, PARTITIONS},
+    stories,
 };
 
 /// Services are numbered with the two like-api first.
@@ -30,12 +32,13 @@ pub struct Rig {
     pub likes: Installation,
     pub links: Vec<Link>,
     pub servers: Servers,
+    pub has_stories: bool,
     /// The logs of primaries that were replaced.
     pub earlier_redis_logs: String,
 }
 
 impl Rig {
-    pub async fn start() -> Result<Self> {
+    pub async fn start(has_stories: bool) -> Result<Self> {
         // Frequent checkpoints keep the recovery after a kill short.
         let postgres = Postgres::start_with(&["checkpoint_timeout=30s"]);
         let (redis, rabbitmq, postgres) =
@@ -45,12 +48,15 @@ impl Rig {
             rabbitmq,
             postgres,
         };
+        let more_kinds = has_stories.then(stories::kinds).unwrap_or_default();
         let mut likes = Installation::on(servers.stores())
             .partitions(PARTITIONS.try_into()?)
             .setting(r#"idle_after = "1s""#)
+            .kinds(&format!("{POSTS}{more_kinds}"))
             .tables(&format!(
                 "CREATE TABLE posts (id bigint PRIMARY KEY, like_count bigint NOT NULL DEFAULT 0);
-                 INSERT INTO posts (id) SELECT generate_series(0, {ITEMS} - 1);"
+                 INSERT INTO posts (id) SELECT generate_series(0, {ITEMS} - 1); {}",
+                stories::table()
             ))
             .apis(0)
             .consumers(0)
@@ -88,6 +94,7 @@ impl Rig {
             likes,
             links,
             servers,
+            has_stories,
             earlier_redis_logs: String::new(),
         })
     }
@@ -162,8 +169,23 @@ impl Rig {
         Ok((connection, channel))
     }
 
-    /// Waits until both instances are settled and healthy, and expects every service to run.
+    /// Waits until nothing is left to do, and expects every service to run.
     pub async fn settle(&mut self) -> Result<()> {
+        self.settle_writes().await?;
+        if !self.has_stories {
+            return Ok(());
+        }
+        // The status does not show the cap's work, which begins once the ledger has the writes.
+        let query = format!("SELECT count(*) FROM {}.cap_checks", self.likes.namespace);
+        wait_for("every user to be held against the cap", || async {
+            let due = sqlx::query_scalar::<_, i64>(AssertSqlSafe(query.as_str()));
+            (due.fetch_one(&self.likes.database).await.ok()? == 0).then_some(())
+        })
+        .await?;
+        self.settle_writes().await
+    }
+
+    async fn settle_writes(&mut self) -> Result<()> {
         let last = Mutex::new(String::new());
         for api in APIS.map(|number| self.likes.api(number)) {
             let calm = || async {
@@ -171,7 +193,7 @@ impl Rig {
                 *last.lock() = format!("{status:?}");
                 status
                     .ok()
-                    .filter(|status| status.settled && status.healthy)
+                    .filter(|status| status.settled && status.healthy && status.running_jobs == 0)
             };
             if let Err(error) = wait_for("a settled and healthy status", calm).await {
                 bail!("{error}: {}", last.lock());

@@ -2,10 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
-use like_testkit::wait_for;
+use anyhow::{Context, Result};
+use like_testkit::{PATIENCE, wait_for};
 use rand::{Rng, SeedableRng, rngs::StdRng};
-use tokio::{sync::OwnedRwLockWriteGuard, time::sleep};
+use tokio::{
+    sync::OwnedRwLockWriteGuard,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 
 use crate::{
     audit::Auditor,
@@ -17,6 +21,7 @@ use crate::{
     recorder::Recorder,
     report::Report,
     rig::Rig,
+    stories::jobs,
 };
 
 pub struct Plan {
@@ -27,6 +32,8 @@ pub struct Plan {
     pub writes_per_fault: u64,
     /// How long a client waits between requests, on average.
     pub pause: Duration,
+    /// Whether there are groups, tallies, timed writes, a cap and jobs beside the likes.
+    pub stories: bool,
     /// A request that takes longer is a violation.
     pub request_limit: Option<Duration>,
 }
@@ -46,7 +53,7 @@ struct Run<'a> {
 /// Carries out a plan on private servers, and prints each round. An error is the suite's own;
 /// what went wrong with the service is in the report.
 pub async fn run(plan: &Plan) -> Result<Report> {
-    let rig = Rig::start().await?;
+    let rig = Rig::start(plan.stories).await?;
     let auditor = Auditor::start(&rig).await;
     let (recorder, mut random) = (Arc::new(Recorder::new()?), StdRng::seed_from_u64(plan.seed));
     let callers = [0, 1].map(|instance| Caller {
@@ -54,7 +61,7 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         api: rig.likes.api(instance.into()),
         recorder: recorder.clone(),
     });
-    let clients = Clients::start(&callers, &mut random, plan.pause);
+    let clients = Clients::start(&callers, &mut random, plan);
     let mut run = Run {
         plan,
         clients,
@@ -93,9 +100,7 @@ impl Run<'_> {
                 calm: Time::MAX,
                 ..Round::default()
             };
-            let outcome = self
-                .round(&mut round, fault, number * self.plan.writes_per_fault)
-                .await;
+            let outcome = self.round(&mut round, fault, number).await;
             println!("{:>4}. {round}", number + 1);
             self.recorder.history().rounds.push(round);
             outcome?;
@@ -107,8 +112,9 @@ impl Run<'_> {
         &mut self,
         round: &mut Round,
         fault: Option<(Fault, Duration)>,
-        writes: u64,
+        number: u64,
     ) -> Result<()> {
+        let writes = number * self.plan.writes_per_fault;
         let recorder = &*self.recorder;
         self.hold = None;
         round.struck = recorder.now();
@@ -117,7 +123,18 @@ impl Run<'_> {
             (recorder.flow().writes >= writes).then_some(())
         })
         .await?;
-        sleep(Duration::from_millis(self.random.random_range(200..500))).await;
+        let lead = Duration::from_millis(self.random.random_range(200..500));
+        let random = StdRng::from_rng(&mut self.random);
+        let mut jobs = JoinSet::new();
+        if self.plan.stories {
+            jobs.spawn(jobs::run(
+                self.callers.clone(),
+                number,
+                fault.map(|_| lead),
+                random,
+            ));
+        }
+        sleep(lead).await;
 
         if let Some((fault, length)) = fault {
             let random = StdRng::from_rng(&mut self.random);
@@ -135,10 +152,12 @@ impl Run<'_> {
         }
 
         self.hold = Some(self.clients.hold().await);
+        let jobs = timeout(PATIENCE, jobs.join_all()).await;
+        (jobs.context("a job did not end")?.into_iter()).collect::<Result<()>>()?;
         self.rig.settle().await?;
         round.calm = recorder.now();
-        round.tallies = self.auditor.audit(&self.rig, recorder).await?;
-        Ok(())
+        let caller = &self.callers[number as usize % self.callers.len()];
+        self.auditor.audit(&self.rig, caller, round).await
     }
 
     /// The first reads bring every item into Redis, and the later ones are answered from there.

@@ -7,6 +7,7 @@
 mod counts;
 mod edge;
 mod events;
+mod stories;
 #[cfg(test)]
 mod tests;
 
@@ -20,11 +21,25 @@ pub enum Broken {
     Linearizability,
     /// A count is below the edges that were certainly on, or above those possibly on.
     Count,
-    /// The ledger, the column and the `.count` events differ in a calm.
+    /// An edge of a story shows a state that its writes and its user's jobs cannot have left.
+    State,
+    /// Two actions of a group are on.
+    Group,
+    /// A write with an older time undid a newer one, or the newest did not stand.
+    LatestTime,
+    /// A key or a viewer was counted twice, or never.
+    Once,
+    /// A user stays past the cap, or lost more than the excess.
+    Cap,
+    /// A suspended user's write was taken, or another's was refused.
+    Bar,
+    /// The ledger, a column, the `.count` events, the feed, a total or a ranking differ in a calm.
     Agreement,
     MissingEvent,
     /// A `.changed` event has no write of its own.
     ExtraEvent,
+    /// The `.changed` events of stories do not lead from one calm to the next.
+    Replay,
     ReusedVersion,
     SlowRequest,
     Contract,
@@ -41,6 +56,17 @@ pub struct Violation {
 }
 
 impl Violation {
+    /// One that concerns no post.
+    fn at(broken: Broken, at: Time, detail: String) -> Self {
+        Self {
+            broken,
+            at,
+            item: None,
+            user: None,
+            detail,
+        }
+    }
+
     fn of(broken: Broken, op: &Op, detail: &str) -> Self {
         Self {
             broken,
@@ -57,6 +83,7 @@ pub fn check(history: &mut History, request_limit: Option<Duration>) -> Vec<Viol
     history
         .ops
         .sort_unstable_by_key(|op| (op.edge.item, op.start));
+    (history.stories.ops).sort_unstable_by_key(|op| (op.story, op.start));
     history.changes.sort_unstable();
     history.changes.dedup();
     let mut found = events::reused_versions(&history.changes);
@@ -93,13 +120,9 @@ pub fn check(history: &mut History, request_limit: Option<Duration>) -> Vec<Viol
             &format!("it took over {limit:?}"),
         ));
     }
-    found.extend(history.surprises.iter().map(|(at, detail)| Violation {
-        broken: Broken::Contract,
-        at: *at,
-        item: None,
-        user: None,
-        detail: detail.clone(),
-    }));
+    found.extend(stories::check(history, request_limit));
+    let surprises = history.surprises.iter().cloned();
+    found.extend(surprises.map(|(at, detail)| Violation::at(Broken::Contract, at, detail)));
     found.sort_by_key(|violation| violation.at);
     found
 }
@@ -109,23 +132,16 @@ fn disagreements(history: &History) -> Vec<Violation> {
     let mut at_last_wipe = &Vec::new();
     for round in &history.rounds {
         if round.loses_events() {
-            at_last_wipe = &round.tallies;
+            at_last_wipe = &round.census;
         }
-        for (item, tally) in (0..).zip(&round.tallies) {
-            // A count that went with the subscriber's queue is next sent when the item changes.
-            let wiped = at_last_wipe
-                .get(usize::from(item))
-                .is_some_and(|then| then.version == tally.version);
-            if tally.ledger != tally.edges
-                || tally.column != tally.edges
-                || (tally.event != tally.edges && !wiped)
-            {
+        for (item, one) in (0..).zip(&round.census) {
+            if !one.agrees(at_last_wipe.get(usize::from(item))) {
                 found.push(Violation {
                     broken: Broken::Agreement,
                     at: round.calm,
                     item: Some(item),
                     user: None,
-                    detail: format!("item {item} is settled as {tally:?}"),
+                    detail: format!("item {item} is settled as {one:?}"),
                 });
             }
         }

@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use super::{Broken::*, *};
 use crate::{
     fault::{Fault, Part},
-    history::{Edge, Outcome, Round, Tally},
+    history::{Census, Edge, Outcome, Round},
 };
 
 const SECOND: Time = 1_000_000_000;
@@ -195,7 +195,7 @@ fn a_count_outside_the_edges_certainly_and_possibly_on_is_found() {
 
 #[test]
 fn a_ledger_a_column_or_a_count_event_that_differs_in_a_calm_is_found() {
-    let sound = Tally {
+    let sound = Census {
         edges: 2,
         ledger: 2,
         version: 7,
@@ -204,14 +204,14 @@ fn a_ledger_a_column_or_a_count_event_that_differs_in_a_calm_is_found() {
     };
     let calms = |fault, first, second| {
         let mut history = history(fault, &[]);
-        (history.rounds[0].tallies, history.rounds[1].tallies) = (vec![first], vec![second]);
+        (history.rounds[0].census, history.rounds[1].census) = (vec![first], vec![second]);
         broken(history)
     };
     assert_eq!(calms(PAUSE, sound, sound), []);
-    let unsent = Tally { event: 1, ..sound };
+    let unsent = Census { event: 1, ..sound };
     for planted in [
-        Tally { ledger: 1, ..sound },
-        Tally { column: 1, ..sound },
+        Census { ledger: 1, ..sound },
+        Census { column: 1, ..sound },
         unsent,
     ] {
         assert_eq!(calms(PAUSE, sound, planted), [Agreement]);
@@ -221,7 +221,7 @@ fn a_ledger_a_column_or_a_count_event_that_differs_in_a_calm_is_found() {
         calms(
             Fault::BrokerWiped,
             unsent,
-            Tally {
+            Census {
                 version: 8,
                 ..unsent
             }
