@@ -30,10 +30,16 @@ pub async fn status(likes: &Likes) -> Status {
     .await;
     let ledger = async {
         let rows = instance.ledger.partitions(LIMIT).await?;
+        let capping = instance.ledger.has_cap_checks().await?;
         let report = instance.ledger.report(&instance.sinks).await?;
-        Ok::<_, like_ledger::LedgerError>((rows, report, instance.ledger.running_jobs().await?))
+        Ok::<_, like_ledger::LedgerError>((
+            rows,
+            capping,
+            report,
+            instance.ledger.running_jobs().await?,
+        ))
     };
-    let (postgres, (rows, (reports, set_aside), (running_jobs, held_up_jobs, held_up))) =
+    let (postgres, (rows, capping, (reports, set_aside), (running_jobs, held_up_jobs, held_up))) =
         match ledger.await {
             Ok(ledger) => (None, ledger),
             Err(error) => (Some(error.to_string()), Default::default()),
@@ -91,6 +97,7 @@ pub async fn status(likes: &Likes) -> Status {
     let applied = rows.iter().map(|row| row.applied).sum();
     Status {
         settled: partitions.iter().all(|p| is_open(p) && p.lag == Some(0))
+            && !capping
             && reports.iter().all(has_all),
         healthy: all_stores.iter().all(|store| store.state == StoreState::Up)
             && partitions.iter().all(|p| p.state == PartitionState::Open)

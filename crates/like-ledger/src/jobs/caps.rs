@@ -4,7 +4,7 @@ use like_log::{ActionName, Version};
 use sqlx::{Row, query, query_as};
 
 use super::Listing;
-use crate::{Ledger, LedgerError};
+use crate::{Ledger, LedgerError, database::PROMPT};
 
 /// A user who has added to a capped action.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +22,14 @@ impl CapCheck {
 }
 
 impl Ledger {
+    pub async fn has_cap_checks(&self) -> Result<bool, LedgerError> {
+        if self.capped.is_empty() {
+            return Ok(false);
+        }
+        let first = self.database.within(PROMPT, self.cap_checks(1));
+        Ok(!first.await?.is_empty())
+    }
+
     /// The oldest checks that are due.
     pub async fn cap_checks(&self, limit: i64) -> Result<Vec<CapCheck>, LedgerError> {
         let read =

@@ -15,7 +15,7 @@ async fn favourites(api: &Api, user: i64) -> Vec<i64> {
 
 async fn checked(likes: &Installation) {
     likes.api(0).settle().await;
-    eventually_eq(0, || rows(likes, "cap_checks", "true")).await;
+    assert_eq!(rows(likes, "cap_checks", "true").await, 0);
 }
 
 #[tokio::test]
