@@ -8,7 +8,8 @@ image:
   pullSecrets: []
 
 # The text of likes.toml: --set-file config=likes.toml. A change restarts the pods.
-# It goes into a ConfigMap, so leave tokens and URLs to the Secrets.
+# It goes into a ConfigMap, so leave tokens and URLs to the Secrets. The values below take the place
+# of its `listen`, `consumer_listen`, `workers` and `drain`.
 config: |
   [keys.backend]
   scopes = ["read", "write"]

@@ -149,6 +149,9 @@ async fn the_charts_pods_keep_a_column_serve_likectl_and_drain() {
         let metrics = pod.at(&json!("http"), None).get("/metrics").await.text;
         assert!(metrics.contains("likes_build_info"), "{metrics}");
     }
+    for page in ["/docs", "/docs/swagger-ui-bundle.js", "/openapi.json"] {
+        assert!(caller.is_ok(page).await, "{page}");
+    }
     let mut variables = consumer.container.environment.keys();
     assert!(!variables.any(|name| name.contains("KEYS")));
 
