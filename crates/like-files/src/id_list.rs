@@ -15,6 +15,9 @@ use crate::{
     shown,
 };
 
+/// How far down a header is looked for.
+const TITLE_ROWS: usize = 20;
+
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Reading the file")]
 pub struct IdListOptions {
@@ -52,28 +55,26 @@ pub fn read_ids(
         ..Options::default()
     };
     let mut records = Records::open(source, &dialect)?;
+    let mut rows = Vec::new();
     let mut record = Record::default();
-    let mut more = records.read(&mut record)?;
-    while more
-        && record.is_comment()
-        && !options.no_header
-        && (ids != IdType::Text || options.header)
-    {
-        more = records.read(&mut record)?;
+    while rows.len() < TITLE_ROWS && records.read(&mut record)? {
+        rows.push(record.clone());
     }
-    if !more {
+    let Some(first) = rows.first() else {
         return Ok(Vec::new());
-    }
+    };
     let columns = match records.keys() {
         Some(keys) => Columns::named(keys.to_vec()),
-        None if options.has_header(&record, ids)? => {
-            let columns = Columns::of(&record);
-            more = records.read(&mut record)?;
-            columns
-        }
-        None => Columns {
-            names: Vec::new(),
-            width: record.width(),
+        None => match options.header(&rows, ids)? {
+            Some(place) => {
+                let columns = Columns::of(&rows[place]);
+                rows.drain(..=place);
+                columns
+            }
+            None => Columns {
+                names: Vec::new(),
+                width: first.width(),
+            },
         },
     };
     let column = match &options.column {
@@ -91,12 +92,10 @@ pub fn read_ids(
         strip: options.strip,
         undecided: false,
     };
-    let mut list = Vec::new();
-    while more {
-        list.push(id(&record, column, &columns, |cell| {
-            spelling.id(ids, cell)
-        })?);
-        more = records.read(&mut record)?;
+    let id = |row: &Record| id(row, column, &columns, |cell| spelling.id(ids, cell));
+    let mut list: Vec<Id> = rows.iter().map(id).collect::<Result<_, _>>()?;
+    while records.read(&mut record)? {
+        list.push(id(&record)?);
     }
     Ok(list)
 }
@@ -126,10 +125,17 @@ fn id(
 }
 
 impl IdListOptions {
-    fn has_header(&self, first: &Record, ids: IdType) -> Result<bool, FileError> {
-        let by_name = (self.column.as_ref()).is_some_and(|given| given.parse::<usize>().is_err());
-        if self.header || self.no_header || by_name {
-            return Ok(!self.no_header);
+    /// The place among a file's first rows of the last one above its ids, if there is one.
+    fn header(&self, top: &[Record], ids: IdType) -> Result<Option<usize>, FileError> {
+        if self.no_header {
+            return Ok(None);
+        }
+        if let Some(name) = (self.column.as_ref()).filter(|given| given.parse::<usize>().is_err()) {
+            let names_it = |row: &Record| row.cells.iter().any(|c| normal(c) == normal(name));
+            return Ok(top.iter().position(names_it).or(Some(0)));
+        }
+        if self.header {
+            return Ok(top.iter().position(|row| !row.is_comment()));
         }
         let is_a_name = |cell: &str| {
             let name = normal(cell);
@@ -138,18 +144,16 @@ impl IdListOptions {
                 || name.ends_with("ids")
                 || roles.any(|role| role.rank(&name, None).is_some())
         };
-        match ids {
-            IdType::Text if first.is_comment() || first.cells.iter().any(is_a_name) => {
-                Err(FileError::at(
-                    first.line,
-                    "this may be a header or the first id. Add --header or --no-header",
-                ))
+        let is_words = |row: &&Record| {
+            row.is_comment() || !row.cells.as_slice().contains(|c: char| c.is_ascii_digit())
+        };
+        match (ids, &top[0]) {
+            (IdType::Text, first) if first.is_comment() || first.cells.iter().any(is_a_name) => {
+                let problem = "this may be a header or the first id. Add --header or --no-header";
+                Err(FileError::at(first.line, problem))
             }
-            IdType::Text => Ok(false),
-            _ => Ok(!first
-                .cells
-                .as_slice()
-                .contains(|c: char| c.is_ascii_digit())),
+            (IdType::Text, _) => Ok(None),
+            _ => Ok(top.iter().take_while(is_words).count().checked_sub(1)),
         }
     }
 }
@@ -178,6 +182,11 @@ mod tests {
             (&b"7\n80"[..], None),
             (b"\xef\xbb\xbfUser ID\r\n 7 \r\n\r\n080\r\n", None),
             (b"# bots, found on 2 May\n7\n80\n", None),
+            (b"Bot report\n\nuser_id\n7\n80\n", None),
+            (
+                b"Report of 2 May\nname,user_id\nann,7\nbob,80\n",
+                Some("user_id"),
+            ),
             (&utf16, None),
             (b"name;user_id\nann;7\nbob;80\n", Some("User ID")),
             (b"ann\t7\nbob\t80\n", Some("2")),
