@@ -335,7 +335,10 @@ fn the_search_agrees_with_trying_every_order() {
         };
         let history = history(fault, &(0..8).map(op).collect::<Vec<_>>());
         let expected = has_an_order(&history.ops, OFF, false, &history.rounds[0]);
-        let found = broken(history.clone()).contains(&Linearizability);
+        let mut ops: Vec<_> = history.ops.iter().collect();
+        ops.sort_unstable_by_key(|op| op.start);
+        let mut found = super::edge::check(&history, &ops).into_iter();
+        let found = found.any(|violation| violation.broken == Linearizability);
         assert_eq!(found, !expected, "{fault}: {:#?}", history.ops);
         verdicts[usize::from(expected)] += 1;
     }
