@@ -60,22 +60,22 @@ pub fn read_ids(
     while rows.len() < TITLE_ROWS && records.read(&mut record)? {
         rows.push(record.clone());
     }
-    let Some(first) = rows.first() else {
+    if rows.is_empty() {
         return Ok(Vec::new());
-    };
+    }
     let columns = match records.keys() {
         Some(keys) => Columns::named(keys.to_vec()),
-        None => match options.header(&rows, ids)? {
-            Some(place) => {
-                let columns = Columns::of(&rows[place]);
-                rows.drain(..=place);
-                columns
+        None => {
+            let above = options.header(&rows, ids)?.map_or(0, |place| place + 1);
+            let header = rows.drain(..above).next_back();
+            match header.filter(|row| !row.is_comment()) {
+                Some(header) => Columns::of(&header),
+                None => Columns {
+                    names: Vec::new(),
+                    width: rows.first().map_or(1, Record::width),
+                },
             }
-            None => Columns {
-                names: Vec::new(),
-                width: first.width(),
-            },
-        },
+        }
     };
     let column = match &options.column {
         Some(given) => columns.find("--column", given)?,
