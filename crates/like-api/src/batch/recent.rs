@@ -68,9 +68,8 @@ impl Recent {
     }
 
     fn note(&mut self, version: Version, entry: &Entry, config: &Config) {
-        let own = &entry.write.item.action;
-        let rivals = config.action(own).and_then(|action| action.rivals.as_ref());
-        let edge = self.edge(rivals.map_or(own, |all| &all[0]), &entry.write);
+        let group = config.with_rivals(&entry.write.item.action);
+        let edge = self.edge(&group[0], &entry.write);
         let touch = self
             .edges
             .entry(edge)

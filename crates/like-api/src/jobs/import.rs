@@ -157,9 +157,7 @@ impl Step<'_> {
     ) -> Result<Vec<Loaded>, Unavailable> {
         let mut parts: HashMap<usize, Vec<Item>> = HashMap::default();
         for item in items {
-            let action = self.likes.instance.config.action(&item.action);
-            let rivals = action.and_then(|action| action.rivals.as_deref());
-            let group = rivals.unwrap_or(std::slice::from_ref(&item.action));
+            let group = self.likes.instance.config.with_rivals(&item.action);
             let part = parts.entry(self.likes.partition_of(item)).or_default();
             part.extend(group.iter().map(|action| Item {
                 action: action.clone(),

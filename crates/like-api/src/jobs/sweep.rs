@@ -130,7 +130,8 @@ impl Step<'_> {
         if let Some(why) = sent.failure {
             return Err(why.into());
         }
-        // Once all else is done. The item is not named, since it may be a user who is being erased.
+        // Once the rest of the page is done. The item is not named, since it may be a user who is
+        // being erased.
         if let (Some(action), 0, false) = (&sent.too_large, sent.changed, sent.superseded) {
             self.fail(format!(
                 "an item of {action} is too large for Redis's memory limit; raise maxmemory, and \

@@ -61,8 +61,7 @@ impl Staging {
         as_of: i64,
     ) -> Result<Comparison, LedgerError> {
         let number = action.name.number();
-        let group = action.rivals.as_deref();
-        let group = group.unwrap_or(std::slice::from_ref(&action.name));
+        let group = action.with_rivals();
         let create = match action.is_tally() {
             true => query(include_str!("differing_totals.sql")).bind(number),
             false => query(include_str!("differing_edges.sql"))

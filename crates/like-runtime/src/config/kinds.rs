@@ -81,6 +81,12 @@ impl Action {
         self.is_tally() && self.once_per.is_none()
     }
 
+    /// The actions that share an edge with it: those of its group, or itself alone.
+    pub fn with_rivals(&self) -> &[ActionName] {
+        let own = std::slice::from_ref(&self.name);
+        self.rivals.as_deref().unwrap_or(own)
+    }
+
     /// How long a tally remembers an `Idempotency-Key`.
     pub fn idempotent_for(&self) -> Duration {
         self.idempotent_for.unwrap_or(IDEMPOTENT_FOR)

@@ -152,6 +152,11 @@ impl Config {
         self.kinds.get(name.kind())?.actions.get(name.action())
     }
 
+    /// As [`Action::with_rivals`]. An action that is no longer configured is alone.
+    pub fn with_rivals<'a>(&'a self, name: &'a ActionName) -> &'a [ActionName] {
+        (self.action(name)).map_or(std::slice::from_ref(name), Action::with_rivals)
+    }
+
     fn finish(mut self) -> Result<Self, ConfigError> {
         check_name("namespace", &self.namespace)?;
         if !(1..=MAX_PARTITIONS).contains(&self.partitions) {
