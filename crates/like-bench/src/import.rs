@@ -17,7 +17,7 @@ use tokio::time::{interval, sleep};
 
 use crate::column::Column;
 use crate::load::{Edge, Exchange, ITEMS, Latency, Traffic, USERS};
-use crate::report::judge;
+use crate::markdown::judge;
 use crate::stock::Stock;
 use crate::system::Deployment;
 use crate::usage;
@@ -49,7 +49,7 @@ pub async fn run(options: Options) -> Result<()> {
         servers.redis.set_args(&["--maxmemory", REDIS_LIMIT]);
         servers.redis.wipe().await?;
         let product = Deployment::product(&servers).await;
-        let stock = stock_of(rows);
+        let stock = Stock::of(rows);
         let file = product.site.directory().join("likes.csv");
         let rows = write_file(&file, stock)?;
         println!("\n{rows} rows, of which {} on one item", stock.top);
@@ -64,18 +64,6 @@ pub async fn run(options: Options) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn size(stock: Stock) -> u32 {
-    stock.counts().map(|(_, count)| count).sum()
-}
-
-/// The smallest stock over all items that has this many likes.
-fn stock_of(rows: u32) -> Stock {
-    let stock = |top| Stock { items: ITEMS, top };
-    let tops: Vec<u32> = (0..=rows.min(USERS)).step_by(100).collect();
-    let enough = tops.partition_point(|&top| size(stock(top)) < rows);
-    stock(tops[enough.min(tops.len() - 1)])
 }
 
 /// The file's users come after those of the live likes, so that every count is a plain sum.
@@ -140,11 +128,11 @@ async fn import(
     let (took, cpu_after) = (started.elapsed(), cpu_so_far());
     let output = likectl.wait_with_output().await?;
     let report = String::from_utf8_lossy(&output.stdout);
-    let all_added = report.contains(&format!(" {} added", size(stock)));
+    let all_added = report.contains(&format!(" {} added", stock.size()));
     ensure!(output.status.success() && all_added, "likectl: {report}");
     check_counts(site, stock, &live).await?;
 
-    let rows = f64::from(size(stock));
+    let rows = f64::from(stock.size());
     let (rate, staged) = (rows / took.as_secs_f64(), staged.unwrap_or(took));
     let claim = format!("{rate:.0} rows/s: {took:.1?} until settled, {staged:.1?} of it staging");
     judge(rate >= 50_000.0, &format!("{claim} (at least 50000)"));

@@ -10,7 +10,7 @@ use crate::interaction::{self, Columns, Plan};
 use crate::load::{History, Latency, Load};
 use crate::model::Model;
 use crate::system::{Deployment, System, rank};
-use crate::usage;
+use crate::usage::{self, Cpu, Meter};
 use crate::workload::Workload;
 
 pub struct Run {
@@ -28,7 +28,7 @@ pub struct Measurement {
     /// In MB, for each of the system's own processes.
     pub peak_rss: Vec<(&'static str, f64)>,
     /// Seconds of CPU a request, for each part.
-    pub cpu: Vec<(&'static str, f64)>,
+    pub cpu: Cpu,
 }
 
 impl Run {
@@ -71,9 +71,6 @@ impl Run {
     }
 }
 
-/// Seconds of CPU, for each part.
-type Cpu = Vec<(&'static str, f64)>;
-
 /// A system that is ready for its load.
 struct Stage<'a> {
     servers: &'a Servers,
@@ -87,7 +84,7 @@ impl Stage<'_> {
         let mut model = Model::new(stock);
         let column = Column(&self.deployment.site.database);
 
-        let cpu_before = self.cpu_so_far();
+        let meter = Meter::start(self.servers, self.deployment);
         let history = load.start(traffic.requests(stock, run.seed));
         let history = history.finish().await?;
         // Read first, so that a column that is already whole is not charged for the model's work.
@@ -97,12 +94,12 @@ impl Stage<'_> {
             true => first_look,
             false => column.catch_up(&model, &history).await?,
         };
-        let cpu_after = self.cpu_so_far();
+        let cpu = meter.read();
 
         model.check_replies(&history)?;
         column.check(&model).await?;
         self.check_events("like", model.added()).await?;
-        self.measurement(&history, end, [cpu_before, cpu_after])
+        self.measurement(&history, end, cpu)
     }
 
     async fn interact(&self, load: Load, plan: &Plan) -> Result<Measurement> {
@@ -113,34 +110,20 @@ impl Stage<'_> {
         };
         let requests = plan.requests();
 
-        let cpu_before = self.cpu_so_far();
+        let meter = Meter::start(self.servers, self.deployment);
         let history = load.start(requests).finish().await?;
         model.note(&history);
         let end = columns.catch_up(&model, &history).await?;
-        let cpu_after = self.cpu_so_far();
+        let cpu = meter.read();
 
         model.check_replies(&history)?;
         for (place, action) in plan.interaction.actions().iter().enumerate() {
             self.check_events(action, model.changes(place)).await?;
         }
-        self.measurement(&history, end, [cpu_before, cpu_after])
+        self.measurement(&history, end, cpu)
     }
 
-    fn cpu_so_far(&self) -> Cpu {
-        let mut parts = self.deployment.processes();
-        parts.extend(usage::processes(self.servers));
-        let seconds = usage::tree_cpu(parts.iter().map(|(_, pid)| *pid));
-        parts.iter().map(|(name, _)| *name).zip(seconds).collect()
-    }
-
-    fn measurement(
-        &self,
-        history: &History,
-        end: Instant,
-        [from, to]: [Cpu; 2],
-    ) -> Result<Measurement> {
-        let used = to.into_iter().zip(from);
-        let used = used.map(|((name, to), (_, from))| (name, to - from));
+    fn measurement(&self, history: &History, end: Instant, used: Cpu) -> Result<Measurement> {
         let requests = history.exchanges.len() as f64;
         Ok(Measurement {
             rate: history.rate_until(end),
@@ -148,7 +131,7 @@ impl Stage<'_> {
             peak_rss: (self.deployment.processes().into_iter())
                 .filter_map(|(name, pid)| Some((name, usage::peak_rss(pid)?)))
                 .collect(),
-            cpu: used
+            cpu: (used.into_iter())
                 .chain([("generator", history.generator_cpu)])
                 .map(|(name, seconds)| (name, seconds / requests))
                 .collect(),

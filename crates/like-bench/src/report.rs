@@ -1,7 +1,6 @@
 //! The medians of one workload's runs, as tables and as verdicts on its targets.
 
-use std::time::Duration;
-
+use crate::markdown::{grouped, millis, row, table, verdict};
 use crate::measure::Measurement;
 use crate::system::System;
 use crate::workload::{Target, Workload};
@@ -58,59 +57,48 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     f64::midpoint(values[(values.len() - 1) / 2], values[values.len() / 2])
 }
 
-fn millis(time: Duration) -> f64 {
-    time.as_secs_f64() * 1e3
-}
-
-pub fn judge(met: bool, claim: &str) {
-    println!("  {}", verdict(met, claim));
-}
-
-fn verdict(met: bool, claim: &str) -> String {
-    format!("{}: {claim}", if met { "met" } else { "MISSED" })
-}
-
 pub fn print(workload: &Workload, all: &[Runs]) {
     println!(
-        "\n{}: {}; {} connection(s), {:?}, median of {}",
+        "\n## {}\n\nLoad: {}; {} connection(s), {:?}, median of {}.",
         workload.name,
         workload.about,
         workload.connections,
         workload.duration,
         all[0].measurements.len()
     );
-    println!("             requests/s     lowest..highest    p50 ms    p99 ms  peak MB");
+    table(&["", "A second", "Range", "p50, ms", "p99, ms", "Peak MB"]);
     for runs in all {
         let rates = runs.measurements.iter().map(|run| run.rate);
         let lowest = rates.clone().fold(f64::MAX, f64::min);
-        let range = format!("{lowest:.0}..{:.0}", rates.fold(0.0, f64::max));
-        let memory: Vec<String> = runs
-            .peak_rss()
-            .map(|(name, peak)| format!("{name} {peak:.0}"))
-            .collect();
-        println!(
-            "  {:<10} {:>10.0} {range:>19} {:>9.2} {:>9.2}  {}",
-            runs.label,
-            runs.rate(),
-            runs.p50(),
-            runs.p99(),
-            memory.join(", ")
-        );
+        let highest = rates.fold(0.0, f64::max);
+        let memory = runs.peak_rss().map(|(name, mb)| format!("{name} {mb:.0}"));
+        row(&[
+            runs.label.clone(),
+            grouped(runs.rate()),
+            format!("{} to {}", grouped(lowest), grouped(highest)),
+            format!("{:.2}", runs.p50()),
+            format!("{:.2}", runs.p99()),
+            memory.collect::<Vec<_>>().join(", "),
+        ]);
     }
-    println!("  CPU, in microseconds a request");
+    table(&["CPU for each, µs", "In all", "By part"]);
     for runs in all {
         let parts = runs.measurements[0].cpu.iter().enumerate();
-        let parts: Vec<String> = parts
-            .map(|(index, (name, _))| {
-                format!("{name} {:.1}", runs.median(|run| run.cpu[index].1) * 1e6)
-            })
-            .collect();
-        let total = runs.median(|run| run.cpu.iter().map(|part| part.1).sum()) * 1e6;
-        println!("  {:<10} {total:>10.1}: {}", runs.label, parts.join(", "));
+        let parts = parts.map(|(index, (name, _))| (*name, runs.median(|run| run.cpu[index].1)));
+        let total = runs.median(|run| run.cpu.iter().map(|part| part.1).sum());
+        let total = format!("{:.1}", total * 1e6);
+        row(&[runs.label.clone(), total, by_part(parts, 1.0)]);
     }
+    println!();
     for line in verdicts(workload.target, all) {
-        println!("  {line}");
+        println!("- {line}");
     }
+}
+
+/// Each part's seconds of CPU, as microseconds for each of `operations`.
+pub fn by_part(cpu: impl IntoIterator<Item = (&'static str, f64)>, operations: f64) -> String {
+    let part = |(name, seconds): (_, f64)| format!("{name} {:.1}", seconds * 1e6 / operations);
+    cpu.into_iter().map(part).collect::<Vec<_>>().join(", ")
 }
 
 /// Judges only what the systems that ran allow. For a share, plain likes come second.
@@ -154,6 +142,8 @@ fn verdicts(target: Target, all: &[Runs]) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::load::Latency;
 

@@ -1,5 +1,7 @@
-//! The likes that exist before a run. They follow a formula, so that ten million of them can be
-//! written by one SQL statement and checked without being held in memory.
+//! The likes that exist before a run. They follow a formula, so that millions of them can be
+//! checked without being held in memory.
+
+use rand::{SeedableRng, rngs::SmallRng, seq::SliceRandom};
 
 use crate::load::{Edge, ITEMS, USERS, item_of_rank};
 
@@ -12,6 +14,20 @@ pub struct Stock {
 
 impl Stock {
     pub const EMPTY: Self = Self { items: 0, top: 0 };
+
+    /// The smallest stock that has this many likes, with ten or more to an item on average.
+    pub fn of(likes: u32) -> Self {
+        let items = (likes / 10).clamp(1, ITEMS);
+        let tops: Vec<u32> = (1..=likes.min(USERS)).collect();
+        let too_small = tops.partition_point(|&top| Self { items, top }.size() < likes);
+        let top = (too_small as u32 + 1).min(USERS);
+        Self { items, top }
+    }
+
+    /// How many likes there are.
+    pub fn size(self) -> u32 {
+        self.counts().map(|(_, count)| count).sum()
+    }
 
     pub fn count(self, rank: u32) -> u32 {
         if rank > self.items {
@@ -49,11 +65,27 @@ impl Stock {
             })
         })
     }
+
+    /// The edges in a random order that is always the same. Likes arrive over time, so an item's
+    /// rows lie all over a table. Writing them together would make cold loads look too cheap.
+    pub fn shuffled(self) -> Vec<Edge> {
+        let mut edges: Vec<Edge> = self.edges().collect();
+        edges.shuffle(&mut SmallRng::seed_from_u64(1));
+        edges
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_stock_has_just_the_likes_that_were_asked_for() {
+        for likes in [1, 1000, 20_000_000] {
+            let size = Stock::of(likes).size();
+            assert!((likes..likes + 1000).contains(&size), "{size}");
+        }
+    }
 
     #[test]
     fn a_liker_is_found_again_where_users_wrap_round() {

@@ -5,6 +5,8 @@ use std::fs;
 
 use like_testkit::Servers;
 
+use crate::system::Deployment;
+
 /// `USER_HZ`, which Linux fixes for every program.
 const TICKS_PER_SECOND: f64 = 100.0;
 
@@ -43,6 +45,30 @@ pub fn processes(servers: &Servers) -> impl Iterator<Item = (&'static str, u32)>
         ("Postgres", servers.postgres.pid()),
     ];
     all.into_iter().filter_map(|(name, pid)| Some((name, pid?)))
+}
+
+/// Seconds of CPU, for each part.
+pub type Cpu = Vec<(&'static str, f64)>;
+
+/// Counts the CPU that a system's own processes and the stores use from now on.
+pub struct Meter {
+    parts: Vec<(&'static str, u32)>,
+    before: Vec<f64>,
+}
+
+impl Meter {
+    pub fn start(servers: &Servers, deployment: &Deployment) -> Self {
+        let mut parts = deployment.processes();
+        parts.extend(processes(servers));
+        let before = tree_cpu(parts.iter().map(|(_, pid)| *pid));
+        Self { parts, before }
+    }
+
+    pub fn read(&self) -> Cpu {
+        let now = tree_cpu(self.parts.iter().map(|(_, pid)| *pid));
+        let used = now.iter().zip(&self.before).map(|(to, from)| to - from);
+        self.parts.iter().map(|(name, _)| *name).zip(used).collect()
+    }
 }
 
 /// Seconds of CPU that the calling thread has used.

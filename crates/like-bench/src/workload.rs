@@ -44,7 +44,7 @@ pub const LIKES: Workload = Workload {
     interaction: None,
     connections: 256,
     duration: Duration::from_secs(8),
-    target: Target::Rate(2.5),
+    target: Target::Rate(4.0),
     table: Tuning::table(2, 16),
     textbook: Tuning::textbook(2, 32, 256),
 };
@@ -58,7 +58,7 @@ const WORKLOADS: [Workload; 7] = [
             ranks: (1, 1),
             pages: 0.0,
         },
-        target: Target::Rate(5.0),
+        target: Target::Rate(8.0),
         table: Tuning::table(1, 2),
         textbook: Tuning::textbook(2, 4, 256),
         ..LIKES
@@ -75,7 +75,7 @@ const WORKLOADS: [Workload; 7] = [
             pages: 1.0,
         },
         connections: 64,
-        target: Target::Rate(2.0),
+        target: Target::Rate(3.0),
         table: Tuning::table(2, 8),
         textbook: Tuning::textbook(1, 1, 16),
         ..LIKES

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::scene::Scene;
 use crate::load::{ITEMS, USERS};
-use crate::report::judge;
+use crate::markdown::judge;
 
 /// No load and no stock has this user, so the counts after the erasure are the model's.
 const USER: u32 = USERS + 1;

@@ -9,7 +9,6 @@ mod pressure;
 mod residency;
 mod rolling;
 mod scene;
-mod seeding;
 mod timeline;
 
 use anyhow::{Context, Result};
@@ -130,7 +129,7 @@ mod tests {
 
     #[test]
     fn the_large_ledger_has_ten_million_likes() {
-        let likes: u32 = LARGE_LEDGER.counts().map(|(_, count)| count).sum();
+        let likes = LARGE_LEDGER.size();
         assert!((10_000_000..10_010_000).contains(&likes), "{likes}");
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::scene::{MIXED, Scene};
 use super::timeline::{acknowledged_likes, by_second, summarize, until_writes_resume};
 use crate::load::History;
-use crate::report::judge;
+use crate::markdown::judge;
 
 /// Neither a pause in writes nor any request may last longer.
 const LIMIT: Duration = Duration::from_secs(5);

@@ -7,7 +7,8 @@ use tokio::time::sleep;
 
 use super::scene::{MIXED, Scene};
 use crate::load::{BATCH, Batches, Latency, Pace, Traffic};
-use crate::report::{judge, median};
+use crate::markdown::judge;
+use crate::report::median;
 use crate::usage::{peak_rss, tree_cpu};
 
 /// Few enough items to be resident after a moment, so that no run is slowed by loads.

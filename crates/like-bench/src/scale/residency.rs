@@ -8,7 +8,8 @@ use tokio::time::sleep;
 use super::scene::{MIXED, Scene};
 use super::timeline::{by_second, summarize, until_calm};
 use crate::load::{Edge, History, ITEMS, Latency, Request, Traffic, item_of_rank};
-use crate::report::{judge, median};
+use crate::markdown::judge;
+use crate::report::median;
 use crate::stock::Stock;
 
 const CAP: &str = "64mb";

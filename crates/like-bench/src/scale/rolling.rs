@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use super::scene::{MIXED, Scene};
 use super::timeline::{acknowledged_likes, summarize};
 use crate::load::Load;
-use crate::report::judge;
+use crate::markdown::judge;
 
 const LIMIT: Duration = Duration::from_secs(1);
 const LEAD: Duration = Duration::from_secs(3);

@@ -1,17 +1,17 @@
 //! The product on servers of its own, with a model that follows every load sent to it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use like_testkit::{Api, Servers};
 use like_wire::Status;
 
-use super::seeding::without_indexes;
 use crate::column::Column;
 use crate::load::{
-    Batches, History, ITEMS, Load, PAGE, Pace, Request, Running, Traffic, USERS, send_batches,
+    Batches, History, ITEMS, Load, PAGE, Pace, Request, Running, Traffic, send_batches,
 };
 use crate::model::Model;
+use crate::seeding::seed;
 use crate::stock::Stock;
 use crate::system::Deployment;
 
@@ -33,39 +33,19 @@ pub struct Scene {
 impl Scene {
     /// Returns with `stock` in the ledger and the column, and every item cold.
     pub async fn start(stock: Stock) -> Result<Self> {
-        let servers = Servers::start().await?;
-        let mut scene = Self {
-            product: Deployment::product(&servers).await,
+        let mut servers = Servers::start().await?;
+        let mut product = Deployment::product(&servers).await;
+        if stock != Stock::EMPTY {
+            seed(&mut servers, &mut product, stock).await?;
+        }
+        product.site.api(0).settle().await;
+        Ok(Self {
+            product,
             servers,
             stock,
             model: Model::new(stock),
             seed: 0,
-        };
-        // The column must be seen empty first, or it would be taken for the application's own.
-        scene.api().settle().await;
-        if stock != Stock::EMPTY {
-            scene.product.site.stop().await;
-            scene.write_ledger().await?;
-            scene.restart("0").await?;
-        }
-        Ok(scene)
-    }
-
-    async fn write_ledger(&self) -> Result<()> {
-        let (site, started) = (&self.product.site, Instant::now());
-        let (items, counts) = self.stock.as_arrays();
-        let likes: i64 = counts.iter().sum();
-        eprintln!("Writing a ledger of {likes} likes");
-        let write = sqlx::query(include_str!("ledger.sql"))
-            .bind(items)
-            .bind(counts)
-            .bind(i64::from(USERS / ITEMS))
-            .bind(i64::from(USERS));
-        without_indexes(site, async |to| write.execute(to).await.map(drop)).await?;
-        Column(&site.database).fill(self.stock).await?;
-        self.product.tidy(self.stock).await;
-        eprintln!("Written in {:.0?}", started.elapsed());
-        Ok(())
+        })
     }
 
     /// Starts the services afresh on an empty Redis with this `maxmemory`; "0" is no limit.

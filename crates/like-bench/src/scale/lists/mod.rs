@@ -7,7 +7,8 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use like_testkit::Servers;
 
-use crate::report::{judge, median};
+use crate::markdown::judge;
+use crate::report::median;
 use site::Site;
 
 const TIMES: usize = 41;

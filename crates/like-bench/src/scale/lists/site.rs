@@ -7,7 +7,7 @@ use like_testkit::{Api, Installation, Servers};
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, query, query_as};
 
-use crate::scale::seeding::without_indexes;
+use crate::seeding::without_indexes;
 use crate::system::rank;
 
 const KINDS: &str = "
