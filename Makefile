@@ -62,9 +62,9 @@ lint: $(VENV)/installed ## Check the Rust, shell and Python, and that like-event
 specs: ## Write docs/openapi.json and docs/asyncapi.json from the code
 	WRITE_SPECS=1 cargo test --workspace --bins the_committed_specifications
 
-bench: servers ## Measure against two baselines; ARGS go to like-bench
+bench: servers ## Measure against two baselines and draw the chart; or give like-bench ARGS
 	cargo build --workspace --bins --release
-	$(CARGO_TARGET_DIR)/release/like-bench $(ARGS)
+	$(CARGO_TARGET_DIR)/release/like-bench $(or $(ARGS),--chart docs/performance.svg)
 
 chaos: servers ## Check the promises through a long random mix of faults; ARGS go to like-chaos
 	cargo build --workspace --bins --release

@@ -1,13 +1,17 @@
 //! The benchmark proper: each workload on each system in turn, several times over.
 
-use anyhow::{Context, Result};
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use like_testkit::Servers;
 
+use crate::chart::{self, Group};
 use crate::measure::Run;
 use crate::report::{self, Runs};
 use crate::system::System;
-use crate::workload::{Choice, LIKES, Workload};
+use crate::workload::{Choice, LIKES, Target, Workload};
 
 #[derive(Args)]
 #[group(skip)]
@@ -31,10 +35,18 @@ pub struct Options {
     /// Rank the product's likes
     #[arg(long)]
     rankings: bool,
+    /// Draw the headline rates into this SVG file. Only a whole run with the defaults may
+    #[arg(long, value_name = "FILE", exclusive = true)]
+    chart: Option<PathBuf>,
 }
 
 pub async fn run(options: Options) -> Result<()> {
+    ensure!(
+        options.chart.is_none() || !cfg!(debug_assertions),
+        "--chart needs an optimised build"
+    );
     let mut servers = Servers::start().await?;
+    let mut headlines = Vec::new();
     for workload in options.choice.workloads() {
         let (loads, mut all): (Vec<_>, Vec<_>) = options.contenders(workload).into_iter().unzip();
         for round in 1..=options.rounds {
@@ -56,14 +68,24 @@ pub async fn run(options: Options) -> Result<()> {
         if !all.is_empty() {
             report::print(&workload, &all);
         }
+        if matches!(workload.target, Target::Rate(_)) {
+            headlines.push(Group {
+                about: workload.about,
+                rates: all.iter().map(|runs| (runs.system, runs.rate())).collect(),
+            });
+        }
+    }
+    if let Some(path) = &options.chart {
+        let written = fs::write(path, chart::draw(&headlines));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     servers.stop().await
 }
 
 impl Options {
-    /// A workload on each system; or, if only the product has it, beside the product's plain likes.
+    /// A workload on each system that has it. An interaction runs beside the product's plain likes.
     fn contenders(&self, workload: Workload) -> Vec<(Workload, Runs)> {
-        if workload.interaction.is_none() {
+        if workload.has_baselines() {
             let on = |system: &System| (workload, Runs::of(*system, system.to_string()));
             return self.systems.iter().map(on).collect();
         }
@@ -76,6 +98,11 @@ impl Options {
             ..LIKES
         };
         let on_product = |one: Workload| (one, Runs::of(System::Product, one.name.into()));
-        [workload, likes].map(on_product).into()
+        let beside = workload.interaction.map(|_| likes);
+        [workload]
+            .into_iter()
+            .chain(beside)
+            .map(on_product)
+            .collect()
     }
 }

@@ -1,18 +1,26 @@
 //! Measures the like service against two baselines, on private servers that it starts itself.
 
 mod baseline;
+mod bytes;
+mod chart;
+mod client;
 mod column;
 mod compare;
-mod import;
+mod events;
+mod histogram;
 mod interaction;
+mod likectl;
 mod load;
 mod markdown;
 mod measure;
 mod model;
+mod recount;
 mod report;
 mod scale;
 mod seeding;
+mod soak;
 mod stock;
+mod storage;
 mod sweep;
 mod system;
 mod usage;
@@ -20,6 +28,8 @@ mod workload;
 
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
+
+use likectl::import;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -44,6 +54,16 @@ struct Arguments {
 enum Command {
     /// Measures the product on a large ledger and through outages
     Scale(scale::Options),
+    /// Holds 80% of the peak for ten minutes, on a large ledger
+    Soak(soak::Options),
+    /// Measures how late events reach a subscriber, and what it costs
+    Events(events::Options),
+    /// Measures like-client, beside the bare generator
+    Client(client::Options),
+    /// Measures the bytes that a like takes, for each type of id
+    Bytes(bytes::Options),
+    /// Measures each command of likectl, beside a plain table
+    Likectl(likectl::Options),
     /// Measures likectl import, beside a plain COPY
     Import(import::Options),
     /// Searches for each baseline's best settings
@@ -57,6 +77,11 @@ fn main() -> Result<()> {
     match arguments.command {
         None => until_interrupted(compare::run(arguments.compare)),
         Some(Command::Scale(options)) => until_interrupted(scale::run(options)),
+        Some(Command::Soak(options)) => until_interrupted(soak::run(options)),
+        Some(Command::Events(options)) => until_interrupted(events::run(options)),
+        Some(Command::Client(options)) => until_interrupted(client::run(options)),
+        Some(Command::Bytes(options)) => until_interrupted(bytes::run(options)),
+        Some(Command::Likectl(options)) => until_interrupted(likectl::run(options)),
         Some(Command::Import(options)) => until_interrupted(import::run(options)),
         Some(Command::Sweep(options)) => until_interrupted(sweep::run(options)),
         Some(Command::Baseline(settings)) => baseline::run(settings),

@@ -7,7 +7,7 @@ use like_testkit::{Servers, Subscriber, wait_for};
 
 use crate::column::Column;
 use crate::interaction::{self, Columns, Plan};
-use crate::load::{History, Latency, Load};
+use crate::load::{History, Latency, Load, Pace, send_batches};
 use crate::model::Model;
 use crate::system::{Deployment, System, rank};
 use crate::usage::{self, Cpu, Meter};
@@ -85,8 +85,15 @@ impl Stage<'_> {
         let column = Column(&self.deployment.site.database);
 
         let meter = Meter::start(self.servers, self.deployment);
-        let history = load.start(traffic.requests(stock, run.seed));
-        let history = history.finish().await?;
+        let requests = traffic.requests(stock, run.seed);
+        let history = match run.workload.batch {
+            None => load.start(requests).finish().await?,
+            Some(size) => {
+                let pace = Pace::Closed(load.connections);
+                let batches = send_batches(&load.endpoint, size, pace, load.duration, requests);
+                batches.await?.likes
+            }
+        };
         // Read first, so that a column that is already whole is not charged for the model's work.
         let (first_look, first_total) = column.total().await?;
         model.note(&[&history]);

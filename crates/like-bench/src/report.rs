@@ -126,6 +126,11 @@ fn verdicts(target: Target, all: &[Runs]) -> Vec<String> {
             let claim = format!("{ratio:.2} times the p50 of table (at most {allowed})");
             lines.push(verdict(ratio <= allowed, &claim));
         }
+        (Target::Floor(wanted), ..) => {
+            let [rate, least] = [product.rate(), wanted].map(grouped);
+            let claim = format!("{rate} likes a second reach the column (at least {least})");
+            lines.push(verdict(product.rate() >= wanted, &claim));
+        }
         (Target::Share(wanted), ..) if let [_, likes] = all => {
             let (share, wanted) = (product.rate() / likes.rate() * 100.0, wanted * 100.0);
             let claim = format!("{share:.1}% of the rate of plain likes (at least {wanted}%)");
@@ -179,6 +184,8 @@ mod tests {
         };
         assert_eq!(met(Target::Rate(2.5)), [false, true, false]);
         assert_eq!(met(Target::Rate(2.0)), [true, true, false]);
+        assert_eq!(met(Target::Floor(240.0)), [true, false]);
+        assert_eq!(met(Target::Floor(241.0)), [false, false]);
         assert_eq!(met(Target::Latency(4.0)), [false, false]);
     }
 

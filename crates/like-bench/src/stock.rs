@@ -17,7 +17,11 @@ impl Stock {
 
     /// The smallest stock that has this many likes, with ten or more to an item on average.
     pub fn of(likes: u32) -> Self {
-        let items = (likes / 10).clamp(1, ITEMS);
+        Self::over((likes / 10).clamp(1, ITEMS), likes)
+    }
+
+    /// The smallest stock of these many items that has this many likes.
+    pub fn over(items: u32, likes: u32) -> Self {
         let tops: Vec<u32> = (1..=likes.min(USERS)).collect();
         let too_small = tops.partition_point(|&top| Self { items, top }.size() < likes);
         let top = (too_small as u32 + 1).min(USERS);
@@ -63,6 +67,14 @@ impl Stock {
                 item,
                 user: Self::liker(item, index),
             })
+        })
+    }
+
+    /// One edge of each item. Liking it again changes no count, and makes the item resident.
+    pub fn first_likes(self) -> impl Iterator<Item = Edge> {
+        self.counts().map(|(item, _)| Edge {
+            item,
+            user: Self::liker(item, 0),
         })
     }
 

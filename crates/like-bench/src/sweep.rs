@@ -38,7 +38,7 @@ const PREFETCH: Axis = |from| {
 pub async fn run(options: Options) -> Result<()> {
     let mut servers = Servers::start().await?;
     let workloads = options.choice.workloads();
-    for workload in workloads.filter(|workload| workload.interaction.is_none()) {
+    for workload in workloads.filter(Workload::has_baselines) {
         for system in [System::Table, System::Textbook] {
             if (options.system.as_ref()).is_none_or(|only| *only == system.to_string()) {
                 tune(&servers, workload, system, options.rounds).await?;
@@ -55,7 +55,7 @@ async fn tune(servers: &Servers, workload: Workload, system: System, rounds: u64
         _ if workload.traffic.pages == 1.0 => (workload.textbook, &[WORKERS][..]),
         _ => (workload.textbook, &[POOL, WORKERS, PREFETCH][..]),
     };
-    println!("\n{} on {system}", workload.name);
+    println!("\n## {} on {system}\n", workload.name);
     for axis in axes {
         let mut points: Vec<_> = (axis(best).into_iter())
             .map(|tuning| (tuning, Runs::of(system, system.to_string())))
@@ -79,12 +79,12 @@ async fn tune(servers: &Servers, workload: Workload, system: System, rounds: u64
         let mut best_rate = 0.0;
         for (tuning, runs) in points {
             let (rate, p50, p99) = (runs.rate(), runs.p50(), runs.p99());
-            println!("  {tuning}: {rate:.0}/s, p50 {p50:.2} ms, p99 {p99:.2} ms");
+            println!("- {tuning}: {rate:.0}/s, p50 {p50:.2} ms, p99 {p99:.2} ms");
             if rate > best_rate {
                 (best, best_rate) = (tuning, rate);
             }
         }
     }
-    println!("  best: {best}");
+    println!("- best: {best}");
     Ok(())
 }

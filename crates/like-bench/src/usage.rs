@@ -98,12 +98,24 @@ fn with_descendants(root: &Stat, all: &[Stat]) -> f64 {
     root.own + root.reaped + below
 }
 
+/// Seconds of CPU that the children which this process has waited for have used.
+pub fn reaped_cpu() -> f64 {
+    Stat::read("self").map_or(0.0, |stat| stat.reaped)
+}
+
+/// The memory that a process holds, in MB.
+pub fn rss(pid: u32) -> Option<f64> {
+    memory(pid, "VmRSS:")
+}
+
 /// The most memory that a process has held, in MB.
 pub fn peak_rss(pid: u32) -> Option<f64> {
+    memory(pid, "VmHWM:")
+}
+
+fn memory(pid: u32, field: &str) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field))?;
     let kibibytes: f64 = line.split_whitespace().next()?.parse().ok()?;
     Some(kibibytes * 1024.0 / 1e6)
 }

@@ -18,6 +18,8 @@ pub enum Target {
     Latency(f64),
     /// At least this share of the product's own rate of plain likes.
     Share(f64),
+    /// At least this many likes a second.
+    Floor(f64),
 }
 
 #[derive(Clone, Copy)]
@@ -28,6 +30,8 @@ pub struct Workload {
     pub traffic: Traffic,
     /// What is sent in place of the likes.
     pub interaction: Option<Interaction>,
+    /// The likes go through `/v1/batch`, this many to a request.
+    pub batch: Option<usize>,
     pub connections: usize,
     pub duration: Duration,
     pub target: Target,
@@ -42,6 +46,7 @@ pub const LIKES: Workload = Workload {
     stock: Stock::EMPTY,
     traffic: Traffic::LIKES,
     interaction: None,
+    batch: None,
     connections: 256,
     duration: Duration::from_secs(8),
     target: Target::Rate(4.0),
@@ -49,7 +54,17 @@ pub const LIKES: Workload = Workload {
     textbook: Tuning::textbook(2, 32, 256),
 };
 
-const WORKLOADS: [Workload; 7] = [
+const BATCHES: Workload = Workload {
+    name: "batch-100",
+    about: "likes over 100,000 items (Zipf), 100 to a batch; rates and CPU are of likes",
+    batch: Some(100),
+    connections: 64,
+    duration: Duration::from_secs(5),
+    target: Target::Floor(60_000.0),
+    ..LIKES
+};
+
+const WORKLOADS: [Workload; 9] = [
     LIKES,
     Workload {
         name: "hot",
@@ -89,6 +104,14 @@ const WORKLOADS: [Workload; 7] = [
         textbook: Tuning::textbook(1, 4, 64),
         ..LIKES
     },
+    BATCHES,
+    Workload {
+        name: "batch-1000",
+        about: "likes over 100,000 items (Zipf), 1,000 to a batch; rates and CPU are of likes",
+        batch: Some(1000),
+        connections: 8,
+        ..BATCHES
+    },
     beside_likes("views", "views without a user", Interaction::Views),
     beside_likes(
         "viewers",
@@ -101,6 +124,12 @@ const WORKLOADS: [Workload; 7] = [
         Interaction::Switches,
     ),
 ];
+
+impl Workload {
+    pub fn has_baselines(&self) -> bool {
+        self.interaction.is_none() && self.batch.is_none()
+    }
+}
 
 const fn beside_likes(
     name: &'static str,

@@ -76,7 +76,7 @@ impl Plan {
             _ => 0,
         };
         let mut seen = HashSet::new();
-        let distinct = edges(seed).filter(|edge| seen.insert(*edge));
+        let distinct = Traffic::LIKES.edges(seed).filter(|edge| seen.insert(*edge));
         Self {
             interaction,
             seed,
@@ -104,7 +104,8 @@ impl Plan {
     pub fn requests(&self) -> Box<dyn Iterator<Item = Request> + Send> {
         if self.interaction != Interaction::Switches {
             let named = self.interaction == Interaction::Viewers;
-            return Box::new(edges(self.seed).map(move |edge| Request::View { edge, named }));
+            let edges = Traffic::LIKES.edges(self.seed);
+            return Box::new(edges.map(move |edge| Request::View { edge, named }));
         }
         // A run that gets through all the votes switches them back, and so on.
         let votes = self.votes.clone();
@@ -116,11 +117,6 @@ impl Plan {
             }
         }))
     }
-}
-
-fn edges(seed: u64) -> impl Iterator<Item = Edge> + Send {
-    let likes = Traffic::LIKES.requests(Stock::EMPTY, seed);
-    likes.filter_map(|request| request.edge())
 }
 
 #[cfg(test)]

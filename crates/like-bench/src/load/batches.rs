@@ -1,27 +1,16 @@
-//! Likes through `/v1/batch`, in a closed loop or an open one.
-//!
-//! The open loop sends on a fixed schedule whatever comes back, on as many connections as that
-//! takes. A request's time runs from when it was due, so a generator that falls behind hides nothing.
+//! Likes through `/v1/batch`.
 
 use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 
-use super::{Connection, Edge, Endpoint, Exchange, History, Request};
+use super::pace::Schedule;
+use super::{Connection, Edge, Endpoint, Exchange, History, Pace, Request};
+use crate::usage::thread_cpu;
 
 pub const BATCH: usize = 100;
-
-#[derive(Clone, Copy)]
-pub enum Pace {
-    /// This many requests are in flight.
-    Closed(usize),
-    /// This many requests a second.
-    Open(f64),
-}
 
 pub struct Batches {
     /// One exchange for each request.
@@ -31,16 +20,11 @@ pub struct Batches {
 }
 
 async fn send(
-    endpoint: &Endpoint,
-    connection: Option<Connection>,
+    connection: &mut Connection,
     edges: Vec<Edge>,
     due: Instant,
-) -> Result<(Connection, Exchange, Vec<Exchange>)> {
-    let mut connection = match connection {
-        Some(connection) => connection,
-        None => Connection::open(endpoint).await?,
-    };
-    let (mut body, mut number) = (Vec::with_capacity(BATCH * 80), itoa::Buffer::new());
+) -> Result<(Exchange, Vec<Exchange>)> {
+    let (mut body, mut number) = (Vec::with_capacity(edges.len() * 80), itoa::Buffer::new());
     body.write_all(br#"{"writes":["#)?;
     for edge in &edges {
         body.write_all(br#"{"kind":"post","action":"like","active":true,"item":"#)?;
@@ -70,46 +54,31 @@ async fn send(
         ..request
     };
     let taken = edges.into_iter().take_while(|_| !request.refused);
-    Ok((connection, request, taken.enumerate().map(like).collect()))
+    Ok((request, taken.enumerate().map(like).collect()))
 }
 
 pub async fn send_batches(
     endpoint: &Endpoint,
+    size: usize,
     pace: Pace,
     duration: Duration,
     likes: impl Iterator<Item = Request>,
 ) -> Result<Batches> {
     let mut edges = likes.filter_map(|like| like.edge());
+    let batches = std::iter::repeat_with(|| edges.by_ref().take(size).collect());
     let [mut requests, mut likes] = [1, 1].map(History::starting_now);
-    let (started, end) = (requests.started, requests.started + duration);
-    let (mut idle, mut flying, mut sent) = (Vec::new(), FuturesUnordered::new(), 0);
-    loop {
-        let due = match pace {
-            Pace::Closed(most) => (flying.len() < most).then(Instant::now),
-            Pace::Open(rate) => Some(started + Duration::from_secs_f64(f64::from(sent) / rate)),
-        };
-        let due = due.filter(|due| *due < end);
-        let wait = async || {
-            // A timer takes up to a millisecond even when it is due.
-            if due? > Instant::now() {
-                tokio::time::sleep_until(due?.into()).await;
-            }
-            due
-        };
-        tokio::select! {
-            // A reply frees a connection for the next request.
-            biased;
-            Some(answered) = flying.next() => {
-                let (connection, request, of_likes): (_, _, Vec<_>) = answered?;
-                idle.push(connection);
-                requests.exchanges.push(request);
-                likes.exchanges.extend(of_likes);
-            }
-            Some(due) = wait() => {
-                flying.push(send(endpoint, idle.pop(), edges.by_ref().take(BATCH).collect(), due));
-                sent += 1;
-            }
-            else => return Ok(Batches { requests, likes }),
-        }
-    }
+    let schedule = Schedule {
+        endpoint,
+        pace,
+        duration,
+        connections: usize::MAX,
+    };
+    let note = |(request, of_likes)| {
+        requests.exchanges.push(request);
+        likes.exchanges.extend(of_likes);
+    };
+    let cpu_before = thread_cpu();
+    schedule.run(batches, send, note).await?;
+    likes.generator_cpu = thread_cpu() - cpu_before;
+    Ok(Batches { requests, likes })
 }

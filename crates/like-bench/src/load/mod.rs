@@ -6,6 +6,8 @@
 mod batches;
 mod connection;
 mod history;
+mod pace;
+mod steady;
 mod traffic;
 
 use std::cell::RefCell;
@@ -20,9 +22,11 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::usage;
-pub use batches::{BATCH, Batches, Pace, send_batches};
+pub use batches::{BATCH, Batches, send_batches};
 use connection::Connection;
 pub use history::{Exchange, History, Latency, Sample};
+pub use pace::Pace;
+pub use steady::{CONNECTIONS, Liked, send_likes};
 pub use traffic::{Edge, ITEMS, PAGE, Request, Traffic, USERS, item_of_rank};
 
 /// How long a connection rests after a refusal, as a caller would.

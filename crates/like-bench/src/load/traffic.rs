@@ -114,6 +114,11 @@ impl Traffic {
         pages: 0.0,
     };
 
+    /// The edges of its likes.
+    pub fn edges(self, seed: u64) -> impl Iterator<Item = Edge> + Send {
+        (self.requests(Stock::EMPTY, seed)).filter_map(|request| request.edge())
+    }
+
     pub fn requests(self, stock: Stock, seed: u64) -> impl Iterator<Item = Request> + Send {
         let (first, last) = self.ranks;
         assert!(self.pages == 0.0 || (first..=last).count() >= PAGE);

@@ -49,7 +49,7 @@ pub async fn measure(scene: &mut Scene) -> Result<()> {
         let left = site.number(&left).await.context("no count")?;
         ensure!(left == 0, "{left} edges are left");
         match kill {
-            true => println!("  {ITEMS} likes, {how}: {took:.1?}"),
+            true => println!("- {ITEMS} likes, {how}: {took:.1?}"),
             false => judge(
                 took < TARGET,
                 &format!("{ITEMS} likes, {how}: {took:.1?} (under {TARGET:?})"),

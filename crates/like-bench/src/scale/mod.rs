@@ -16,7 +16,7 @@ use clap::{Args, ValueEnum};
 
 use crate::load::ITEMS;
 use crate::stock::Stock;
-use scene::Scene;
+pub use scene::Scene;
 
 #[derive(Args)]
 #[group(skip)]
@@ -87,7 +87,7 @@ impl Point {
     async fn measure(self, scene: &mut Scene, options: &Options) -> Result<()> {
         let about = self.to_possible_value().context("a point has no name")?;
         let help = about.get_help().cloned().unwrap_or_default();
-        println!("\n{}: {help}", about.get_name());
+        println!("\n## {}\n\n{help}.\n", about.get_name());
         match self {
             Self::Fitting => residency::fitting(scene).await,
             Self::Crowded => residency::crowded(scene).await,

@@ -25,15 +25,11 @@ pub async fn fitting(scene: &mut Scene) -> Result<()> {
     };
     let likes: u32 = ranks.clone().map(|rank| scene.stock.count(rank)).sum();
     println!(
-        "  in use: {} items with {likes} likes",
+        "- in use: {} items with {likes} likes",
         ranks.clone().count()
     );
-    // Liking again changes nothing, and makes the item resident.
-    let like_again = |item| {
-        let user = Stock::liker(item, 0);
-        Request::Like(Edge { item, user })
-    };
-    let warm_up: Vec<Request> = ranks.map(item_of_rank).map(like_again).collect();
+    let again = scene.stock.first_likes().skip(*ranks.start() as usize - 1);
+    let warm_up: Vec<Request> = again.take(ranks.count()).map(Request::Like).collect();
 
     let mut rates = [Vec::new(), Vec::new()];
     let mut complained = false;
@@ -81,7 +77,7 @@ pub async fn crowded(scene: &mut Scene) -> Result<()> {
     let history = load.finish().await?;
     summarize("likes and pages", &history);
     let peak = scene.redis_memory("used_memory_peak").await?;
-    println!("  Redis peaked at {peak} MB");
+    println!("- Redis peaked at {peak} MB");
     let claim = format!(
         "status says that they do not fit, in {} of {SECONDS} looks: {}",
         complaints.len(),
@@ -105,13 +101,13 @@ pub async fn wipe(scene: &mut Scene) -> Result<()> {
         (history.exchanges.iter()).filter(|one| (wiped - lead..wiped).contains(&one.answered));
     let rate = before.clone().filter(|one| !one.refused).count() as u64 / lead.as_secs();
     let latency = Latency::of(before).context("nothing was answered before the wipe")?;
-    println!("    the {lead:?} before: {rate} requests/s, {latency}");
+    println!("  - the {lead:?} before: {rate} requests/s, {latency}");
     let seconds = by_second(&history.exchanges, wiped);
     for (number, replies) in (1..).zip(&seconds) {
         let refused = replies.iter().filter(|reply| reply.refused).count();
         let latency = Latency::of(replies).map_or(String::new(), |all| format!(", {all}"));
         let replies = replies.len();
-        println!("    second {number}: {replies} replies, {refused} refused{latency}");
+        println!("  - second {number}: {replies} replies, {refused} refused{latency}");
     }
     let calm = until_calm(&seconds, PROMPT);
     let when = calm.map_or("never".into(), |seconds| format!("after {seconds} s"));
@@ -148,7 +144,7 @@ pub async fn cold(scene: &mut Scene) -> Result<()> {
     let meanwhile = meanwhile.filter(|one| one.answered >= began && one.sent <= ended);
     let refused = meanwhile.clone().filter(|one| one.refused).count();
     let meanwhile = Latency::of(meanwhile).context("no other request ran meanwhile")?;
-    println!("  other items, before: {earlier}");
+    println!("- other items, before: {earlier}");
     judge(
         read < PROMPT,
         &format!("first read in {read:.2?} (under {PROMPT:?})"),

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use like_testkit::{Api, Servers};
 use like_wire::Status;
 
 use crate::column::Column;
 use crate::load::{
-    Batches, History, ITEMS, Load, PAGE, Pace, Request, Running, Traffic, send_batches,
+    BATCH, Batches, History, ITEMS, Load, PAGE, Pace, Request, Running, Traffic, send_batches,
 };
 use crate::model::Model;
 use crate::seeding::seed;
 use crate::stock::Stock;
+use crate::storage::redis_memory;
 use crate::system::Deployment;
 
 /// Likes and feed pages in equal numbers, over all items.
@@ -72,9 +73,7 @@ impl Scene {
 
     /// A figure from Redis's `INFO memory`, in its MB of 2^20 bytes.
     pub async fn redis_memory(&self, field: &str) -> Result<u64> {
-        let info: redis::InfoDict = self.servers.redis.command(&["INFO", "memory"]).await?;
-        let bytes: u64 = info.get(field).context("Redis hides its memory")?;
-        Ok(bytes >> 20)
+        Ok(redis_memory(&self.servers.redis, field).await? >> 20)
     }
 
     fn load(&self, connections: usize, duration: Duration) -> Load {
@@ -84,9 +83,14 @@ impl Scene {
         }
     }
 
-    pub fn send(&mut self, traffic: Traffic, connections: usize, duration: Duration) -> Running {
+    /// A stream that no earlier load has had.
+    pub fn requests(&mut self, traffic: Traffic) -> impl Iterator<Item = Request> + Send + use<> {
         self.seed += 1;
-        let requests = traffic.requests(self.stock, self.seed);
+        traffic.requests(self.stock, self.seed)
+    }
+
+    pub fn send(&mut self, traffic: Traffic, connections: usize, duration: Duration) -> Running {
+        let requests = self.requests(traffic);
         self.load(connections, duration).start(requests)
     }
 
@@ -96,9 +100,8 @@ impl Scene {
         pace: Pace,
         duration: Duration,
     ) -> Result<Batches> {
-        self.seed += 1;
-        let likes = likes.requests(self.stock, self.seed);
-        send_batches(&self.product.endpoint, pace, duration, likes).await
+        let likes = self.requests(likes);
+        send_batches(&self.product.endpoint, BATCH, pace, duration, likes).await
     }
 
     /// Sends each request once, for half a minute at most, and keeps every reply.
@@ -144,7 +147,7 @@ impl Scene {
             history.first_refusal
         );
         println!(
-            "  right: the sampled replies, every row of the column, and a read of every item \
+            "- right: the sampled replies, every row of the column, and a read of every item \
              ({in_doubt} refused likes left in doubt)"
         );
         Ok(())

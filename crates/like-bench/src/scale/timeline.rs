@@ -7,16 +7,16 @@ use crate::load::{Exchange, History, Latency};
 /// Prints a load's rate, latency and refusals.
 pub fn summarize(name: &str, history: &History) {
     let Some(latency) = Latency::of(&history.exchanges) else {
-        return println!("  {name}: nothing was sent");
+        return println!("- {name}: nothing was sent");
     };
     println!(
-        "  {name}: {:.0} requests/s, {latency}; {} of {} refused",
+        "- {name}: {:.0} requests/s, {latency}; {} of {} refused",
         history.rate_until(history.ended()),
         history.refusals(),
         history.exchanges.len()
     );
     if let Some(body) = &history.first_refusal {
-        println!("    first refusal: {body}");
+        println!("  - first refusal: {body}");
     }
 }
 

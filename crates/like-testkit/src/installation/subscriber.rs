@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use lapin::options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueDeclareOptions};
@@ -17,6 +17,7 @@ pub struct Event {
     pub routing_key: String,
     pub properties: BasicProperties,
     pub body: Value,
+    pub received: Instant,
 }
 
 /// Collects events from a durable queue of its own. After an outage it connects and binds again.
@@ -141,6 +142,7 @@ impl Binding {
 async fn collect(mut consumer: Consumer, events: &Mutex<Vec<Event>>) {
     while let Some(Ok(delivery)) = consumer.next().await {
         events.lock().unwrap().push(Event {
+            received: Instant::now(),
             routing_key: delivery.routing_key.to_string(),
             properties: delivery.properties.clone(),
             body: serde_json::from_slice(&delivery.data).unwrap_or_default(),

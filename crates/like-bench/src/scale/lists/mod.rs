@@ -85,7 +85,7 @@ async fn cases(site: &Site) -> Result<Vec<Case>> {
     for (user, remark) in [(1, "likes every post"), (3, "follows 200")] {
         let (path, started) = (format!("/v1/users/{user}"), Instant::now());
         let totals = site.api.get(&path).await.ok();
-        println!("    the first {path} took {:.1?}", started.elapsed());
+        println!("  - the first {path} took {:.1?}", started.elapsed());
         for (kind, action) in [("post", "like"), ("user", "follow")] {
             let (name, condition) = (format!("{kind}.{action}"), format!("user_id = '{user}'"));
             let count = site.count(&name, &condition).await?;
@@ -111,7 +111,7 @@ pub async fn measure(servers: &Servers, edges: i32) -> Result<()> {
         let cases = cases(&site).await?;
         sites.push((site, cases));
     }
-    println!("  medians of {TIMES} requests, one at a time: at a tenth, and at full size");
+    println!("- medians of {TIMES} requests, one at a time: at a tenth, and at full size");
     let mut times = vec![[Vec::new(), Vec::new()]; sites[0].1.len()];
     // Each round has every case, so that a slow moment of the machine favours none.
     for _ in 0..TIMES {
@@ -133,7 +133,7 @@ pub async fn measure(servers: &Servers, edges: i32) -> Result<()> {
             let depth = full / previous;
             judge(
                 depth <= 2.0,
-                &format!("  {depth:.1}× the {FIRST} (at most 2)"),
+                &format!("{depth:.1}× the {FIRST} (at most 2)"),
             );
         }
         previous = full;

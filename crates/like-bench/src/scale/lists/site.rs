@@ -34,7 +34,7 @@ impl Site {
             query("SELECT setseed(0)").execute(&mut *to).await?;
             let write = query(include_str!("ledger.sql")).bind(edges);
             let written = write.execute(&mut *to).await?.rows_affected();
-            println!("  a ledger of {written} edges");
+            println!("- a ledger of {written} edges");
             let counts =
                 "INSERT INTO counts SELECT count(*), 0, action, item FROM edges GROUP BY 3, 4";
             query(counts).execute(to).await.map(drop)
@@ -46,7 +46,7 @@ impl Site {
 
         rank(&likes, "rankings = false", "rankings = true")?;
         let ranked = started.elapsed() - written;
-        println!("    written in {written:.0?}; turning its rankings on took {ranked:.1?}");
+        println!("  - written in {written:.0?}; turning its rankings on took {ranked:.1?}");
         likes.sql("VACUUM ANALYZE").await;
         likes.sql("CHECKPOINT").await;
         likes.start().await;
