@@ -3,10 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use like_wire::Problem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
     Method, RequestBuilder,
-    header::{AUTHORIZATION, RETRY_AFTER},
+    header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER},
 };
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
@@ -106,19 +107,30 @@ impl Client {
         let status = reply.status();
         let retry_after = reply.headers().get(RETRY_AFTER);
         let retry_after = retry_after.and_then(|value| wait(value.to_str().ok()?));
+        let media_type = reply
+            .headers()
+            .get(CONTENT_TYPE)
+            .map(|value| value.as_bytes());
+        let is_problem =
+            media_type.is_some_and(|name| name.starts_with(b"application/problem+json"));
         let body = reply.bytes().await.map_err(failed)?;
-        let unexpected = |error: serde_json::Error| Error::Unexpected {
+        let unexpected = |cause: &dyn ToString| Error::Unexpected {
             status: status.as_u16(),
-            cause: error.to_string(),
+            cause: cause.to_string(),
             retry_after,
         };
         if status.is_success() {
-            return serde_json::from_slice(&body).map_err(unexpected);
+            return serde_json::from_slice(&body).map_err(|error| unexpected(&error));
         }
-        Err(Error::Problem {
-            problem: serde_json::from_slice(&body).map_err(unexpected)?,
-            retry_after,
-        })
+        // A proxy that changed the status knows better than the body whether to try again.
+        match serde_json::from_slice::<Box<Problem>>(&body) {
+            Ok(problem) if is_problem && problem.status == status.as_u16() => Err(Error::Problem {
+                problem,
+                retry_after,
+            }),
+            Ok(_) => Err(unexpected(&"its headers disagree with its body")),
+            Err(error) => Err(unexpected(&error)),
+        }
     }
 }
 

@@ -47,7 +47,8 @@ impl Client {
             Some(Host::Ipv6(address)) => address.is_loopback(),
             host => host == Some(Host::Domain("localhost")),
         } {
-            http = http.no_proxy();
+            // With no proxy and no redirect, plain HTTP never needs the roots, which are slow to load.
+            http = (http.no_proxy()).tls_built_in_root_certs(url.scheme() == "https");
         }
         Ok(Self {
             http: http.build().map_err(Error::Transport)?,

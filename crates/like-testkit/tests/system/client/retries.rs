@@ -19,13 +19,18 @@ struct Gateway {
 
 impl Gateway {
     async fn start(status: u16, retry_after: &str) -> Self {
+        Self::answering(status, &format!("Retry-After: {retry_after}"), "").await
+    }
+
+    async fn answering(status: u16, header: &str, body: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let arrivals = Arc::new(Mutex::new(Vec::new()));
         let noted = arrivals.clone();
         let reply = format!(
-            "HTTP/1.1 {status} No\r\nRetry-After: {retry_after}\r\n\
-             Content-Length: 0\r\nConnection: close\r\n\r\n"
+            "HTTP/1.1 {status} No\r\n{header}\r\n\
+             Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
+            body.len()
         );
         tokio::spawn(async move {
             while let Ok((mut caller, _)) = listener.accept().await {
@@ -103,6 +108,16 @@ async fn a_retry_waits_as_it_is_told_and_is_not_made_if_that_is_too_long_or_usel
     ] {
         let gateway = Gateway::start(status, retry_after).await;
         assert_eq!(gateway.tries(gateway.client.status()).await.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_problem_under_another_status_or_media_type_is_not_taken_for_the_services() {
+    let body = r#"{"type":"about:blank","title":"No","status":400,"detail":"no"}"#;
+    for (status, media_type, tries) in [(502, "problem+json", 2), (400, "json", 1)] {
+        let header = format!("Content-Type: application/{media_type}");
+        let gateway = Gateway::answering(status, &header, body).await;
+        assert_eq!(gateway.tries(gateway.client.status()).await.len(), tries);
     }
 }
 
