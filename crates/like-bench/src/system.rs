@@ -5,18 +5,14 @@ use std::{fmt, fs};
 use anyhow::Result;
 use clap::ValueEnum;
 use like_testkit::{
-    Api, Installation, POSTS, Port, Process, Servers, Signal, built_program, encode,
+    Api, Installation, POSTS, Port, Process, Servers, Signal, built_program, encode, toggle,
 };
-use serde_json::{Value, json};
 
 use crate::baseline::{self, Tuning};
 use crate::column::Column;
 use crate::load::{Edge, Endpoint};
 use crate::stock::Stock;
 use crate::workload::Workload;
-
-/// The most writes that `/v1/batch` takes.
-const BATCH: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum System {
@@ -192,11 +188,8 @@ pub fn rank(site: &Installation, from: &str, to: &str) -> Result<()> {
 
 /// Writing makes every item resident, however large.
 pub async fn write_through_api(api: &Api, edges: impl Iterator<Item = (Edge, &str)>) {
-    let writes: Vec<Value> = edges
-        .map(|(edge, action)| json!({"kind": "post", "item": edge.item, "action": action, "user": edge.user, "active": true}))
-        .collect();
-    for batch in writes.chunks(BATCH) {
-        api.batch(batch).await.ok();
-    }
+    let write =
+        |(edge, action): (Edge, _)| toggle(&format!("post.{action}"), edge.item, edge.user, true);
+    api.write_all(edges.map(write)).await;
     api.settle().await;
 }

@@ -22,6 +22,7 @@
 //! Servers return errors. An installation's steps panic, as assertions do, and a panic prints
 //! the services' logs.
 
+mod api;
 mod deployments;
 mod hold;
 mod installation;
@@ -34,13 +35,12 @@ mod raw;
 mod servers;
 mod wait;
 
+pub use api::{Api, Reply, encode, toggle};
 pub use deployments::{
     Authority, Cluster, GuardedRedis, GuardedServers, PASSWORD, SENTINEL_PASSWORD, Sentinels,
 };
 pub use hold::Hold;
-pub use installation::{
-    Api, Event, Installation, POSTS, Reply, Service, Setup, Subscriber, built_program, encode,
-};
+pub use installation::{Event, Installation, POSTS, Service, Setup, Subscriber, built_program};
 pub use lasting::{LASTING_VARIABLE, lasting_directory};
 pub use nix::sys::signal::Signal;
 pub use port::Port;

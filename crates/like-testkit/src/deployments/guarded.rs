@@ -7,7 +7,7 @@ use redis::FromRedisValue;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use super::{Authority, PASSWORD};
-use crate::installation::encode;
+use crate::api::encode;
 use crate::port::Port;
 use crate::servers::{Postgres, RabbitMq, Redis, Stores};
 use crate::wait::wait_for;

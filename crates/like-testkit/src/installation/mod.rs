@@ -1,7 +1,6 @@
 //! The like service as a user sets it up: a namespace, a configuration file, a key, business
 //! tables and some instances of each service.
 
-mod api;
 mod service;
 mod setup;
 mod subscriber;
@@ -13,10 +12,10 @@ use std::process::Command;
 use sqlx::{AssertSqlSafe, PgPool};
 use tempfile::TempDir;
 
-pub use self::api::{Api, Reply, encode};
 pub use self::service::{Service, built_program};
 pub use self::setup::{POSTS, Setup};
 pub use self::subscriber::{Event, Subscriber};
+use crate::api::Api;
 use crate::servers::Stores;
 
 pub struct Installation {

@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 
-use super::api::Api;
+use crate::api::Api;
 use crate::port::Port;
 use crate::process::{Process, log_tail, read_log};
 

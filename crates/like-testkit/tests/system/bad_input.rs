@@ -4,7 +4,7 @@ use like_testkit::{Api, Installation, Reply};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::toggles::{write, written};
+use crate::toggles::{raw_write, written};
 
 const MAX_BODY: usize = 4 << 20;
 
@@ -13,6 +13,10 @@ async fn post_text(api: &Api, path: &str, body: impl Into<String>) -> Reply {
         .request(Method::POST, path)
         .header("content-type", "application/json");
     Reply::to(request.body(body.into())).await.unwrap()
+}
+
+async fn batch(api: &Api, writes: &[Value]) -> Reply {
+    api.post("/v1/batch", &json!({ "writes": writes })).await
 }
 
 #[track_caller]
@@ -64,7 +68,7 @@ async fn a_bad_path_or_query_is_named() {
 async fn a_bad_body_is_named() {
     let likes = Installation::shared().start().await;
     let api = likes.api(0);
-    let good = write("post", 1, 7, true);
+    let good = raw_write("post", 1, 7, true);
 
     for (path, body, status, named) in [
         ("/v1/batch", String::new(), 400, ""),
@@ -125,7 +129,7 @@ async fn a_bad_body_is_named() {
     ] {
         let mut bad = good.clone();
         bad[field] = value;
-        let reply = api.batch(&[bad]).await;
+        let reply = batch(&api, &[bad]).await;
         let problem = match reply.status {
             200 => reply.ok()["results"][0]["error"].take(),
             _ => reply.problem(400),
@@ -140,7 +144,10 @@ async fn each_limit_admits_its_size_and_refuses_one_more() {
     let likes = Installation::shared().partitions(4).start().await;
     let api = likes.api(0);
     let ids: Vec<_> = (0..=1000).map(|n| i64::MAX - n).collect();
-    let writes: Vec<_> = ids.iter().map(|&id| write("post", id, 7, true)).collect();
+    let writes: Vec<_> = ids
+        .iter()
+        .map(|&id| raw_write("post", id, 7, true))
+        .collect();
     let lookup = async |ids: &[i64]| {
         let items: Vec<_> = ids
             .iter()
@@ -148,25 +155,26 @@ async fn each_limit_admits_its_size_and_refuses_one_more() {
             .collect();
         api.post("/v1/lookup", &json!({ "items": items })).await
     };
+    let feed = async |ids: &[i64]| {
+        let ids = Vec::from_iter(ids.iter().map(i64::to_string)).join(",");
+        api.get(&format!("/v1/items/post?ids={ids}&user=7")).await
+    };
     let padded = |length: usize| {
-        let body = json!({ "writes": [write("post", 1, 7, true)] }).to_string();
+        let body = json!({ "writes": [raw_write("post", 1, 7, true)] }).to_string();
         " ".repeat(length - body.len()) + &body
     };
 
-    assert_names(&api.batch(&writes).await.problem(400), "writes");
-    assert_names(&api.feed("post", &ids, 7).await.problem(400), "ids");
+    assert_names(&batch(&api, &writes).await.problem(400), "writes");
+    assert_names(&feed(&ids).await.problem(400), "ids");
     assert_names(&lookup(&ids).await.problem(400), "items");
     post_text(&api, "/v1/batch", padded(MAX_BODY + 1))
         .await
         .problem(413);
     assert_eq!(api.status().await["accepted"], 0);
 
-    let results = api.batch(&writes[1..]).await.ok()["results"].take();
+    let results = batch(&api, &writes[1..]).await.ok()["results"].take();
     assert_eq!(results, json!(vec![written(true, true, 1); 1000]));
-    for page in [
-        api.feed("post", &ids[1..], 7).await.ok(),
-        lookup(&ids[1..]).await.ok(),
-    ] {
+    for page in [feed(&ids[1..]).await.ok(), lookup(&ids[1..]).await.ok()] {
         let counts = page["items"]
             .as_array()
             .unwrap()

@@ -1,7 +1,6 @@
 //! Feed pages and lookups, over several kinds, actions and id types.
 
-use like_testkit::{Api, Installation};
-use reqwest::Method;
+use like_testkit::{Api, Installation, toggle};
 use serde_json::{Value, json};
 
 use crate::toggles::write;
@@ -31,12 +30,9 @@ async fn posts_photos_and_tags() -> (Installation, Api) {
         write("post", 2, 8, true),
         write("photo", PHOTO, 7, true),
         write("tag", "1", 8, true),
+        toggle("post.favourite", 2, 7, true),
     ];
-    api.batch(&writes).await.ok();
-    api.try_toggle(Method::PUT, "post", 2, "favourite", 7)
-        .await
-        .unwrap()
-        .ok();
+    api.write_all(writes).await;
     (likes, api)
 }
 

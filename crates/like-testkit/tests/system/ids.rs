@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use like_testkit::{Installation, POSTS, eventually_eq};
+use like_testkit::{Installation, POSTS, encode, eventually_eq};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::toggles::{state, write, written};
+use crate::toggles::{raw_write, state, write, written};
 
 /// Posts, and users, whose ids are of this type.
 async fn installation(ids: &str, key_type: &str) -> Installation {
@@ -46,7 +46,8 @@ async fn an_int_beyond_2_to_the_53_keeps_its_digits_everywhere() {
 
     for id in ids {
         assert_eq!(api.like("post", id, id).await.ok(), written(true, true, 1));
-        let as_number = api.batch(&[write("post", id, id, true)]).await.ok();
+        let as_number = json!({ "writes": [raw_write("post", id, id, true)] });
+        let as_number = api.post("/v1/batch", &as_number).await.ok();
         assert_eq!(as_number["results"][0], written(true, false, 1));
         assert_eq!(
             api.feed("post", &[id], id).await.ok()["items"][0]["id"],
@@ -194,7 +195,9 @@ async fn awkward_text_ids_are_each_one_id_with_one_count() {
 
     let item = |&id: &&str| json!({ "id": id, "counts": { "like": counts[id] }, "active": { "like": id == "a" || id == "a,b" } });
     let page: Value = ids.iter().map(item).collect();
-    assert_eq!(api.feed("post", &ids, "a,b").await.ok()["items"], page);
+    let all = Vec::from_iter(ids.iter().map(encode)).join(",");
+    let feed = format!("/v1/items/post?ids={all}&user=a%2Cb");
+    assert_eq!(api.get(&feed).await.ok()["items"], page);
 
     api.settle().await;
     assert_eq!(column(&likes).await, counts);

@@ -1,9 +1,12 @@
 //! Who may do what.
 
 use like_testkit::{Api, Installation};
+use reqwest::Method;
 use serde_json::json;
 
 use crate::toggles::write;
+
+const EDGE: &str = "/v1/items/post/1/like/7";
 
 fn token(name: &str) -> String {
     format!("{name}-0123456789abcdef0123456789abcdef")
@@ -28,14 +31,18 @@ async fn installation() -> Installation {
 async fn statuses(api: &Api) -> ([u16; 3], [u16; 3], u16) {
     let lookup = json!({ "items": [{ "kind": "post", "id": 1 }] });
     let reads = [
-        api.state("post", 1, 7).await,
-        api.feed("post", &[1], 7).await,
+        api.get(EDGE).await,
+        api.get("/v1/items/post?ids=1&user=7").await,
         api.post("/v1/lookup", &lookup).await,
     ];
     let writes = [
-        api.like("post", 1, 7).await,
-        api.unlike("post", 1, 7).await,
-        api.batch(&[write("post", 1, 7, true)]).await,
+        api.send(Method::PUT, EDGE).await,
+        api.send(Method::DELETE, EDGE).await,
+        api.post(
+            "/v1/batch",
+            &json!({ "writes": [write("post", 1, 7, true)] }),
+        )
+        .await,
     ];
     let status = |reply: like_testkit::Reply| {
         let status = reply.status;
@@ -131,8 +138,9 @@ async fn no_token_is_logged_or_echoed_even_at_the_most_detailed_level() {
     let mut said = String::new();
     for token in &tokens {
         let api = likes.api(0).with_token(Some(token));
-        said += &api.like("post", 1, 7).await.text;
-        said += &api.like("post", "first", 7).await.text;
+        for path in [EDGE, "/v1/items/post/first/like/7"] {
+            said += &api.send(Method::PUT, path).await.text;
+        }
         said += &api.get("/v1/status").await.text;
     }
     likes.stop().await;

@@ -1,8 +1,8 @@
 //! Starting in any order, the probes, and stopping without dropping anything.
 
 use futures_util::future::join_all;
+use like_client::{Edge, Error};
 use like_testkit::{Api, Installation, Proxy, Stores, eventually, eventually_eq};
-use reqwest::Method;
 use serde_json::json;
 
 use crate::toggles::{state, written};
@@ -156,11 +156,14 @@ async fn a_stopping_api_answers_the_writes_that_wait_for_the_broker() {
 async fn like_until_refused(api: &Api, post: i64) -> i64 {
     for user in 0.. {
         match api
-            .try_toggle(Method::PUT, "post", post, "like", user)
+            .client()
+            .toggle(&Edge::new("post", post, "like", user), true)
             .await
         {
-            Ok(reply) if reply.status != 503 => assert_eq!(reply.ok()["count"], user + 1),
-            _ => return user,
+            Ok(written) => assert_eq!(written.count, user + 1),
+            Err(Error::Problem { problem, .. }) if problem.status == 503 => return user,
+            Err(Error::Transport(_)) => return user,
+            Err(error) => panic!("{error:?}"),
         }
     }
     unreachable!()

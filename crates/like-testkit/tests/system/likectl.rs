@@ -57,10 +57,7 @@ pub async fn likectl(likes: &Installation, line: &str) -> Run {
 /// Has post n liked by users 1 to n, and waits until that is everywhere.
 pub async fn like_posts(api: &Api, posts: std::ops::RangeInclusive<i64>) {
     let likes = posts.flat_map(|post| (1..=post).map(move |user| write("post", post, user, true)));
-    for batch in likes.collect::<Vec<_>>().chunks(1000) {
-        let reply = api.batch(batch).await;
-        assert!(!reply.text.contains("error"), "{}", reply.text);
-    }
+    api.write_all(likes).await;
     api.settle().await;
 }
 

@@ -1,5 +1,6 @@
 //! Changing `partitions`.
 
+use like_client::Edge;
 use like_testkit::{Installation, eventually, eventually_eq};
 
 use crate::likectl::{like_posts, likectl, own_redis};
@@ -127,9 +128,10 @@ async fn an_instance_that_was_paused_through_the_change_acknowledges_nothing() {
     set_partitions(&likes, 1, 2);
     likectl(&likes, "migrate").await.exits(0);
 
-    let late = api.try_toggle(reqwest::Method::PUT, "post", 3, "like", 9);
+    let (client, edge) = (api.client(), Edge::new("post", 3, "like", 9));
+    let late = client.toggle(&edge, true);
     let (late, ()) = tokio::join!(late, async { likes.apis[0].resume() });
-    assert!(!late.is_ok_and(|reply| reply.status == 200));
+    assert!(late.is_err());
     assert!(!likes.apis[0].exit().await.success());
     likes.start().await;
     let read = || async { Some(api.state("post", 3, 9).await).filter(|r| r.status == 200) };

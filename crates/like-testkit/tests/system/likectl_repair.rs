@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 
-use like_testkit::{Installation, POSTS, Redis, Subscriber, eventually, eventually_eq};
-use reqwest::Method;
+use like_testkit::{Installation, POSTS, Redis, Subscriber, eventually, eventually_eq, toggle};
 use serde_json::json;
 
 use crate::likectl::{Run, like_posts, likectl, own_redis};
@@ -180,11 +179,11 @@ async fn a_ledger_restored_to_an_earlier_epoch_stops_writes_until_the_loss_is_ac
     redis.command::<()>(&["FLUSHALL"]).await.unwrap();
     write_more(&likes, &subscriber).await;
     // This action has no column, so only Redis names post 60.
-    let save = likes
+    likes
         .api(0)
-        .send(Method::PUT, "/v1/items/post/60/save/7")
-        .await;
-    save.ok();
+        .write(toggle("post.save", 60, 7, true))
+        .await
+        .ok();
     is_told(&subscriber, "post.save", &[(60, 1)]).await;
     likes.api(0).settle().await;
     lose_and_go_on(&likes, &subscriber).await;

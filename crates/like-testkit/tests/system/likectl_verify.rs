@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use futures_util::future::join_all;
+use like_client::Write;
 use like_log::ActionName;
 use like_testkit::{Api, Installation, POSTS, Redis, eventually, eventually_eq};
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -51,9 +52,10 @@ fn places(report: &Value) -> Vec<String> {
 }
 
 /// Sends a batch until all of it is acknowledged.
-async fn insist(api: &Api, writes: &[Value]) {
+async fn insist(api: &Api, writes: &[Write]) {
     eventually("a batch", || async {
-        (!api.batch(writes).await.text.contains("error")).then_some(())
+        let outcomes = api.client().batch(writes).await.ok()?;
+        outcomes.iter().all(Result::is_ok).then_some(())
     })
     .await;
 }

@@ -21,12 +21,8 @@ async fn after_a_flush_of_redis_requests_get_503_until_every_count_and_state_is_
         .iter()
         .flat_map(|&post| (1..=post).map(move |user| (post, user)));
     let edges = edges.chain((1..=5000).map(|user| (100, user)));
-    let writes: Vec<_> = edges
-        .map(|(post, user)| write("post", post, user, true))
-        .collect();
-    for batch in writes.chunks(1000) {
-        api.batch(batch).await.ok();
-    }
+    api.write_all(edges.map(|(post, user)| write("post", post, user, true)))
+        .await;
     api.settle().await;
     // These are acknowledged, but only the broker and Redis have them.
     assert!(likes.consumers[0].stop().await.success());

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::join_all;
-use like_testkit::{Api, Installation, Proxy, Stores, eventually, eventually_eq};
+use like_testkit::{Api, Installation, Proxy, Reply, Stores, eventually, eventually_eq};
 use rand::seq::IndexedRandom;
+use reqwest::Method;
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -15,6 +16,12 @@ use crate::toggles::{state, write, written};
 
 /// A drain that lasts until the test interrupts it, so that nothing here depends on speed.
 const ENDLESS: &str = "1h";
+
+/// As a raw request, to see whether the reply closes its connection.
+async fn like(api: &Api, post: i64, user: u64) -> Reply {
+    let path = format!("/v1/items/post/{post}/like/{user}");
+    api.send(Method::PUT, &path).await
+}
 
 async fn one_instance_that_drains() -> Installation {
     let mut likes = Installation::shared().prepare().await;
@@ -27,13 +34,13 @@ async fn one_instance_that_drains() -> Installation {
 async fn a_draining_api_is_unready_but_serves_and_closes_each_connection() {
     let mut likes = one_instance_that_drains().await;
     let api = likes.api(0);
-    assert_eq!(api.like("post", 1, 7).await.header("connection"), None);
+    assert_eq!(like(&api, 1, 7).await.header("connection"), None);
 
     likes.apis[0].terminate();
     eventually_eq(503, || async { api.get("/readyz").await.status }).await;
     assert!(api.is_ok("/healthz").await);
     // With no other instance to take the lease, it goes on relaying.
-    let reply = api.like("post", 1, 8).await;
+    let reply = like(&api, 1, 8).await;
     assert_eq!(reply.header("connection"), Some("close"));
     assert_eq!(reply.ok(), written(true, true, 2));
     assert!(likes.apis[0].interrupt().await.success());
@@ -123,7 +130,7 @@ impl Balancer {
                 let place = (url.clone(), user);
                 (self.callers).send_modify(|callers| drop(callers.insert(post, place)));
                 user += 1;
-                let reply = connection.like("post", post, user).await;
+                let reply = like(&connection, post, user).await;
                 let is_closed = reply.header("connection") == Some("close");
                 assert_eq!(reply.ok(), written(true, true, user), "post {post}");
                 if is_closed {

@@ -1,6 +1,10 @@
 //! The main job: a like is counted once, and reaches the column and the subscribers.
 
+use std::fmt::Display;
+
+use chrono::{DateTime, Utc};
 use futures_util::future::join_all;
+use like_client::{Edge, Write};
 use like_testkit::{Installation, eventually_eq};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -14,7 +18,25 @@ pub fn state(active: bool, count: u64) -> Value {
 }
 
 /// One write of a batch, for the action `like`.
-pub fn write(kind: &str, item: impl Into<Value>, user: impl Into<Value>, active: bool) -> Value {
+pub fn write(kind: &str, item: impl Display, user: impl Display, active: bool) -> Write {
+    Write::toggle(Edge::new(kind, item, "like", user), active)
+}
+
+/// The same write with its own time.
+pub fn dated(mut write: Write, time: DateTime<Utc>) -> Write {
+    if let Write::Toggle { at, .. } = &mut write {
+        *at = Some(time);
+    }
+    write
+}
+
+/// [`write`] for a raw request, in which an id may be any JSON.
+pub fn raw_write(
+    kind: &str,
+    item: impl Into<Value>,
+    user: impl Into<Value>,
+    active: bool,
+) -> Value {
     json!({ "kind": kind, "item": item.into(), "action": "like", "user": user.into(), "active": active })
 }
 
@@ -23,16 +45,17 @@ async fn a_like_reaches_the_reply_the_column_the_subscriber_and_the_feed() {
     let likes = Installation::shared().start().await;
     let (api, subscriber) = (likes.api(0), likes.subscribe("post.like.*").await);
 
-    let reply = api.like("post", 42, 7).await;
+    let reply = api.send(Method::PUT, "/v1/items/post/42/like/7").await;
     assert_eq!(reply.header("content-type"), Some("application/json"));
     assert_eq!(reply.ok(), written(true, true, 1));
-    assert_eq!(api.state("post", 42, 7).await.ok(), state(true, 1));
+    let read = api.get("/v1/items/post/42/like/7").await;
+    assert_eq!(read.ok(), state(true, 1));
     assert_eq!(api.state("post", 42, 8).await.ok(), state(false, 1));
     let page = json!({ "items": [
         { "id": "42", "counts": { "like": 1 }, "active": { "like": true } },
         { "id": "41", "counts": { "like": 0 }, "active": { "like": false } },
     ]});
-    assert_eq!(api.feed("post", &[42, 41], 7).await.ok(), page);
+    assert_eq!(api.get("/v1/items/post?ids=42,41&user=7").await.ok(), page);
 
     api.settle().await;
     assert_eq!(likes.post_count(42).await, Some(1));
@@ -132,16 +155,7 @@ async fn one_users_racing_likes_and_unlikes_alternate_and_count_at_most_once() {
 
     let race = (0..200).map(|n| {
         let (api, active) = (&apis[n % 2], n / 2 % 2 == 0);
-        let method = if active { Method::PUT } else { Method::DELETE };
-        async move {
-            (
-                active,
-                api.try_toggle(method, "post", 1, "like", 7)
-                    .await
-                    .unwrap()
-                    .ok(),
-            )
-        }
+        async move { (active, api.write(write("post", 1, 7, active)).await.ok()) }
     });
     let (mut turned_on, mut turned_off) = (0, 0);
     for (active, reply) in join_all(race).await {
@@ -183,15 +197,16 @@ async fn a_batch_answers_each_write_in_order_and_a_bad_one_fails_alone() {
     let api = likes.api(0);
 
     let writes = [
-        write("post", 1, 7, true),
-        write("post", "1", "8", true),
-        write("post", "first", 7, true),
-        write("post", 2, 7, true),
-        write("comment", 1, 7, true),
-        write("post", 1, 7, false),
-        write("post", 1, 7, false),
+        raw_write("post", 1, 7, true),
+        raw_write("post", "1", "8", true),
+        raw_write("post", "first", 7, true),
+        raw_write("post", 2, 7, true),
+        raw_write("comment", 1, 7, true),
+        raw_write("post", 1, 7, false),
+        raw_write("post", 1, 7, false),
     ];
-    let results = api.batch(&writes).await.ok()["results"].take();
+    let reply = api.post("/v1/batch", &json!({ "writes": writes })).await;
+    let results = reply.ok()["results"].take();
 
     assert_eq!(results.as_array().unwrap().len(), writes.len());
     assert_eq!(results[0], written(true, true, 1));
@@ -225,10 +240,7 @@ async fn an_instance_that_has_read_an_item_sees_anothers_writes_to_it_at_once() 
     assert_eq!(reader.state("post", 1, 20).await.ok(), state(false, 19));
 
     // More than the reader will fetch from the outbox.
-    for thousand in 1..=9 {
-        let users = thousand * 1000..(thousand + 1) * 1000;
-        let writes: Vec<_> = users.map(|user| write("post", 1, user, true)).collect();
-        writer.batch(&writes).await.ok();
-    }
+    let more = (1000..10_000).map(|user| write("post", 1, user, true));
+    writer.write_all(more).await;
     assert_eq!(reader.state("post", 1, 9999).await.ok(), state(true, 9019));
 }

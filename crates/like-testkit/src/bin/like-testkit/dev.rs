@@ -9,8 +9,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use like_client::Edge;
 use like_testkit::{Api, Process, Servers, Signal, built_program, wait_for};
-use reqwest::Method;
 use sqlx::PgPool;
 
 const SAMPLE_TABLE: &str = include_str!("../../../../../deploy/posts.sql");
@@ -183,13 +183,14 @@ fn write_private(path: &Path, text: &str) -> Result<()> {
 async fn show_a_like(api: &Api, database: &PgPool) -> Result<()> {
     const QUERY: &str = "SELECT like_count FROM posts WHERE id = 1";
     let user = rand::random_range(1_000..1_000_000_000);
-    let reply = api.try_toggle(Method::PUT, "post", 1, "like", user).await?;
-    let count = reply.body["count"].as_i64();
-    let count = count.with_context(|| format!("the sample like failed: {}", reply.text))?;
-    println!("\n  PUT /v1/items/post/1/like/{user}\n    {}", reply.text);
+    let edge = Edge::new("post", 1, "like", user);
+    let written = api.client().toggle(&edge, true).await;
+    let written = written.context("the sample like failed")?;
+    let reply = serde_json::to_string(&written)?;
+    println!("\n  PUT /v1/items/post/1/like/{user}\n    {reply}");
     let shown: i64 = wait_for("the like to reach the posts table", || async {
         let shown = sqlx::query_scalar(QUERY).fetch_one(database).await.ok();
-        shown.filter(|&shown| shown == count)
+        shown.filter(|&shown| shown == written.count)
     })
     .await?;
     println!("  {QUERY}\n    {shown}");

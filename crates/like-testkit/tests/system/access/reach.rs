@@ -1,6 +1,6 @@
 //! What an end user sees where a request leaves the choice to the service.
 
-use like_testkit::{Installation, Reply};
+use like_testkit::{Installation, Reply, toggle};
 use serde_json::json;
 
 use super::{as_user, with_secret};
@@ -21,11 +21,9 @@ async fn a_page_without_actions_shows_only_those_that_the_caller_reaches() {
     let config = with_secret(KINDS);
     let likes = Installation::shared().kinds(&config).start().await;
     let key = likes.api(0);
-    for action in ["like", "save", "report"] {
-        let write =
-            json!({ "kind": "post", "item": 1, "action": action, "user": 7, "active": true });
-        key.batch(&[write]).await.ok();
-    }
+    let actions = ["post.like", "post.save", "post.report"];
+    key.write_all(actions.map(|action| toggle(action, 1, 7, true)))
+        .await;
     let (seven, eight) = (as_user(&likes, 7), as_user(&likes, 8));
     let (public, own) = (json!({ "like": 1 }), json!({ "like": 1, "save": 1 }));
     let all = json!({ "like": 1, "save": 1, "report": 1 });
@@ -74,18 +72,17 @@ async fn me_is_the_tokens_user_and_for_a_key_an_id_like_any_other() {
     assert_eq!(ann.like("post", 1, "me").await.ok()["count"], 2);
     assert_eq!(key.state("post", 1, "ann").await.ok()["active"], true);
 
-    let mut writes = [2, 3, 4].map(|post| write("post", post, 0, true));
-    for (write, user) in writes.iter_mut().zip(["me", "Ann", "ann"]) {
-        write["user"] = user.into();
-    }
+    let writes = [(2, "me"), (3, "Ann"), (4, "ann")];
+    let writes = writes.map(|(post, user)| write("post", post, user, true));
     let results = &ann.batch(&writes).await.ok()["results"];
     assert_eq!(results[1]["error"]["field"], "writes[1].user");
     let page = key.feed("post", &[2, 3, 4], "ann").await.ok();
     let counts = [0, 1, 2].map(|n| page["items"][n]["counts"]["like"].clone());
     assert_eq!(counts, [1, 0, 1]);
 
-    let follow = "/v1/items/user/ann/follow/bob";
-    key.send(reqwest::Method::PUT, follow).await.ok();
+    key.write(toggle("user.follow", "ann", "bob", true))
+        .await
+        .ok();
     let followers = ann.get("/v1/items/user?ids=me").await.ok();
     assert_eq!(
         followers["items"],
@@ -113,7 +110,7 @@ async fn totals_show_only_the_actions_that_the_caller_reaches() {
             json!({ "user": follows }),
         ),
     ] {
-        let totals = api.get(&format!("/v1/users/{user}")).await.ok();
+        let totals = api.totals(user).await.ok();
         assert_eq!(totals["counts"], counts);
     }
 }
@@ -126,8 +123,7 @@ async fn follows_that_are_each_users_own_show_through_no_join_and_no_total() {
     let likes = Installation::shared().kinds(&config).start().await;
     let (seven, eight) = (as_user(&likes, 7), as_user(&likes, 8));
     eight.like("post", 1, "me").await.ok();
-    let follow = seven.send(reqwest::Method::PUT, "/v1/items/user/8/follow/me");
-    follow.await.ok();
+    seven.write(toggle("user.follow", 8, "me", true)).await.ok();
 
     let known = seven.get("/v1/items/post/1/like?followed_by=me").await.ok();
     assert_eq!(known["entries"][0]["user"], "8");
@@ -167,7 +163,8 @@ async fn an_end_user_adds_to_a_tally_as_themselves_and_cannot_use_up_anothers_ke
         let again = api.post(path, &json!({ "user": user })).await;
         assert_eq!(again.ok(), tallied(false, 2));
     }
-    let page = as_user(&likes, 7).feed("post", &[1], "me").await.ok();
+    let feed = "/v1/items/post?ids=1&user=me";
+    let page = as_user(&likes, 7).get(feed).await.ok();
     let item = json!({ "id": "1", "counts": { "view": 2 }, "active": {} });
     assert_eq!(page["items"][0], item);
 }

@@ -1,12 +1,13 @@
 //! Tries every route with every sort of caller, against [`RULES`].
 
-use like_testkit::{Api, Installation, Reply, eventually_eq};
+use like_testkit::{Api, Installation, Reply};
 use like_wire::{ROUTES, Route};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::issuer::{SECRET, Signer, changed, claims, now};
 use super::rules::{Least, RULES, Rule};
 use super::with_secret;
+use crate::jobs;
 
 const LEVELS: [&str; 3] = ["private", "own", "public"];
 
@@ -152,22 +153,17 @@ async fn refusal(api: &Api, request: &str) -> Option<u16> {
     of_write.map(|status| status as u16)
 }
 
-async fn done_job(api: &Api, job: Value) -> String {
-    let started = api.post("/v1/jobs", &job).await;
-    let id = started.body["id"].as_str().expect(&started.text);
-    let state = || async { api.get(&format!("/v1/jobs/{id}")).await.body["state"].clone() };
-    eventually_eq(json!("done"), state).await;
-    id.to_owned()
-}
-
 #[tokio::test]
 async fn every_route_admits_exactly_the_callers_of_its_rule_and_a_refusal_writes_nothing() {
     let config = configuration();
     let likes = Installation::shared().kinds(&config).start().await;
     let admin = likes.api(0);
     let items = json!({ "type": "erase_items", "kind": "public", "items": [98] });
-    let items_job = done_job(&admin, items).await;
-    let users_job = done_job(&admin, json!({ "type": "restore_users", "users": [98] })).await;
+    let items_job = jobs::start(&admin, items).await;
+    let users_job = jobs::start(&admin, json!({ "type": "restore_users", "users": [98] })).await;
+    for job in [&items_job, &users_job] {
+        jobs::done(&admin, job).await;
+    }
     let accepted = admin.status().await["accepted"].clone();
     let mut trials = Vec::new();
     for caller in CALLERS {

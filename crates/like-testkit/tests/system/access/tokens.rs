@@ -11,7 +11,7 @@ use crate::likectl::likectl;
 
 pub async fn read_with(likes: &Installation, token: &str) -> Reply {
     let api = likes.api(0).with_token(Some(token));
-    api.state("post", 1, "me").await
+    api.get("/v1/items/post/1/like/me").await
 }
 
 #[track_caller]

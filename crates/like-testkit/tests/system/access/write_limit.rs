@@ -1,13 +1,14 @@
 //! How fast one end user may write.
 
+use like_client::Write;
 use like_testkit::{Installation, eventually_eq};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::issuer::{SECRET, Signer, changed, claims};
 use super::{OWN_LIKES, as_user, with_secret};
 use crate::toggles::write;
 
-fn writes(count: i64, user: i64) -> Vec<Value> {
+fn writes(count: i64, user: i64) -> Vec<Write> {
     let like = |post| write("post", post, user, true);
     (1..=count).map(like).collect()
 }
@@ -37,7 +38,7 @@ async fn a_user_past_the_limit_gets_429_on_every_route_that_writes_and_nobody_el
         seven.post("/likes", &remark).await,
         seven_again.like("post", 2, "me").await,
     ] {
-        let wait: u64 = reply.header("retry-after").unwrap().parse().unwrap();
+        let wait = reply.retry_after.unwrap();
         assert!((1..=30).contains(&wait), "{wait}");
         reply.problem(429);
     }

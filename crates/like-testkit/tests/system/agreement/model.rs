@@ -46,6 +46,10 @@ pub fn kind(action: Action) -> &'static str {
     if action == "follow" { "user" } else { "post" }
 }
 
+pub fn name(action: Action) -> String {
+    format!("{}.{action}", kind(action))
+}
+
 /// The action's group, or itself.
 fn group(action: Action) -> Vec<Action> {
     match action {

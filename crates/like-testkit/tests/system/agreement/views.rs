@@ -1,12 +1,14 @@
 //! Each way to read the service, compared with the model.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
-use like_testkit::{Api, Installation, Subscriber, eventually_eq};
+use like_client::Listing;
+use like_testkit::{Api, Installation, Reply, Subscriber, eventually_eq};
 use serde_json::{Value, json};
 
-use super::model::{Action, Edge, Event, IDS, Model, RANKED, TOGGLES, Time, actions, kind};
+use super::model::{Action, Edge, Event, IDS, Model, RANKED, TOGGLES, Time, actions, kind, name};
+use crate::lists::List;
 
 pub struct Views<'a> {
     pub api: &'a Api,
@@ -16,18 +18,14 @@ pub struct Views<'a> {
     pub place: &'a str,
 }
 
-pub fn spelled(began: DateTime<Utc>, hours: i64) -> String {
+fn spelled(began: DateTime<Utc>, hours: i64) -> String {
     (began + TimeDelta::hours(hours)).to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
 impl Views<'_> {
-    async fn expect(&self, path: &str, expected: Value) {
-        assert_eq!(
-            self.api.get(path).await.ok(),
-            expected,
-            "{}: {path}",
-            self.place
-        );
+    #[track_caller]
+    fn expect(&self, reply: Reply, expected: Value, what: &str) {
+        assert_eq!(reply.ok(), expected, "{}: {what}", self.place);
     }
 
     pub async fn feed(&self, of_kind: &str, user: u8) {
@@ -46,38 +44,26 @@ impl Views<'_> {
                 "active": BTreeMap::from_iter(own().filter(|one| TOGGLES.contains(one)).map(state)),
             })
         };
-        let ids = IDS.map(|id| id.to_string()).join(",");
-        let path = format!("/v1/items/{of_kind}?ids={ids}&user={user}");
-        self.expect(&path, json!({ "items": IDS.map(entry) })).await;
+        let page = self.api.feed(of_kind, &IDS, user).await;
+        self.expect(page, json!({ "items": IDS.map(entry) }), of_kind);
     }
 
     /// The users of the item with this id, and the items of the user with it.
     pub async fn lists(&self, action: Action, id: u8) {
-        let of_item = format!("/v1/items/{}/{id}/{action}", kind(action));
-        let of_user = format!("/v1/users/{id}/{}/{action}", kind(action));
+        let name = name(action);
         let users = self.model.list(action, |edge| edge.item == id).into_iter();
-        self.list(
-            &of_item,
-            "user",
-            users.map(|(at, edge)| (at, edge.user)).collect(),
-        )
-        .await;
+        let users = users.map(|(at, edge)| (at, edge.user)).collect();
+        self.list(List::UsersOf(&name, id.into()), "user", users)
+            .await;
         let items = self.model.list(action, |edge| edge.user == id).into_iter();
-        self.list(
-            &of_user,
-            "item",
-            items.map(|(at, edge)| (at, edge.item)).collect(),
-        )
-        .await;
+        let items = items.map(|(at, edge)| (at, edge.item)).collect();
+        self.list(List::ItemsOf(&name, id.into()), "item", items)
+            .await;
     }
 
-    async fn list(&self, path: &str, field: &str, expected: Vec<(Time, u8)>) {
-        let (mut entries, mut cursor) = (Vec::new(), Some(String::new()));
-        while let Some(from) = cursor {
-            let page = self.api.get(&format!("{path}?limit=2{from}")).await.ok();
-            entries.extend_from_slice(page["entries"].as_array().unwrap());
-            cursor = page["next"].as_str().map(|next| format!("&cursor={next}"));
-        }
+    async fn list(&self, list: List<'_>, field: &str, expected: Vec<(Time, u8)>) {
+        let pairs = Listing::new().limit(2);
+        let entries = list.pages(self.api, &pairs, async |_| ()).await.concat();
         // The model knows only the order of the times of arrival.
         let began = spelled(self.began, 0);
         let found = entries.iter().map(|entry| {
@@ -91,18 +77,19 @@ impl Views<'_> {
         assert_eq!(
             Vec::from_iter(found),
             Vec::from_iter(expected),
-            "{}: {path}",
+            "{}: {list:?}",
             self.place
         );
     }
 
     pub async fn totals(&self, user: u8) {
-        self.expect(&format!("/v1/users/{user}"), totals(self.model, user))
-            .await;
+        let reply = self.api.totals(user).await;
+        self.expect(reply, totals(self.model, user), "totals");
     }
 
     pub async fn rankings(&self, action: Action) {
-        for (query, since) in [("", i64::MIN), ("?window=24h", -24)] {
+        let day = Listing::new().window(Duration::from_hours(24));
+        for (listing, since) in [(Listing::new(), i64::MIN), (day, -24)] {
             let count = |item| {
                 (
                     item,
@@ -114,8 +101,9 @@ impl Views<'_> {
             let entry =
                 |(item, count): &(u8, u64)| json!({ "item": item.to_string(), "count": count });
             let entries = Vec::from_iter(counts.iter().filter(|(_, count)| *count > 0).map(entry));
-            let path = format!("/v1/rankings/{}/{action}{query}", kind(action));
-            self.expect(&path, json!({ "entries": entries })).await;
+            let reply = self.api.ranking(&name(action), &listing).await;
+            let what = format!("{action}, {listing:?}");
+            self.expect(reply, json!({ "entries": entries }), &what);
         }
     }
 
@@ -145,7 +133,7 @@ impl Views<'_> {
                     );
                 }
             }
-            let name = format!("{}.{action}", kind(action));
+            let name = name(action);
             eventually_eq((self.place, action, counts), || async {
                 let sent = subscriber.counts(&name);
                 let count = |item: u8| sent.get(&item.to_string()).copied().unwrap_or(0);

@@ -1,16 +1,16 @@
 //! A seeded walk through every interaction and job, one step at a time through two instances, with
 //! evictions and wipes of Redis on the way. The model predicts every reply.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::future::join_all;
+use like_client::Write;
 use like_testkit::{Api, Installation, Redis, Reply, Stores, eventually, eventually_eq};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use reqwest::Method;
 use serde_json::json;
 
 use super::{
     model::{Edge, IDS, KINDS, Model, Outcome, RANKED, TALLIES, TOGGLES, actions, kind},
-    views::{self, Views, spelled},
+    views::{self, Views},
 };
 use crate::{interactions::tally, jobs};
 
@@ -73,21 +73,16 @@ impl Walk {
             is_timed.then(|| self.pick(&HOURS)),
             self.random.random_bool(0.75),
         );
-        let query = at.map(|hours| format!("?at={}", spelled(self.began, hours)));
-        let path = format!(
-            "/v1/items/{}/{item}/{action}/{user}{}",
-            kind(action),
-            query.unwrap_or_default()
-        );
-        let method = if on { Method::PUT } else { Method::DELETE };
+        let write = Write::Toggle {
+            edge: like_client::Edge::new(kind(action), item, action, user),
+            active: on,
+            at: at.map(|hours| self.began + TimeDelta::hours(hours)),
+        };
         let expected = self.model.toggle(Edge { action, item, user }, on, at);
-        self.compare(
-            api.send(method.clone(), &path).await,
-            expected,
-            &format!("{method} {path}"),
-        );
+        let request = format!("{write:?}");
+        self.compare(api.write(write).await, expected, &request);
         if self.model.keep_to_cap(user) {
-            let totals = || async { api.get(&format!("/v1/users/{user}")).await.ok() };
+            let totals = || async { api.totals(user).await.ok() };
             eventually_eq(views::totals(&self.model, user), totals).await;
         }
     }
@@ -191,7 +186,7 @@ async fn walk(seed: u64) -> Model {
             for api in &apis {
                 // A fresh total needs every partition, and loads no item.
                 eventually("a new epoch", || async {
-                    api.is_ok("/v1/users/1").await.then_some(())
+                    (api.totals(1).await.status == 200).then_some(())
                 })
                 .await;
             }

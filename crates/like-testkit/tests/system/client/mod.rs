@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use like_client::wire::{JobRequest, JobState, Repair, ToggleState, Verify, Written};
 use like_client::{Client, Edge, Error, Feed, ItemRef, Listing, Tally, Write};
-use like_testkit::{Installation, PATIENCE, POSTS, Proxy};
+use like_testkit::{Installation, PATIENCE, POSTS, Proxy, encode};
 
 const VIEWS: &str = "[kinds.post.actions.like]\n[kinds.post.actions.view]\ntype = 'tally'";
 
@@ -40,8 +40,9 @@ async fn every_call_returns_its_typed_reply_whatever_the_ids() {
             client.state(&edge).await.unwrap(),
             ToggleState { active, count }
         );
+        let raw = format!("/v1/items/tag?ids={0}&user={0}", encode(id));
         assert_eq!(
-            likes.api(0).feed("tag", &[id], id).await.ok()["items"][0]["active"]["like"],
+            likes.api(0).get(&raw).await.ok()["items"][0]["active"]["like"],
             true
         );
     }

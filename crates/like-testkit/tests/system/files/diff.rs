@@ -1,7 +1,8 @@
-use like_testkit::Installation;
+use like_testkit::{Installation, toggle};
 use serde_json::json;
 
-use super::{KINDS, command, export, finish_job, put, run, run_on, save};
+use super::{KINDS, command, export, put_at, run, run_on, save, view};
+use crate::jobs;
 
 #[tokio::test]
 async fn diff_finds_what_each_side_lacks_ignores_newer_writes_and_mends_both_ways() {
@@ -11,7 +12,7 @@ async fn diff_finds_what_each_side_lacks_ignores_newer_writes_and_mends_both_way
         .start()
         .await;
     let api = likes.api(0);
-    finish_job(&api, json!({"type": "suspend_users", "users": [13]})).await;
+    jobs::run(&api, json!({"type": "suspend_users", "users": [13]})).await;
     for (post, user) in [(1, 1), (2, 2), (4, 4), (6, 6)] {
         api.like("post", post, user).await.ok();
     }
@@ -72,7 +73,7 @@ async fn diff_finds_what_each_side_lacks_ignores_newer_writes_and_mends_both_way
 async fn diff_knows_groups_caps_and_tallies() {
     let likes = Installation::shared().kinds(KINDS).start().await;
     let api = likes.api(0);
-    put(&api, "post/1/down/7").await;
+    api.write(toggle("post.down", 1, 7, true)).await.ok();
     let switched = run_on(
         &likes,
         "diff post.up FILE --as-of 2020-01-01",
@@ -81,8 +82,8 @@ async fn diff_knows_groups_caps_and_tallies() {
     .await;
     switched.exits(0).says("1 newer");
 
-    put(&api, "post/8/save/7?at=2020-01-01T00:00:00Z").await;
-    put(&api, "post/9/save/7?at=2020-01-02T00:00:00Z").await;
+    put_at(&api, "post.save", 8, 7, "2020-01-01T00:00:00Z").await;
+    put_at(&api, "post.save", 9, 7, "2020-01-02T00:00:00Z").await;
     let apply = "diff post.save FILE --apply --yes";
     let dated = format!("{apply} --as-of 2022-01-01");
     let over = run_on(&likes, &dated, "post,user,at\n1,7,2021-01-01\n8,7,\n9,7,\n").await;
@@ -95,7 +96,7 @@ async fn diff_knows_groups_caps_and_tallies() {
         ["1,7,", "8,7,2020-01-01T00:00:00Z"]
     );
 
-    api.post("/v1/items/post/1/view", &json!({})).await.ok();
+    view(&api, "post", 1).await;
     let views = run_on(&likes, "diff post.view FILE", "post,views\n1,0\n2,5\n").await;
     views.exits(1).says("The ledger lacks 1").says("1 newer");
     run(&likes, "diff post.view FILE --apply --yes")

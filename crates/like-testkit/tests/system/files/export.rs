@@ -1,7 +1,8 @@
-use like_testkit::{Installation, encode};
+use like_testkit::Installation;
 use serde_json::json;
 
-use super::{KINDS, export, finish_job, put, run, run_on};
+use super::{KINDS, export, put_at, run, run_on, view};
+use crate::jobs;
 
 const TEXT: &str = r#"
 [kinds.tag]
@@ -27,10 +28,9 @@ async fn an_export_imported_into_an_empty_installation_gives_the_same_edges_time
     ];
     for (id, user) in ids.iter().zip(ids.iter().rev()) {
         api.like("tag", id, user).await.ok();
-        let view = format!("/v1/items/tag/{}/view", encode(id));
-        api.post(&view, &json!({})).await.ok();
+        view(&api, "tag", id).await;
     }
-    put(&api, "post/-5/like/ann?at=2020-01-01T00:00:00.000001Z").await;
+    put_at(&api, "post.like", -5, "ann", "2020-01-01T00:00:00.000001Z").await;
     run_on(
         &old,
         "import post.like FILE",
@@ -67,20 +67,20 @@ async fn an_export_imported_into_an_empty_installation_gives_the_same_edges_time
 async fn a_users_export_has_every_action_and_what_is_held_while_they_are_suspended() {
     let mut likes = Installation::shared().kinds(KINDS).start().await;
     let api = likes.api(0);
-    for edge in [
-        "post/1/like/7",
-        "post/2/up/7",
-        "user/8/follow/7",
-        "user/7/follow/8",
+    for (action, item, user) in [
+        ("post.like", 1, 7),
+        ("post.up", 2, 7),
+        ("user.follow", 8, 7),
+        ("user.follow", 7, 8),
     ] {
-        put(&api, &format!("{edge}?at=2020-01-01T00:00:00Z")).await;
+        put_at(&api, action, item, user, "2020-01-01T00:00:00Z").await;
     }
     let rows = |state| {
         ["post,like,1", "post,up,2", "user,follow,8"]
             .map(|item| format!("{item},7,2020-01-01T00:00:00Z,{state}"))
     };
     assert_eq!(export(&likes, "--user 007").await, rows("active"));
-    finish_job(&api, json!({"type": "suspend_users", "users": [7]})).await;
+    jobs::run(&api, json!({"type": "suspend_users", "users": [7]})).await;
     assert_eq!(export(&likes, "--user 7").await, rows("suspended"));
     assert_eq!(
         export(&likes, "post.up --user 7").await,

@@ -1,9 +1,10 @@
 use std::fs::File;
 
-use like_testkit::{Installation, eventually_eq};
+use like_testkit::{Installation, eventually_eq, toggle};
 use serde_json::json;
 
-use super::{KINDS, command, export, fates, finish_job, put, rows, run, run_on, save};
+use super::{KINDS, command, export, fates, put_at, rows, run, run_on, save, view};
+use crate::jobs;
 use crate::likectl::{Run, own_redis};
 
 const IMPORT: &str = "import post.like FILE --json";
@@ -16,7 +17,7 @@ async fn an_import_keeps_times_reports_bad_rows_and_is_harmless_twice() {
         .start()
         .await;
     let (api, events) = (likes.api(0), likes.subscribe("#").await);
-    finish_job(&api, json!({"type": "suspend_users", "users": [13]})).await;
+    jobs::run(&api, json!({"type": "suspend_users", "users": [13]})).await;
     let file = "post_id,user_id,created_at\n2,7,2020-04-03 12:00:00.123456\n1,7,\n1,x,\n\
                 2,07,2019-01-01\n1,8,2999-01-01\n3,13,\n1,9007199254740993,1586781000\n";
 
@@ -78,8 +79,8 @@ async fn a_dump_with_unliked_rows_or_mixed_kinds_is_refused_until_a_flag_settles
 async fn groups_caps_tallies_and_follows_keep_their_rules() {
     let likes = Installation::shared().kinds(KINDS).start().await;
     let api = likes.api(0);
-    put(&api, "post/1/down/7").await;
-    put(&api, "post/1/down/8?at=2019-01-01T00:00:00Z").await;
+    api.write(toggle("post.down", 1, 7, true)).await.ok();
+    put_at(&api, "post.down", 1, 8, "2019-01-01T00:00:00Z").await;
     let ups = "post,user,at\n1,7,2020-01-01\n1,8,2020-01-01\n";
     let ups = run_on(&likes, "import post.up FILE --json", ups).await;
     assert_eq!(fates(&ups.exits(0).json()), [2, 1, 0, 1, 0]);
@@ -92,7 +93,7 @@ async fn groups_caps_tallies_and_follows_keep_their_rules() {
     );
     assert_eq!(export(&likes, "post.down").await.len(), 2);
 
-    put(&api, "post/9/save/7").await;
+    api.write(toggle("post.save", 9, 7, true)).await.ok();
     let saves = "post,user,at\n1,7,2021-01-01\n2,7,2020-01-01\n1,8,\n";
     let refused = run_on(&likes, "import post.save FILE", saves)
         .await
@@ -111,7 +112,7 @@ async fn groups_caps_tallies_and_follows_keep_their_rules() {
     assert_eq!(fates(&again.exits(0).json()), [3, 0, 2, 1, 0]);
 
     for _ in 0..3 {
-        api.post("/v1/items/post/1/view", &json!({})).await.ok();
+        view(&api, "post", 1).await;
     }
     let views = run_on(
         &likes,
@@ -120,7 +121,7 @@ async fn groups_caps_tallies_and_follows_keep_their_rules() {
     )
     .await;
     assert_eq!(fates(&views.exits(0).json()), [2, 1, 1, 0, 0]);
-    let next = api.post("/v1/items/post/2/view", &json!({})).await.ok();
+    let next = view(&api, "post", 2).await;
     assert_eq!(next["count"], 501);
     let by_day = run_on(&likes, "import post.view FILE", "id,views\n3,2\n3,5\n").await;
     by_day.exits(1).says("different totals");

@@ -6,7 +6,8 @@ use like_testkit::{Installation, eventually, eventually_eq};
 use serde_json::json;
 use tokio::{io::AsyncWriteExt, process::Child};
 
-use super::{KINDS, command, export, fates, finish_job, rows, run, save};
+use super::{KINDS, command, export, fates, rows, run, save};
+use crate::jobs;
 use crate::likectl::Run;
 
 const IMPORT: &str = "import post.like FILE --json";
@@ -159,7 +160,7 @@ async fn staged_rows_go_with_an_erased_user_and_when_they_are_abandoned() {
     eventually_eq(0, || rows(&likes, "import_pages")).await;
 
     abandon(file, 1).await;
-    finish_job(
+    jobs::run(
         &likes.api(0),
         json!({"type": "erase_users", "users": [424242]}),
     )
@@ -205,8 +206,8 @@ async fn an_erasure_waits_for_a_source_that_is_being_read_and_its_rows_never_arr
     );
     eventually_eq(Some(1), || likes.number(&open)).await;
     let erasures = [
-        crate::jobs::start(&api, json!({ "type": "erase_users", "users": [7] })).await,
-        crate::jobs::start(
+        jobs::start(&api, json!({ "type": "erase_users", "users": [7] })).await,
+        jobs::start(
             &api,
             json!({ "type": "erase_items", "kind": "post", "items": [2] }),
         )
@@ -219,7 +220,7 @@ async fn an_erasure_waits_for_a_source_that_is_being_read_and_its_rows_never_arr
     drop(source);
     import.wait().await.unwrap();
     for erasure in erasures {
-        crate::jobs::done(&api, &erasure).await;
+        jobs::done(&api, &erasure).await;
     }
     assert_eq!(export(&likes, "post.like").await, ["1,8,"]);
 }

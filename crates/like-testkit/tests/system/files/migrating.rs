@@ -9,9 +9,9 @@ use std::{
 
 use like_testkit::{Installation, encode, eventually_eq, installed_program};
 use rand::{Rng, SeedableRng, rngs::StdRng};
-use reqwest::Method;
 
 use crate::likectl::Run;
+use crate::toggles::{dated, write};
 
 const GUIDE: &str = include_str!("../../../../../docs/migrating.md");
 /// Posts 1 to 4 get live traffic.
@@ -101,11 +101,10 @@ impl Application<'_> {
         while !self.stopped.get() {
             let user = random.random_range(100 * post - 30..100 * post + 30);
             let on = random.random();
-            let at = encode(self.write_table(post, user, on).await);
+            let at = self.write_table(post, user, on).await.parse().unwrap();
             if self.writes_both.get() {
-                let method = if on { Method::PUT } else { Method::DELETE };
-                let path = format!("/v1/items/post/{post}/like/{user}?at={at}");
-                while api.send(method.clone(), &path).await.status == 503 {}
+                let write = dated(write("post", post, user, on), at);
+                while api.write(write.clone()).await.status == 503 {}
             }
             self.writes.set(self.writes.get() + 1);
         }

@@ -6,13 +6,14 @@ mod import;
 mod interrupted;
 mod migrating;
 
-use std::{fs, path::PathBuf};
+use std::{fmt::Display, fs, path::PathBuf};
 
-use like_testkit::{Api, Installation};
-use reqwest::Method;
+use like_client::{Tally, Write};
+use like_testkit::{Api, Installation, toggle};
 use serde_json::Value;
 
 use crate::likectl::Run;
+use crate::toggles::dated;
 
 const KINDS: &str = r#"
 [kinds.post.actions.like]
@@ -63,17 +64,15 @@ fn fates(report: &Value) -> [i64; 5] {
         .map(|fate| report[fate].as_i64().unwrap_or_else(|| panic!("{report}")))
 }
 
-async fn put(api: &Api, path: &str) {
-    api.send(Method::PUT, &format!("/v1/items/{path}"))
-        .await
-        .ok();
+/// Turns a toggle on at this time.
+async fn put_at(api: &Api, action: &str, item: i64, user: impl Display, at: &str) {
+    let write = dated(toggle(action, item, user, true), at.parse().unwrap());
+    api.write(write).await.ok();
 }
 
-async fn finish_job(api: &Api, request: Value) {
-    let id = api.post("/v1/jobs", &request).await.body["id"].clone();
-    let path = format!("/v1/jobs/{}", id.as_str().unwrap());
-    let state = || async { api.get(&path).await.body["state"].clone() };
-    like_testkit::eventually_eq("done".into(), state).await;
+async fn view(api: &Api, kind: &str, item: impl Display) -> Value {
+    let view = Tally::new(kind, item, "view").without_key();
+    api.write(Write::Tally(view)).await.ok()
 }
 
 /// Counts rows in one of the ledger's tables.

@@ -1,5 +1,6 @@
 use futures_util::future::join_all;
-use like_testkit::{Api, Installation, Proxy, Redis, eventually_eq};
+use like_client::Edge;
+use like_testkit::{Api, Installation, Proxy, Redis, eventually_eq, toggle};
 use serde_json::json;
 
 use super::{rows, set, with_all};
@@ -95,16 +96,19 @@ async fn in_a_batch_an_addition_waits_for_the_removal_before_it() {
 
     // Post 3 is cold, and its load is held up. Post 4 is resident.
     let hold = network.hold_at("$9\r\n123454321\r\n");
-    let write = |item, active| json!({ "kind": "post", "item": item, "action": "favourite", "user": 7, "active": active });
+    let write = |item, active| toggle("post.favourite", item, 7, active);
     let writes = [write(3, false), write(4, true)];
     let meanwhile = async {
         hold.reached().await;
-        let seen = api.get("/v1/items/post/4/favourite/7").await.ok();
+        let seen = api
+            .client()
+            .state(&Edge::new("post", 4, "favourite", 7))
+            .await;
         drop(hold);
         seen
     };
     let (_, seen) = tokio::join!(api.batch(&writes), meanwhile);
-    assert_eq!(seen["active"], false);
+    assert!(!seen.unwrap().active);
     checked(&likes).await;
     assert_eq!(favourites(&api, 7).await, [1, 2, 4]);
 }

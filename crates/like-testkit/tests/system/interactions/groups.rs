@@ -1,5 +1,5 @@
 use futures_util::future::join_all;
-use like_testkit::{Installation, eventually_eq};
+use like_testkit::{Installation, eventually_eq, toggle};
 use serde_json::json;
 
 use super::{post, rows, set, with_all};
@@ -83,10 +83,7 @@ async fn a_full_batch_to_the_largest_group_keeps_its_order() {
         .start()
         .await;
     let api = likes.api(0);
-    let write = |n: u64| {
-        let action = format!("e{}", n / 20);
-        json!({ "kind": "post", "item": n % 20, "action": action, "user": 7, "active": true })
-    };
+    let write = |n: u64| toggle(&format!("post.e{}", n / 20), n % 20, 7, true);
     let results = api
         .batch(&(0..1000).map(write).collect::<Vec<_>>())
         .await
@@ -113,10 +110,10 @@ async fn a_full_batch_to_the_largest_group_keeps_its_order() {
 async fn nobody_follows_themselves() {
     let likes = with_all(Installation::shared()).start().await;
     let api = likes.api(0);
-    let follow = |item| api.try_toggle(reqwest::Method::PUT, "user", item, "follow", 7);
-    assert_eq!(follow("007").await.unwrap().problem(422)["field"], "user");
-    assert_eq!(follow("8").await.unwrap().ok(), written(true, true, 1));
-    let own = json!({ "kind": "user", "item": 7, "action": "follow", "user": 7, "active": true });
+    let follow = |item| api.write(toggle("user.follow", item, 7, true));
+    assert_eq!(follow("007").await.problem(422)["field"], "user");
+    assert_eq!(follow("8").await.ok(), written(true, true, 1));
+    let own = toggle("user.follow", 7, 7, true);
     assert_eq!(
         api.batch(&[own]).await.ok()["results"][0]["error"]["status"],
         422

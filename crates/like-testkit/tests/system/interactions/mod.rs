@@ -5,9 +5,9 @@ mod groups;
 mod tallies;
 mod times;
 
+use like_client::{Edge, Tally, Write};
 use like_testkit::{Api, Installation, Reply, Setup};
-use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const KINDS: &str = r#"
 [kinds.post.actions.like]
@@ -41,11 +41,12 @@ pub fn with_all(setup: Setup) -> Setup {
     setup.kinds(KINDS).tables(TABLES)
 }
 
-/// Turns a toggle of a post on or off. `rest` is the user and any query.
+/// Turns a toggle of a post on or off. `rest` is the user, and perhaps `?at=` with a time.
 pub async fn set(api: &Api, post: i64, action: &str, rest: &str, active: bool) -> Reply {
-    let method = if active { Method::PUT } else { Method::DELETE };
-    api.send(method, &format!("/v1/items/post/{post}/{action}/{rest}"))
-        .await
+    let mut parts = rest.split("?at=");
+    let edge = Edge::new("post", post, action, parts.next().unwrap());
+    let at = parts.next().map(|at| at.parse().unwrap());
+    api.write(Write::Toggle { edge, active, at }).await
 }
 
 pub async fn tally(
@@ -55,14 +56,14 @@ pub async fn tally(
     user: Option<i64>,
     key: Option<&str>,
 ) -> Reply {
-    let mut request = api.request(Method::POST, &format!("/v1/items/post/{post}/{action}"));
+    let mut tally = Tally::new("post", post, action).without_key();
     if let Some(user) = user {
-        request = request.json(&json!({ "user": user }));
+        tally = tally.user(user);
     }
     if let Some(key) = key {
-        request = request.header("Idempotency-Key", key);
+        tally = tally.key(key);
     }
-    Reply::to(request).await.unwrap()
+    api.write(Write::Tally(tally)).await
 }
 
 /// A post's `counts` and `active`, as this user sees them.

@@ -1,4 +1,5 @@
 use futures_util::future::join_all;
+use like_client::{Tally, Write};
 use like_testkit::{Api, Installation, Proxy, Redis, eventually_eq};
 use serde_json::{Value, json};
 
@@ -92,7 +93,8 @@ async fn a_request_of_the_wrong_shape_names_its_fault_and_counts_nothing() {
     }
     let share = json!({ "kind": "post", "item": 1, "action": "share", "idempotency_key": "a" });
     let undo = json!({ "kind": "post", "item": 1, "action": "share", "active": false });
-    let results = &api.batch(&[undo, share.clone(), share]).await.ok()["results"];
+    let batch = json!({ "writes": [undo, share, share] });
+    let results = &api.post("/v1/batch", &batch).await.ok()["results"];
     assert_eq!(results[0]["error"]["field"], "writes[0].active");
     assert_eq!(
         (&results[1], &results[2]),
@@ -103,7 +105,7 @@ async fn a_request_of_the_wrong_shape_names_its_fault_and_counts_nothing() {
 
 /// Views post 1 as each of these users, and returns how many were counted.
 async fn view(api: &Api, users: std::ops::Range<i64>) -> usize {
-    let write = |user| json!({ "kind": "post", "item": 1, "action": "view", "user": user });
+    let write = |user| Write::Tally(Tally::new("post", 1, "view").user(user).without_key());
     let mut counted = 0;
     for writes in users.map(write).collect::<Vec<_>>().chunks(1000) {
         let results = api.batch(writes).await.ok()["results"].take();
@@ -177,7 +179,7 @@ async fn a_view_whose_reply_is_lost_counts_once() {
     let likes = with_all(on_redis(network.url())).start().await;
     let api = likes.api(0);
     let total = || async {
-        answered(|| api.get("/v1/items/post?ids=1")).await["items"][0]["counts"]["share"].take()
+        answered(|| api.feed("post", &[1], 7)).await["items"][0]["counts"]["share"].take()
     };
     tally(&api, 1, "share", None, None).await.ok();
     for (key, expected) in [(None, 2), (Some("a"), 3)] {

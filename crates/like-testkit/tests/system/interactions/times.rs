@@ -1,6 +1,7 @@
 use futures_util::future::join_all;
 use like_testkit::{Installation, Redis, eventually, eventually_eq};
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
+use reqwest::Method;
 use serde_json::json;
 
 use super::{post, rows, set, with_all};
@@ -99,7 +100,7 @@ async fn a_write_that_does_not_stand_is_answered_before_an_epochs_first_that_doe
     jobs::run(&apis[0], json!({ "type": "suspend_users", "users": [8] })).await;
     redis.command::<()>(&["FLUSHALL"]).await.unwrap();
     for api in &apis {
-        let reads = || async { api.is_ok("/v1/users/7").await.then_some(()) };
+        let reads = || async { (api.totals(7).await.status == 200).then_some(()) };
         eventually("a new epoch", reads).await;
         let late = set(api, 1, "like", &at(10), false).await;
         assert_eq!(late.ok(), written(true, false, 1));
@@ -118,9 +119,8 @@ async fn a_time_is_rfc_3339_and_not_ahead() {
         ("2020-01-01T00:00:00+08:00", "%2B"),
         ("", "RFC 3339"),
     ] {
-        let problem = set(&api, 1, "like", &format!("7?at={time}"), true)
-            .await
-            .problem(400);
+        let path = format!("/v1/items/post/1/like/7?at={time}");
+        let problem = api.send(Method::PUT, &path).await.problem(400);
         assert!(
             problem["detail"].as_str().unwrap().contains(cause),
             "{problem}"
@@ -131,7 +131,8 @@ async fn a_time_is_rfc_3339_and_not_ahead() {
         write(true, "2020-01-01T08:00:01.000001+08:00"),
         write(false, "2020-01-01T00:00:01Z"),
     ];
-    let results = api.batch(&writes).await.ok()["results"].take();
+    let reply = api.post("/v1/batch", &json!({ "writes": writes })).await;
+    let results = reply.ok()["results"].take();
     assert_eq!(
         results,
         json!([written(true, true, 1), written(true, false, 1)])

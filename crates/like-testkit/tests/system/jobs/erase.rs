@@ -1,5 +1,4 @@
-use like_testkit::{Installation, Redis, eventually, eventually_eq};
-use reqwest::Method;
+use like_testkit::{Installation, Redis, eventually, eventually_eq, toggle};
 use serde_json::json;
 
 use super::{done, like_all, run, start};
@@ -62,10 +61,9 @@ async fn a_user_with_likes_still_in_the_queue_is_erased_from_every_count_row_and
         .start()
         .await;
     let (api, subscriber, name) = (likes.api(0), likes.subscribe("#").await, ERASED.to_string());
-    let follow = async |method, item: i64, user: i64| {
-        api.try_toggle(method, "user", item, "follow", user)
+    let follow = async |active, item: i64, user: i64| {
+        api.write(toggle("user.follow", item, user, active))
             .await
-            .unwrap()
             .ok()
     };
     like_all(&api, 1..4, 7..9).await;
@@ -74,9 +72,9 @@ async fn a_user_with_likes_still_in_the_queue_is_erased_from_every_count_row_and
     set(&api, 4, "favourite", &name, true).await.ok();
     tally(&api, 1, "view", Some(ERASED), Some("a")).await.ok();
     for (item, user) in [(7, ERASED), (ERASED, 7), (ERASED, 8), (ERASED, 9), (8, 7)] {
-        follow(Method::PUT, item, user).await;
+        follow(true, item, user).await;
     }
-    follow(Method::DELETE, ERASED, 8).await;
+    follow(false, ERASED, 8).await;
     run(&api, json!({ "type": "suspend_users", "users": [9, name] })).await;
     run(&api, json!({ "type": "restore_users", "users": [name] })).await;
     let before = traces(&likes, &redis, ERASED).await;
@@ -247,12 +245,12 @@ async fn an_item_too_large_for_redis_fails_the_job_once_all_else_is_done() {
     stock(&likes, 1..=1, 60_000).await;
     api.like("post", 2, 7).await.ok();
     let request = json!({ "type": "erase_users", "users": [7] });
-    let path = start(&api, request.clone()).await;
+    let id = start(&api, request.clone()).await;
     eventually_eq(json!("failed"), || async {
-        api.get(&path).await.ok()["state"].take()
+        api.job(&id).await.ok()["state"].take()
     })
     .await;
-    let job = api.get(&path).await.ok();
+    let job = api.job(&id).await.ok();
     assert!(
         job["problem"].as_str().unwrap().contains("raise maxmemory"),
         "{job}"

@@ -5,23 +5,24 @@ mod erase;
 mod requests;
 mod suspend;
 
-use like_testkit::{Api, eventually};
-use serde_json::{Value, json};
+use like_testkit::{Api, eventually, toggle};
+use serde_json::Value;
 
-/// Starts a job and returns its path.
-pub async fn start(api: &Api, request: Value) -> String {
-    let reply = api.post("/v1/jobs", &request).await;
-    assert_eq!(
-        (reply.status, &reply.body["state"]),
-        (202, &json!("running")),
-        "{}",
-        reply.text
-    );
-    format!("/v1/jobs/{}", reply.body["id"].as_str().unwrap())
+/// Starts a job and returns its id. The request may give ids as numbers.
+pub async fn start(api: &Api, mut request: Value) -> String {
+    let lists = request.as_object_mut().unwrap().values_mut();
+    let ids = lists.filter_map(Value::as_array_mut).flatten();
+    for id in ids.filter(|id| id.is_number()) {
+        *id = id.to_string().into();
+    }
+    let request = serde_json::from_value(request).unwrap();
+    let job = api.client().start_job(&request).await.unwrap();
+    assert_eq!(job.state, like_wire::JobState::Running, "{job:?}");
+    job.id
 }
 
-pub async fn done(api: &Api, path: &str) -> Value {
-    let ended = || async { Some(api.get(path).await.ok()).filter(|job| job["state"] != "running") };
+pub async fn done(api: &Api, id: &str) -> Value {
+    let ended = || async { Some(api.job(id).await.ok()).filter(|job| job["state"] != "running") };
     let job = eventually("the job's end", ended).await;
     assert_eq!(job["state"], "done", "{job}");
     job
@@ -33,10 +34,7 @@ pub async fn run(api: &Api, request: Value) -> Value {
 
 /// Has each of these users like each of these posts.
 pub async fn like_all(api: &Api, posts: std::ops::Range<i64>, users: std::ops::Range<i64>) {
-    let write = |post, user| json!({ "kind": "post", "item": post, "action": "like", "user": user, "active": true });
-    let writes = posts.flat_map(|post| users.clone().map(move |user| write(post, user)));
-    for writes in writes.collect::<Vec<_>>().chunks(1000) {
-        let results = api.batch(writes).await.ok();
-        assert!(!results.to_string().contains("error"), "{results}");
-    }
+    let like = |post, user| toggle("post.like", post, user, true);
+    let writes = posts.flat_map(|post| users.clone().map(move |user| like(post, user)));
+    api.write_all(writes).await;
 }

@@ -1,7 +1,7 @@
-use like_testkit::Installation;
-use serde_json::json;
+use like_testkit::{Api, Installation};
+use serde_json::{Value, json};
 
-use super::{done, start};
+use super::done;
 
 const KEYS: &str = r#"
 [keys.posts]
@@ -16,6 +16,14 @@ kinds = ["answer"]
 [kinds.answer.actions.like]
 "#;
 
+/// As a raw request, to see its status.
+async fn start(api: &Api, request: Value) -> String {
+    let reply = api.post("/v1/jobs", &request).await;
+    let found = (reply.status, &reply.body["state"]);
+    assert_eq!(found, (202, &json!("running")), "{}", reply.text);
+    reply.body["id"].as_str().unwrap().into()
+}
+
 #[tokio::test]
 async fn a_key_starts_and_sees_only_the_jobs_that_it_reaches_and_is_logged() {
     let likes = Installation::shared().kinds(KEYS).start().await;
@@ -26,13 +34,13 @@ async fn a_key_starts_and_sees_only_the_jobs_that_it_reaches_and_is_logged() {
     let own = start(&posts, items.clone()).await;
     assert_eq!(done(&posts, &own).await["type"], "erase_items");
     narrow.post("/v1/jobs", &items).await.problem(403);
-    narrow.get(&own).await.problem(403);
+    narrow.job(&own).await.problem(403);
     for job_type in ["erase_users", "suspend_users", "restore_users"] {
         let users = json!({ "type": job_type, "users": [123454321] });
         let job = start(&api, users.clone()).await;
         for other in [&posts, &narrow] {
             other.post("/v1/jobs", &users).await.problem(403);
-            other.get(&job).await.problem(403);
+            other.job(&job).await.problem(403);
         }
         done(&api, &job).await;
     }

@@ -8,8 +8,11 @@ mod requests;
 mod totals;
 
 use chrono::DateTime;
-use like_testkit::{Api, Installation, Setup};
-use serde_json::{Value, json};
+use like_client::{Listing, Write};
+use like_testkit::{Api, Installation, Reply, Setup, toggle};
+use serde_json::Value;
+
+use crate::toggles;
 
 const KINDS: &str = r#"
     [kinds.post.actions.like]
@@ -25,23 +28,49 @@ fn setup() -> Setup {
     Installation::shared().partitions(3).kinds(KINDS)
 }
 
-/// A write for a batch, to an action such as `post.like`.
-fn toggle(action: &str, item: i64, user: i64, active: bool) -> Value {
-    let (kind, action) = action.split_once('.').unwrap();
-    json!({ "kind": kind, "item": item, "action": action, "user": user, "active": active })
-}
-
 /// The same write with its own time, in seconds since 1970.
-fn dated(mut write: Value, seconds: i64) -> Value {
-    write["at"] = json!(DateTime::from_timestamp(seconds, 0).unwrap());
-    write
+fn dated(write: Write, seconds: i64) -> Write {
+    toggles::dated(write, DateTime::from_timestamp(seconds, 0).unwrap())
 }
 
-async fn send(api: &Api, writes: impl IntoIterator<Item = Value>) {
-    for batch in Vec::from_iter(writes).chunks(1000) {
-        let reply = api.batch(batch).await;
-        assert!(!reply.text.contains("error"), "{}", reply.text);
-        reply.ok();
+/// A list of an action such as `post.like`.
+#[derive(Clone, Copy, Debug)]
+pub enum List<'a> {
+    UsersOf(&'a str, i64),
+    ItemsOf(&'a str, i64),
+}
+
+impl List<'_> {
+    async fn page(self, api: &Api, listing: &Listing) -> Reply {
+        match self {
+            Self::UsersOf(action, item) => api.users_of(action, item, listing).await,
+            Self::ItemsOf(action, user) => api.items_of(action, user, listing).await,
+        }
+    }
+
+    /// The entries of each page. `between` runs between two pages, with the ids of the first.
+    pub async fn pages(
+        self,
+        api: &Api,
+        listing: &Listing,
+        mut between: impl AsyncFnMut(&[i64]),
+    ) -> Vec<Vec<Value>> {
+        let (mut pages, mut listing) = (Vec::new(), listing.clone());
+        loop {
+            let page = self.page(api, &listing).await.ok();
+            pages.push(page["entries"].as_array().unwrap().clone());
+            let Some(cursor) = page["next"].as_str() else {
+                return pages;
+            };
+            listing = listing.cursor(cursor);
+            between(&ids(&page)).await;
+        }
+    }
+
+    /// The ids on each page.
+    async fn ids(self, api: &Api, listing: &Listing) -> Vec<Vec<i64>> {
+        let pages = self.pages(api, listing, async |_| ()).await;
+        (pages.iter().map(|page| page.iter().map(id).collect())).collect()
     }
 }
 
@@ -52,25 +81,6 @@ fn id(entry: &Value) -> i64 {
 
 fn ids(page: &Value) -> Vec<i64> {
     page["entries"].as_array().unwrap().iter().map(id).collect()
-}
-
-/// The ids on each page of a list, whose path has a query. `between` runs between two pages.
-async fn pages_with(api: &Api, path: &str, mut between: impl AsyncFnMut(&[i64])) -> Vec<Vec<i64>> {
-    let (mut pages, mut next) = (Vec::new(), path.to_owned());
-    loop {
-        let page = api.get(&next).await.ok();
-        pages.push(ids(&page));
-        let Some(cursor) = page["next"].as_str() else {
-            assert_eq!(page.get("next"), Some(&Value::Null));
-            return pages;
-        };
-        next = format!("{path}&cursor={cursor}");
-        between(&ids(&page)).await;
-    }
-}
-
-async fn pages(api: &Api, path: &str) -> Vec<Vec<i64>> {
-    pages_with(api, path, async |_| ()).await
 }
 
 /// Writes edges straight into the ledger. `rows` selects the item, the user and the age in seconds.

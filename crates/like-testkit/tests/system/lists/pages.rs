@@ -1,12 +1,14 @@
 //! Paging through the users of an item and the items of a user.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use like_client::{Edge, Listing};
-use like_testkit::{Installation, Proxy, Stores, eventually};
+use like_testkit::{Installation, Proxy, Reply, Stores, eventually};
 use serde_json::json;
 
-use super::{KINDS, dated, ids, pages, pages_with, send, setup, toggle};
+use super::List::{ItemsOf, UsersOf};
+use super::{KINDS, dated, id, ids, setup, toggle};
 use crate::client::client_of;
 
 const NOON: i64 = 1_700_049_600;
@@ -17,14 +19,18 @@ async fn both_lists_come_in_order_of_time_either_way_and_end_with_their_last_ent
     let api = likes.api(0);
     let like = |item, user, second| dated(toggle("post.like", item, user, true), NOON + second);
     let order = [30, 4, 100, 7, 2, 51];
-    send(&api, (0..).zip(order).map(|(n, user)| like(1, user, n))).await;
-    send(&api, (0..).zip(order).map(|(n, post)| like(post, 9, n))).await;
-    send(&api, [toggle("post.save", 1, 9, true)]).await;
+    api.write_all((0..).zip(order).map(|(n, user)| like(1, user, n)))
+        .await;
+    api.write_all((0..).zip(order).map(|(n, post)| like(post, 9, n)))
+        .await;
+    api.write_all([toggle("post.save", 1, 9, true)]).await;
 
-    for list in ["/v1/items/post/1/like", "/v1/users/9/post/like"] {
-        let paged = async |query| pages(&api, &format!("{list}?{query}")).await;
-        assert_eq!(paged("limit=3").await, [[51, 2, 7], [100, 4, 30]]);
-        let oldest = paged("limit=4&order=oldest").await;
+    for list in [UsersOf("post.like", 1), ItemsOf("post.like", 9)] {
+        let newest = list.ids(&api, &Listing::new().limit(3)).await;
+        assert_eq!(newest, [[51, 2, 7], [100, 4, 30]]);
+        let oldest = list
+            .ids(&api, &Listing::new().limit(4).oldest_first())
+            .await;
         assert_eq!(oldest, [&order[..4], &order[4..]]);
     }
     assert_eq!(
@@ -45,12 +51,14 @@ async fn each_lasting_entry_appears_once_though_thousands_share_a_time_and_other
     let api = likes.api(0);
     let by_item = |user, on| toggle("post.save", 0, user, on);
     let by_user = |item, on| toggle("post.like", item, 0, on);
-    let lists: [(&str, &dyn Fn(i64, bool) -> _); 2] = [
-        ("/v1/items/post/0/save?limit=333", &by_item),
-        ("/v1/users/0/post/like?limit=333&order=oldest", &by_user),
+    let newest = Listing::new().limit(333);
+    let lists: [(_, _, &dyn Fn(i64, bool) -> _); 2] = [
+        (UsersOf("post.save", 0), newest.clone(), &by_item),
+        (ItemsOf("post.like", 0), newest.oldest_first(), &by_user),
     ];
-    for (path, edge) in lists {
-        send(&api, (1..=3000).map(|id| dated(edge(id, true), NOON))).await;
+    for (list, listing, edge) in lists {
+        api.write_all((1..=3000).map(|id| dated(edge(id, true), NOON)))
+            .await;
         let mut lasting: BTreeSet<i64> = (1..=3000).collect();
         let mut round = 0;
         let churn = async |page: &[i64]| {
@@ -59,13 +67,13 @@ async fn each_lasting_entry_appears_once_though_thousands_share_a_time_and_other
             let going = (round..3000).step_by(97).chain(page.last().copied());
             let going: Vec<i64> = going.collect();
             lasting.retain(|id| !going.contains(id));
-            send(&api, going.iter().map(|&id| edge(id, false))).await;
+            api.write_all(going.iter().map(|&id| edge(id, false))).await;
             let coming = (1..10).map(|n| edge(n * 10_000 + round, true));
-            send(&api, coming.map(|write| dated(write, NOON))).await;
-            send(&api, [edge(5000 + round, true)]).await;
+            api.write_all(coming.map(|write| dated(write, NOON))).await;
+            api.write_all([edge(5000 + round, true)]).await;
         };
-        let seen = pages_with(&api, path, churn).await.concat();
-        let distinct: BTreeSet<i64> = seen.iter().copied().collect();
+        let seen = list.pages(&api, &listing, churn).await.concat();
+        let distinct: BTreeSet<i64> = seen.iter().map(id).collect();
         assert_eq!(seen.len(), distinct.len(), "an entry came twice");
         assert_eq!(lasting.difference(&distinct).next(), None);
         assert!(round >= 8 && lasting.len() > 2500);
@@ -75,21 +83,24 @@ async fn each_lasting_entry_appears_once_though_thousands_share_a_time_and_other
 #[tokio::test]
 async fn lists_totals_and_rankings_show_a_write_at_once_on_another_instance() {
     let likes = setup().apis(2).start().await;
+    let hour = Listing::new().window(Duration::from_hours(1));
     for post in 1..=12 {
         let (writer, reader) = (likes.api(post % 2), likes.api(1 - post % 2));
         for on in [true, false] {
-            send(&writer, [toggle("post.like", post as i64, 7, on)]).await;
+            writer
+                .write_all([toggle("post.like", post as i64, 7, on)])
+                .await;
             // Each is asked first in turn, since the first one's wait serves the others.
-            let path = match post % 4 {
-                0 => format!("/v1/items/post/{post}/like"),
-                1 => "/v1/users/7/post/like".into(),
-                2 => "/v1/rankings/post/like?window=1h".into(),
-                _ => "/v1/users/7".into(),
+            let reply = match post % 4 {
+                0 => reader.users_of("post.like", post, &Listing::new()).await,
+                1 => reader.items_of("post.like", 7, &Listing::new()).await,
+                2 => reader.ranking("post.like", &hour).await,
+                _ => reader.totals(7).await,
             };
-            let reply = reader.get(&path).await.ok();
+            let reply = reply.ok();
             let shown = reply["counts"]["post"]["like"].as_u64();
             let shown = shown.unwrap_or_else(|| ids(&reply).len() as u64);
-            assert_eq!(shown, u64::from(on), "{path}");
+            assert_eq!(shown, u64::from(on), "post {post}: {reply}");
         }
     }
 }
@@ -108,25 +119,26 @@ async fn a_ledger_that_is_behind_answers_only_when_asked_not_to_be_fresh_and_one
     likes.consumers[0].stop().await;
     api.like("post", 1, 8).await.ok();
 
-    let paths = [
-        "/v1/items/post/1/like",
-        "/v1/users/8/post/like",
-        "/v1/users/8",
-        "/v1/rankings/post/like",
-    ];
-    let all_refused = async |query: &str| {
-        let get = async |path| api.get(&format!("{path}{query}")).await.problem(503);
-        futures_util::future::join_all(paths.map(get)).await
+    let all_refused = async |listing: &Listing| {
+        let replies = tokio::join!(
+            api.users_of("post.like", 1, listing),
+            api.items_of("post.like", 8, listing),
+            async { Reply::of(api.client().totals(8, listing).await) },
+            api.ranking("post.like", listing),
+        );
+        <[_; 4]>::from(replies).map(|reply| reply.problem(503))
     };
-    all_refused("").await;
-    let stale = api.get("/v1/items/post/1/like?fresh=false").await.ok();
-    assert_eq!(ids(&stale), [7]);
+    let (fresh, stale) = (Listing::new(), Listing::new().allow_stale());
+    all_refused(&fresh).await;
+    assert_eq!(ids(&api.users_of("post.like", 1, &stale).await.ok()), [7]);
 
     proxy.cut().await;
-    all_refused("?fresh=false").await;
+    all_refused(&stale).await;
     proxy.restore().await.unwrap();
     likes.start().await;
-    let list = || async { Some(api.get(paths[0]).await).filter(|reply| reply.status == 200) };
+    let list = || async {
+        Some(api.users_of("post.like", 1, &fresh).await).filter(|reply| reply.status == 200)
+    };
     assert_eq!(ids(&eventually("a list", list).await.ok()), [8, 7]);
 }
 
@@ -159,7 +171,7 @@ async fn the_client_pages_and_ranks_whatever_the_ids() {
     assert_eq!((known.len(), known[0].user.as_str()), (1, "赞👍"));
     let totals = client.totals(me, &Listing::new().allow_stale()).await;
     assert_eq!(totals.unwrap().counts["user"]["follow"], 3);
-    let hour = Listing::new().window(std::time::Duration::from_secs(3600));
+    let hour = Listing::new().window(Duration::from_hours(1));
     let top = client
         .ranking("user", "follow", &hour)
         .await

@@ -1,12 +1,14 @@
 //! No query walks through a busy item or user, whether or not Postgres has statistics.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, time::Duration};
 
+use like_client::Listing;
 use like_testkit::{Installation, eventually_eq};
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Executor, Row, SqlSafeStr, Statement, raw_sql};
 
-use super::{plant, send, setup, toggle};
+use super::List::{ItemsOf, UsersOf};
+use super::{plant, setup, toggle};
 
 /// The size of the busy item, and of the busy user.
 const BUSY: i64 = 30_000;
@@ -85,23 +87,26 @@ async fn requests_read_few_rows_of_a_ledger_that_has_grown_under_them() {
     for round in [0, 1] {
         api.state("post", 1, 9999).await.ok();
         api.state("post", 9000 + round, 1).await.ok();
-        send(&api, [toggle("post.like", 9990 + round, 1, false)]).await;
-        for path in [
-            "/v1/items/post/1/like",
-            "/v1/items/post/1/like?order=oldest",
-            "/v1/items/post/1/like?followed_by=1",
-            "/v1/items/post/1/like?followed_by=2",
-            "/v1/items/post/77/like?followed_by=2",
-            "/v1/users/1/post/like",
-            "/v1/users/2/user/follow?mutual=true",
-            "/v1/users/2",
-            "/v1/rankings/post/like?limit=10",
-            "/v1/rankings/post/like?limit=10&window=7d",
+        api.write_all([toggle("post.like", 9990 + round, 1, false)])
+            .await;
+        let all = Listing::new;
+        for (list, listing) in [
+            (UsersOf("post.like", 1), all()),
+            (UsersOf("post.like", 1), all().oldest_first()),
+            (UsersOf("post.like", 1), all().followed_by(1)),
+            (UsersOf("post.like", 1), all().followed_by(2)),
+            (UsersOf("post.like", 77), all().followed_by(2)),
+            (ItemsOf("post.like", 1), all()),
+            (ItemsOf("user.follow", 2), all().mutual()),
         ] {
-            let reply = api.get(path).await.ok();
-            if let Some(next) = reply["next"].as_str().filter(|_| !path.contains('?')) {
-                api.get(&format!("{path}?cursor={next}")).await.ok();
+            let page = list.page(&api, &listing).await.ok();
+            if let Some(next) = page["next"].as_str().filter(|_| listing == all()) {
+                list.page(&api, &listing.cursor(next)).await.ok();
             }
+        }
+        api.totals(2).await.ok();
+        for top in [all(), all().window(Duration::from_hours(7 * 24))] {
+            api.ranking("post.like", &top.limit(10)).await.ok();
         }
         // The one join of two large sides counts 10,001 to learn that.
         let read = rows_read(&mut likes).await - before;

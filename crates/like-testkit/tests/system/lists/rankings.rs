@@ -1,18 +1,27 @@
 //! Rankings against a model that counts every edge, and turning them on and off.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use chrono::Utc;
+use like_client::Listing;
 use like_testkit::{Api, Installation, eventually_eq};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
-use super::{dated, plant, send, setup, toggle};
-use crate::{jobs, likectl::likectl};
+use super::{dated, plant, setup, toggle};
+use crate::{interactions::tally, jobs, likectl::likectl};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
 const WINDOWS: [i64; 8] = [60, 1500, HOUR, 3 * HOUR, 4 * HOUR, DAY, 7 * DAY, 30 * DAY];
+
+fn top(limit: usize, window: Option<i64>) -> Listing {
+    let top = Listing::new().limit(limit);
+    match window {
+        Some(seconds) => top.window(Duration::from_secs(seconds.cast_unsigned())),
+        None => top,
+    }
+}
 
 /// The time of each like that is on, by item and user.
 #[derive(Default)]
@@ -44,7 +53,7 @@ impl Model {
             self.0.insert((item, user), at);
             writes.push(dated(toggle("post.like", item, user, true), at));
         }
-        send(api, writes).await;
+        api.write_all(writes).await;
     }
 
     fn ranking(&self, window: Option<i64>, limit: usize, now: i64) -> Value {
@@ -65,14 +74,13 @@ impl Model {
     async fn check(&self, api: &Api, limits: &[usize]) {
         for window in WINDOWS.map(Some).into_iter().chain([None]) {
             for &limit in limits {
-                let query = window.map_or(String::new(), |window| format!("&window={window}s"));
-                let path = format!("/v1/rankings/post/like?limit={limit}{query}");
+                let top = top(limit, window);
                 let before = self.ranking(window, limit, Utc::now().timestamp());
-                let reply = api.get(&path).await.ok();
+                let reply = api.ranking("post.like", &top).await.ok();
                 // The minute may have turned meanwhile.
                 if reply != before {
                     let after = self.ranking(window, limit, Utc::now().timestamp());
-                    assert_eq!(reply, after, "{path}");
+                    assert_eq!(reply, after, "{top:?}");
                 }
             }
         }
@@ -95,7 +103,8 @@ async fn every_window_agrees_with_counting_the_edges_through_backdated_likes_and
         model.check(&api, &[1, 3, 10, 1000]).await;
     }
     let edges = model.0.keys();
-    send(&api, edges.map(|e| toggle("post.like", e.0, e.1, false))).await;
+    api.write_all(edges.map(|e| toggle("post.like", e.0, e.1, false)))
+        .await;
     Model::default().check(&api, &[10]).await;
     assert_eq!(bucket_rows(&likes, "true").await, Some(0));
 }
@@ -111,7 +120,7 @@ async fn an_item_that_leads_no_bucket_still_wins_the_window() {
         (model.0).extend(items.map(|item| ((item, day), now - day * DAY)));
     }
     let like = |(&(item, user), &at)| dated(toggle("post.like", item, user, true), at);
-    send(&api, model.0.iter().map(like)).await;
+    api.write_all(model.0.iter().map(like)).await;
     assert_eq!(
         model.ranking(Some(7 * DAY), 1, now)["entries"][0]["item"],
         "999"
@@ -149,7 +158,10 @@ async fn turning_rankings_on_counts_the_past_and_only_migrate_turns_them_off() {
     migrate.exits(2).says("post.like").says("--yes");
     likectl(&likes, "migrate --yes").await.exits(0);
     model.stir(&api, &mut random, 3500..3600).await;
-    ranked.get("/v1/rankings/post/like").await.problem(503);
+    ranked
+        .ranking("post.like", &Listing::new())
+        .await
+        .problem(503);
     assert_eq!(bucket_rows(&likes, "true").await, Some(0));
 }
 
@@ -158,13 +170,12 @@ async fn a_tally_is_ranked_by_what_it_counted() {
     let likes = setup().start().await;
     let api = likes.api(0);
     for post in [1, 2, 2, 3, 2, 3] {
-        let path = format!("/v1/items/post/{post}/view");
-        api.post(&path, &json!({})).await.ok();
+        tally(&api, post, "view", None, None).await.ok();
     }
     let expected = json!([{ "item": "2", "count": 3 }, { "item": "3", "count": 2 }]);
-    for window in ["", "&window=10m", "&window=30d"] {
-        let path = format!("/v1/rankings/post/view?limit=2{window}");
-        assert_eq!(api.get(&path).await.ok()["entries"], expected);
+    for window in [None, Some(600), Some(30 * DAY)] {
+        let reply = api.ranking("post.view", &top(2, window)).await;
+        assert_eq!(reply.ok()["entries"], expected);
     }
 }
 
@@ -188,14 +199,15 @@ async fn buckets_that_no_window_reaches_expire() {
 async fn a_recount_reaches_the_ranking_of_all_time() {
     let likes = setup().start().await;
     let (api, ledger) = (likes.api(0), &likes.namespace);
-    send(&api, [1, 2].map(|post| toggle("post.like", post, 7, true))).await;
+    api.write_all([1, 2].map(|post| toggle("post.like", post, 7, true)))
+        .await;
     api.settle().await;
     plant(&likes, "post.like", "VALUES (1, 8, 0), (3, 8, 0)").await;
     let delete = format!("DELETE FROM {ledger}.edges WHERE item = '2'");
     likes.sql(&delete).await;
     likectl(&likes, "repair post.like --yes").await.exits(0);
     assert_eq!(
-        api.get("/v1/rankings/post/like").await.ok()["entries"],
+        api.ranking("post.like", &Listing::new()).await.ok()["entries"],
         json!([{ "item": "1", "count": 2 }, { "item": "3", "count": 1 }])
     );
 }
@@ -208,9 +220,9 @@ async fn suspending_restoring_and_erasing_reach_rankings_and_totals_and_leave_no
     let by_one = (0..1100).map(|post| ((post, 1), now - post * 600));
     (model.0).extend(by_one.chain([((5, 2), now), ((6, 2), now)]));
     let like = |(&(item, user), &at)| dated(toggle("post.like", item, user, true), at);
-    send(&api, model.0.iter().map(like)).await;
-    api.post("/v1/items/post/5/view", &json!({})).await.ok();
-    let total = async || api.get("/v1/users/1").await.ok()["counts"]["post"]["like"].take();
+    api.write_all(model.0.iter().map(like)).await;
+    tally(&api, 5, "view", None, None).await.ok();
+    let total = async || api.totals(1).await.ok()["counts"]["post"]["like"].take();
     assert_eq!(total().await, 1100);
 
     let of_one = |job| json!({ "type": job, "users": [1] });

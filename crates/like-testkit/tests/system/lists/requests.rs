@@ -2,17 +2,14 @@
 
 use like_testkit::Installation;
 
-use super::{ids, send, setup, toggle};
+use super::{ids, setup, toggle};
 
 #[tokio::test]
 async fn a_bad_parameter_is_refused_by_name() {
     let likes = setup().start().await;
     let api = likes.api(0);
-    send(
-        &api,
-        (1..=60).map(|user| toggle("post.like", 1, user, true)),
-    )
-    .await;
+    api.write_all((1..=60).map(|user| toggle("post.like", 1, user, true)))
+        .await;
     let (users, items) = ("/v1/items/post/1/like", "/v1/users/1/post/like");
     let (totals, top) = ("/v1/users/1", "/v1/rankings/post/like");
     let page = api.get(users).await.ok();

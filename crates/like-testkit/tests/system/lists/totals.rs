@@ -3,16 +3,17 @@
 use futures_util::future::join_all;
 use like_testkit::{Api, Installation};
 
-use super::{plant, send, setup, toggle};
+use super::{plant, setup, toggle};
 use crate::likectl::likectl;
 
 async fn saves(api: &Api, user: i64) -> i64 {
-    let totals = api.get(&format!("/v1/users/{user}")).await.ok();
+    let totals = api.totals(user).await.ok();
     totals["counts"]["post"]["save"].as_i64().unwrap()
 }
 
 async fn save(api: &Api, user: i64, posts: std::ops::Range<i64>, on: bool) {
-    send(api, posts.map(|post| toggle("post.save", post, user, on))).await;
+    api.write_all(posts.map(|post| toggle("post.save", post, user, on)))
+        .await;
 }
 
 async fn kept(likes: &Installation) -> Option<i64> {
@@ -43,7 +44,7 @@ async fn a_total_stays_exact_when_its_row_is_made_amid_writes_and_through_a_new_
 
     likes.consumers[0].kill().await;
     save(&api, 1, 900..1200, false).await;
-    send(&api, [toggle("post.like", 1, 1, true)]).await;
+    api.write_all([toggle("post.like", 1, 1, true)]).await;
     likes.start().await;
     api.settle().await;
     assert_eq!((saves(&api, 1).await, saves(&api, 2).await), (900, 1031));

@@ -11,6 +11,7 @@ use crate::crowd::answered;
 use crate::jobs::{self, like_all};
 use crate::outages::{Links, Neighbour, on_redis, statistic};
 use crate::status::shows;
+use crate::toggles::write;
 
 fn requests(key: &str, method: &str, route: &str, status: u16) -> String {
     let labels = format!(r#"key="{key}",method="{method}",route="{route}",status="{status}""#);
@@ -137,8 +138,7 @@ async fn a_scrape_answers_while_each_store_is_away_and_leaves_out_what_it_cannot
     let refused = r#"likes_unavailable_total{cause="redis"}"#;
     let before = all.get(refused).unwrap_or(&0.0);
     shows(&api, json!({ "/partitions/0/state": "away" })).await;
-    let write = json!({ "kind": "post", "item": 1, "action": "like", "user": 1, "active": true });
-    api.batch(&vec![write; 5]).await.ok();
+    api.batch(&vec![write("post", 1, 1, true); 5]).await.ok();
     measures(service, &[(refused, before + 5.0)]).await;
     assert!(!scrape(&likes.consumers[0]).await.is_empty());
 }
