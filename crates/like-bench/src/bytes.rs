@@ -2,10 +2,9 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use like_testkit::{Installation, Servers};
+use like_testkit::{Installation, Servers, toggle};
 use rand::distr::{Alphanumeric, SampleString};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
-use serde_json::{Value, json};
 
 use crate::load::ITEMS;
 use crate::markdown::{grouped, row, table};
@@ -103,13 +102,11 @@ async fn measure(servers: &Servers, ids: &Ids, stock: Stock) -> Result<()> {
 /// Returns once Redis and the ledger both hold all of `stock`.
 async fn like(site: &Installation, ids: &Ids, stock: Stock) -> Result<()> {
     let api = site.api(0);
-    for edges in stock.shuffled().chunks(1000) {
-        let writes = edges.iter().map(|edge| {
-            let [item, user] = [edge.item, edge.user].map(ids.spell);
-            json!({"kind": "post", "item": item, "action": "like", "user": user, "active": true})
-        });
-        api.batch(&writes.collect::<Vec<Value>>()).await.ok();
-    }
+    let writes = stock.shuffled().into_iter().map(|edge| {
+        let [item, user] = [edge.item, edge.user].map(ids.spell);
+        toggle("post.like", item, user, true)
+    });
+    api.write_all(writes).await;
     api.settle().await;
     let ledger = &site.namespace;
     let edges = format!("SELECT count(*) FROM {ledger}.edges");
