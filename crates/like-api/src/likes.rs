@@ -53,6 +53,19 @@ impl Likes {
         &self.partitions
     }
 
+    /// Why a write that arrives now should be refused before it is parsed.
+    pub fn refuses_writes(&self) -> Option<Unavailable> {
+        if self.instance.write_overload.is_on() {
+            return Some(Unavailable::Overloaded);
+        }
+        let is_full = |partition: &Arc<Partition>| partition.serving().is_ok_and(|s| s.is_full());
+        (self.partitions.iter().all(is_full)).then_some(Unavailable::Backlog)
+    }
+
+    pub fn refuses_reads(&self) -> Option<Unavailable> {
+        (self.instance.read_overload.is_on()).then_some(Unavailable::Overloaded)
+    }
+
     /// Applies writes, those to one item in order. Each has succeeded once it is safe.
     pub async fn write(&self, mut writes: Vec<Write>) -> Vec<Result<Outcome, Unavailable>> {
         let until = Instant::now() + DEADLINE;

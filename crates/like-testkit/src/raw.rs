@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
@@ -55,16 +55,27 @@ impl RawCall {
         }
     }
 
+    async fn send(&self, to: &mut (impl AsyncWrite + Unpin)) {
+        let mut sent = to.write_all(&self.start).await;
+        while sent.is_ok() && !self.again.is_empty() {
+            sleep(self.pause).await;
+            sent = to.write_all(&self.again).await;
+        }
+    }
+
+    /// Goes on sending, and reads no reply, until the service closes the connection.
+    pub async fn never_reading(&self, address: SocketAddr) -> Result<()> {
+        let mut stream = TcpStream::connect(address).await?;
+        let closed = timeout(PATIENCE, self.send(&mut stream)).await;
+        closed.context("the service never closed the connection")
+    }
+
     /// Sends until the service closes the connection, and returns the status of each reply.
     pub async fn to(&self, address: SocketAddr) -> Result<Vec<u16>> {
         let (mut from, mut to) = TcpStream::connect(address).await?.into_split();
         let mut replies = Vec::new();
         let send = async {
-            let mut sent = to.write_all(&self.start).await;
-            while sent.is_ok() && !self.again.is_empty() {
-                sleep(self.pause).await;
-                sent = to.write_all(&self.again).await;
-            }
+            self.send(&mut to).await;
             std::future::pending().await
         };
         tokio::select! {

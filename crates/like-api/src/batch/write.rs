@@ -79,6 +79,7 @@ async fn apply(
         let written = match send(serving, &mut session, &jobs, known).await {
             Ok(written) => written,
             Err(error @ (StoreError::Backlog | StoreError::OutOfMemory)) => {
+                serving.note_full(matches!(error, StoreError::Backlog));
                 jobs.into_iter()
                     .for_each(|job| job.answer(Err((&error).into())));
                 continue;

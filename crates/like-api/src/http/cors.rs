@@ -3,7 +3,8 @@
 //! Cookies are never allowed: a caller shows who they are with a token alone.
 
 use actix_web::{
-    HttpRequest, HttpResponse,
+    HttpResponse,
+    dev::RequestHead,
     http::{
         Method,
         header::{self, HeaderValue, ORIGIN},
@@ -19,13 +20,13 @@ const HEADERS: &str =
 /// The longest that Chromium keeps a preflight's answer.
 const MAX_AGE_SECONDS: &str = "7200";
 
-pub fn is_preflight(request: &HttpRequest) -> bool {
-    request.method() == Method::OPTIONS
+pub fn is_preflight(request: &RequestHead) -> bool {
+    request.method == Method::OPTIONS
         && (request.headers()).contains_key(header::ACCESS_CONTROL_REQUEST_METHOD)
 }
 
 /// The answer is the same for every path, so that a page can read a 404 or a 405 too.
-pub fn preflight(cors: Option<&Cors>, request: &HttpRequest) -> Result<HttpResponse, Refusal> {
+pub fn preflight(cors: Option<&Cors>, request: &RequestHead) -> Result<HttpResponse, Refusal> {
     if cors.and_then(|cors| listed_origin(cors, request)).is_none() {
         return Err(forbidden("Origin", "is not one of cors.origins"));
     }
@@ -37,7 +38,7 @@ pub fn preflight(cors: Option<&Cors>, request: &HttpRequest) -> Result<HttpRespo
 }
 
 /// Lets a listed origin read this response, which may be a refusal.
-pub fn share(cors: &Cors, request: &HttpRequest, response: &mut HttpResponse) {
+pub fn share(cors: &Cors, request: &RequestHead, response: &mut HttpResponse) {
     let headers = response.headers_mut();
     // A cache must not hand a page the response that was made for another caller.
     headers.insert(header::VARY, HeaderValue::from_static("Origin"));
@@ -48,7 +49,7 @@ pub fn share(cors: &Cors, request: &HttpRequest, response: &mut HttpResponse) {
     }
 }
 
-fn listed_origin<'a>(cors: &Cors, request: &'a HttpRequest) -> Option<&'a HeaderValue> {
+fn listed_origin<'a>(cors: &Cors, request: &'a RequestHead) -> Option<&'a HeaderValue> {
     let origin = request.headers().get(ORIGIN)?;
     (cors.origins().iter().any(|listed| origin == listed)).then_some(origin)
 }

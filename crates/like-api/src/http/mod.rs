@@ -5,7 +5,6 @@ mod auth;
 mod batch;
 mod body;
 mod cors;
-mod incoming;
 mod jobs;
 mod limit;
 mod lists;
@@ -20,36 +19,27 @@ mod tallies;
 mod toggles;
 mod visit;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use actix_web::{
-    App, HttpRequest, HttpResponse, HttpServer,
-    dev::{Server, ServiceRequest, ServiceResponse, fn_service},
+    HttpResponse,
+    dev::{RequestHead, Server},
     http::{ConnectionType, StatusCode},
 };
+use like_http::{Connection, Fault, Request};
 use like_runtime::telemetry::metrics::CONTENT_TYPE;
 use like_wire::{Access, Endpoint, Route};
 use tokio::{runtime::Handle, sync::mpsc::UnboundedSender};
 use tracing::{Instrument, Span};
 
-use crate::{
-    likes::Likes, metrics::Scrapes, status::status, traces::Traces, unavailable::Unavailable,
-};
+use crate::{likes::Likes, metrics::Scrapes, status::status, traces::Traces};
 use auth::Caller;
 pub use auth::Credentials;
-use incoming::Incoming;
 use names::{Names, Want};
 use query::Query;
 use reply::{Refusal, json};
 use route::{Path, Router};
 use visit::Visit;
-
-/// Longer than the idle timeout of the usual load balancers, so that they close first.
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
-/// How long a request's line and headers may take to arrive.
-const HEAD_LIMIT: Duration = Duration::from_secs(5);
-/// For the last replies to be sent.
-const STOP_SECONDS: u64 = 3;
 
 struct Api {
     likes: Arc<Likes>,
@@ -78,44 +68,47 @@ pub fn serve(
         router: Router::new(|route| has_remark || !route.endpoint.is_remark()),
         credentials,
     });
-    let app = move || {
+    like_http::serve(listen, workers, stop, move || {
         let _ = started.send(Handle::current());
         let api = api.clone();
-        App::new().default_service(fn_service(move |request: ServiceRequest| {
-            let api = api.clone();
-            async move {
-                let (request, body) = request.into_parts();
-                let mut body = Incoming::new(body);
-                let mut visit = Visit::begin(&request);
-                let result = api.admit(&request, &mut body, &mut visit).await;
-                let mut response = visit.end(&api, &request, result);
-                if let Some(cors) = &api.likes.instance.config.cors {
-                    cors::share(cors, &request, &mut response);
-                }
-                if api.likes.instance.stopping.has_begun() {
-                    (response.head_mut()).set_connection_type(ConnectionType::Close);
-                }
-                let response = body.finish(&request, response);
-                Ok::<_, actix_web::Error>(ServiceResponse::new(request, response))
-            }
-        }))
-    };
-    let server = HttpServer::new(app)
-        .workers(workers)
-        .keep_alive(KEEP_ALIVE)
-        .client_request_timeout(HEAD_LIMIT)
-        .tcp_nodelay(true)
-        .shutdown_signal(stop.cancelled_owned())
-        .shutdown_timeout(STOP_SECONDS);
-    Ok(server.bind(listen)?.run())
+        std::future::ready(
+            async move |request: Result<Request, Fault>, connection: &mut Connection| {
+                api.answer(request, connection).await
+            },
+        )
+    })
 }
 
 impl Api {
+    async fn answer(
+        &self,
+        request: Result<Request, Fault>,
+        connection: &mut Connection,
+    ) -> HttpResponse {
+        let request = match &request {
+            Ok(request) => request.head(),
+            Err(fault) => {
+                let unread = RequestHead::default();
+                return Visit::begin(&unread).end(self, &unread, Err((*fault).into()));
+            }
+        };
+        let mut visit = Visit::begin(request);
+        let result = self.admit(request, connection, &mut visit).await;
+        let mut response = visit.end(self, request, result);
+        if let Some(cors) = &self.likes.instance.config.cors {
+            cors::share(cors, request, &mut response);
+        }
+        if self.likes.instance.stopping.has_begun() {
+            (response.head_mut()).set_connection_type(ConnectionType::Close);
+        }
+        response
+    }
+
     /// Finds the route and the caller, and lets the request in if there is room for it.
     async fn admit<'a>(
         &'a self,
-        request: &HttpRequest,
-        body: &mut Incoming,
+        request: &RequestHead,
+        connection: &mut Connection,
         visit: &mut Visit<'a>,
     ) -> Result<HttpResponse, Refusal> {
         let instance = &self.likes.instance;
@@ -123,7 +116,7 @@ impl Api {
         if cors::is_preflight(request) {
             return cors::preflight(instance.config.cors.as_ref(), request);
         }
-        let (route, path) = self.router.find(request.method(), request.uri().path())?;
+        let (route, path) = self.router.find(&request.method, request.uri.path())?;
         visit.route = Some(route);
         let caller = self
             .credentials
@@ -131,27 +124,30 @@ impl Api {
             .await?;
         visit.is_by(&caller);
         caller.check(route.access)?;
-        let (is_overloaded, span) = match route.access {
-            Access::Write => (instance.write_overload.is_on(), Span::none()),
-            Access::Counts | Access::Edges => (instance.read_overload.is_on(), Span::none()),
-            Access::Open => (false, Span::none()),
-            // Only these handlers log.
-            Access::Keys(_) => (false, visit.span()),
-        };
-        if is_overloaded {
-            // An unread body would close the connection, and a new one costs more than reading it.
-            Box::pin(body.read(request, caller.is_key())).await?;
-            return Err(Unavailable::Overloaded.into());
+        if caller.is_key() {
+            connection.trust();
         }
-        self.handle(request, body, route, path, caller)
+        let (refusal, span) = match route.access {
+            Access::Write => (self.likes.refuses_writes(), Span::none()),
+            Access::Counts | Access::Edges => (self.likes.refuses_reads(), Span::none()),
+            Access::Open => (None, Span::none()),
+            // Only these handlers log.
+            Access::Keys(_) => (None, visit.span()),
+        };
+        if let Some(why) = refusal {
+            // An unread body would close the connection, and a new one costs more than reading it.
+            Box::pin(connection.body(request)).await?;
+            return Err(why.into());
+        }
+        self.handle(request, connection, route, path, caller)
             .instrument(span)
             .await
     }
 
     async fn handle(
         &self,
-        request: &HttpRequest,
-        body: &mut Incoming,
+        request: &RequestHead,
+        connection: &mut Connection,
         route: &Route,
         path: Path<'_>,
         caller: Caller<'_>,
@@ -159,12 +155,8 @@ impl Api {
         let likes = &self.likes;
         let config = &likes.instance.config;
         // Monitors add parameters of their own to a probe.
-        let query = request
-            .uri()
-            .query()
-            .filter(|_| route.access != Access::Open);
+        let query = request.uri.query().filter(|_| route.access != Access::Open);
         let query = &Query::parse(query, route.parameters)?;
-        let has_key = caller.is_key();
         let names = &Names::new(config, self.credentials.limit.as_ref(), caller);
         // A batch spends as many as it holds.
         if route.access == Access::Write && route.endpoint != Endpoint::Batch {
@@ -172,7 +164,7 @@ impl Api {
         }
         let remark = || remark::Call::new(likes, names, request);
         // All but the busiest routes are boxed, so that those do not carry the others' state.
-        let mut body = async || Box::pin(body.read(request, has_key)).await;
+        let mut body = async || Box::pin(connection.body(request)).await;
         match route.endpoint {
             Endpoint::TurnOn => toggles::write(likes, names, &path, query, true).await,
             Endpoint::TurnOff => toggles::write(likes, names, &path, query, false).await,

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use actix_web::{HttpRequest, HttpResponse, http::StatusCode};
+use actix_web::{HttpResponse, dev::RequestHead, http::StatusCode};
 use foldhash::HashSet;
 use like_events::{Id, IdType};
 use like_log::Item;
@@ -60,7 +60,7 @@ impl<'a> Call<'a> {
     pub fn new(
         likes: &'a Likes,
         names: &'a Names<'a>,
-        request: &HttpRequest,
+        request: &RequestHead,
     ) -> Result<Self, Refusal> {
         let mut headers = request.headers().get_all(USER_INFO);
         let user = match (names.own_user(), headers.next(), headers.next()) {

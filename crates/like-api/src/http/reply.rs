@@ -10,6 +10,7 @@ use actix_web::{
         header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE},
     },
 };
+use like_http::Fault;
 use like_wire::Problem;
 use serde::Serialize;
 
@@ -142,6 +143,12 @@ impl Refusal {
             response.headers_mut().insert(name, value);
         }
         response
+    }
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        Self::field(fault.status(), fault.part(), fault)
     }
 }
 

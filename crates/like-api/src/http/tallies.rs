@@ -1,6 +1,6 @@
 //! Adding to a tally.
 
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::{HttpResponse, dev::RequestHead};
 use like_log::{Op, Request, Write};
 use like_redis::Outcome;
 use like_wire::Tallied;
@@ -88,7 +88,7 @@ pub async fn add(
     likes: &Likes,
     names: &Names<'_>,
     path: &Path<'_>,
-    request: &HttpRequest,
+    request: &RequestHead,
     body: Vec<u8>,
 ) -> Result<HttpResponse, Refusal> {
     let body: Body = match body.trim_ascii() {

@@ -8,7 +8,8 @@ use std::{
 };
 
 use actix_web::{
-    HttpRequest, HttpResponse,
+    HttpResponse,
+    dev::RequestHead,
     http::header::{HeaderName, HeaderValue},
 };
 use like_runtime::telemetry::Alarm;
@@ -34,7 +35,7 @@ pub struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
-    pub fn begin(request: &HttpRequest) -> Self {
+    pub fn begin(request: &RequestHead) -> Self {
         let is_fit = |id: &&HeaderValue| {
             (1..=MAX_ID_BYTES).contains(&id.len()) && id.as_bytes().iter().all(u8::is_ascii_graphic)
         };
@@ -67,7 +68,7 @@ impl<'a> Visit<'a> {
     pub fn end(
         self,
         api: &Api,
-        request: &HttpRequest,
+        request: &RequestHead,
         result: Result<HttpResponse, Refusal>,
     ) -> HttpResponse {
         let took = self.started.elapsed();

@@ -41,6 +41,7 @@ pub struct Serving {
     pub safe: watch::Sender<Version>,
     followed: AtomicBool,
     tight: AtomicBool,
+    full: AtomicBool,
     memory_limit: AtomicU64,
     writes: mpsc::Sender<Queued<WriteJob>>,
     times: mpsc::Sender<Queued<TimesJob>>,
@@ -68,6 +69,7 @@ impl Serving {
             safe: watch::Sender::new(epoch - 1),
             followed: AtomicBool::new(true),
             tight: AtomicBool::new(false),
+            full: AtomicBool::new(false),
             memory_limit: AtomicU64::new(0),
             writes,
             times,
@@ -87,6 +89,15 @@ impl Serving {
         self.tight.load(Ordering::Relaxed)
     }
 
+    /// Whether the backlog has been found at its bound since the last look at the partition.
+    pub fn is_full(&self) -> bool {
+        self.full.load(Ordering::Relaxed)
+    }
+
+    pub fn note_full(&self, is_full: bool) {
+        self.full.store(is_full, Ordering::Relaxed);
+    }
+
     /// Redis's `maxmemory`, or 0.
     pub fn memory_limit(&self) -> u64 {
         self.memory_limit.load(Ordering::Relaxed)
@@ -99,6 +110,7 @@ impl Serving {
 
     pub fn note(&self, state: &State) {
         let memory = &state.memory;
+        self.note_full(false);
         self.followed
             .store(state.followed || !state.holder, Ordering::Relaxed);
         self.tight

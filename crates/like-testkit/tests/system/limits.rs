@@ -45,10 +45,14 @@ async fn input_past_a_limit_is_refused_without_waiting_for_its_end_or_being_logg
     let declared = |bytes: u64| RawCall::lookup(None, &format!("Content-Length: {bytes}"));
     let chunked = RawCall::lookup(None, CHUNKED);
     let whole = format!("c\r\n{{\"items\":[]}}\r\n0\r\n\r\n{HEALTH}Connection: close\r\n\r\n");
+    let asks = "Expect: 100-continue\r\nConnection: close\r\nContent-Length";
+    let asking = RawCall::lookup(None, &format!("{asks}: 12")).dripping(r#"{"items":[]}"#);
+    let declared_asking = RawCall::lookup(None, &format!("{asks}: {}", MAX_BODY + 1));
     #[rustfmt::skip]
     let cases: &[(_, _, &[u16])] = &[
         ("the longest URL", url(65_534), &[200]),
-        ("a longer URL", url(65_535), &[400]),
+        ("a longer URL", url(65_535), &[414]),
+        ("a URL longer than a head", url(200_000), &[414]),
         ("the most headers", headers(96), &[200]),
         ("more headers", headers(97), &[431]),
         ("the longest head", head(128 << 10, "\r\n\r\n"), &[200]),
@@ -56,6 +60,8 @@ async fn input_past_a_limit_is_refused_without_waiting_for_its_end_or_being_logg
         ("a long body, not sent", declared(MAX_BODY as u64 + 1), &[413]),
         ("an enormous body, not sent", declared(i64::MAX as u64), &[413]),
         ("chunks that end, and a next request", chunked.clone().and(whole), &[200, 200]),
+        ("a body that asks first", asking, &[100, 200]),
+        ("a long body that asks first", declared_asking, &[413]),
         ("chunks without end", chunked.pouring(), &[413]),
         ("the same with a bad key", RawCall::lookup(Some("bad"), CHUNKED).pouring(), &[401]),
     ];
@@ -98,7 +104,11 @@ async fn a_slow_caller_is_refused_and_cut_off_however_it_keeps_sending() {
         ("chunks that no route reads", slow_chunks(RawCall::new(format!("{HEALTH}{CHUNKED}\r\n\r\n"))), &[200]),
     ];
     let api = likes.api(0);
-    let (_, liked) = tokio::join!(expect(&likes, cases), api.like("post", 1, 7));
+    let script = "GET /docs/swagger-ui-bundle.js HTTP/1.1\r\nHost: likes\r\n\r\n";
+    let deaf = RawCall::new("").dripping(script);
+    let deaf = deaf.never_reading(likes.apis[0].address());
+    let (_, deaf, liked) = tokio::join!(expect(&likes, cases), deaf, api.like("post", 1, 7));
+    deaf.unwrap();
     assert_eq!(liked.ok()["count"], 1);
 }
 
@@ -124,4 +134,21 @@ async fn strangers_who_fill_the_room_for_bodies_hold_up_no_key_and_no_small_body
     for _ in 0..5 {
         lookup_of(&stranger, MAX_BODY).await.ok();
     }
+}
+
+#[tokio::test]
+async fn strangers_who_fill_the_room_for_heads_hold_up_no_usual_request() {
+    let likes = Installation::shared().kinds(PUBLIC).start().await;
+    let stalled = RawCall::new(format!("{HEALTH}A: ")).and(vec![b'b'; 100 << 10]);
+    let calls = (0..150).map(|_| stalled.to(likes.apis[0].address()));
+    let mut calls: FuturesUnordered<_> = calls.collect();
+
+    assert_eq!(calls.next().await.unwrap().unwrap(), [503]);
+    likes.api(0).like("post", 1, 7).await.ok();
+
+    while let Some(statuses) = calls.next().await {
+        assert!(matches!(statuses.unwrap()[..], [408 | 503]));
+    }
+    let whole = stalled.clone().and("\r\nConnection: close\r\n\r\n");
+    expect(&likes, &[("a long head", whole, &[200])]).await;
 }

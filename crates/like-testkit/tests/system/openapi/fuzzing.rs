@@ -46,10 +46,6 @@ fn tighten(document: &mut Value) {
                 if name == "user-info" {
                     parameter["required"] = true.into();
                 }
-                // A schema cannot state the limit on a whole URL, which limits.rs tests.
-                if let Some(length) = parameter.pointer_mut("/schema/items/maxLength") {
-                    *length = 40.into();
-                }
             }
         }
     }
