@@ -80,14 +80,15 @@ CREATE TABLE sinks (
 
 -- Items whose count changed, a row for many, so that a healthy sink costs no row for each item.
 CREATE TABLE marks (
-    id    bigint GENERATED ALWAYS AS IDENTITY,
-    at    timestamptz NOT NULL DEFAULT now(),
-    sink  integer NOT NULL,
-    size  integer NOT NULL,
-    items text NOT NULL,  -- one on each line
+    id     bigint GENERATED ALWAYS AS IDENTITY,
+    at     timestamptz NOT NULL DEFAULT now(),
+    sink   integer NOT NULL,
+    size   integer NOT NULL,
+    items  text NOT NULL,              -- one on each line
+    counts bytea NOT NULL DEFAULT '',  -- for each item its count and version, or nothing
     PRIMARY KEY (sink, id)
 );
-ALTER TABLE marks ALTER items SET STORAGE EXTERNAL;
+ALTER TABLE marks ALTER items SET STORAGE EXTERNAL, ALTER counts SET STORAGE EXTERNAL;
 
 -- Marks that have to wait, a row for each item, so that they grow with items and not with writes.
 CREATE TABLE held_marks (

@@ -6,9 +6,12 @@
 -- Every edge meets the condition. It is there because the planner may use a partial index only for
 -- a query that states its condition. Without it, a lookup of one edge would take these indexes for
 -- as good as the primary key, and then walk through all the edges of a busy item or user.
+-- No two keys are alike, so looking for duplicates before each page split would be wasted.
 CREATE VIEW timeline AS SELECT at, action, item, user_id FROM edges WHERE at > '-infinity';
-CREATE INDEX timeline_by_item ON edges (action, item, at, user_id) WHERE at > '-infinity';
-CREATE INDEX timeline_by_user ON edges (user_id, action, at, item) WHERE at > '-infinity';
+CREATE INDEX timeline_by_item ON edges (action, item, at, user_id)
+    WITH (deduplicate_items = off) WHERE at > '-infinity';
+CREATE INDEX timeline_by_user ON edges (user_id, action, at, item)
+    WITH (deduplicate_items = off) WHERE at > '-infinity';
 
 -- How many edges a user has, for users with too many to count on each read. The total is
 -- base + delta. A row may be deleted at any time: the next read makes it again.

@@ -19,13 +19,16 @@ use crate::metrics::METRICS;
 use column::ColumnSink;
 use events::EventSink;
 
-/// The time between two rounds of a sink while writes keep coming. Likes on one item within it are
-/// one update.
+/// While writes keep coming, a round starts at the ledger's first commit this long after the last
+/// round, or at the latest after the longer time. Likes on one item in between are one update.
 const PACE: Duration = Duration::from_millis(400);
+const LONGEST_PACE: Duration = Duration::from_millis(550);
 /// The least time between two rounds, when the writes pause.
 const LEAST_PACE: Duration = Duration::from_millis(100);
-/// How often a sink looks for held marks, and for those that another consumer made.
+/// How often the lookout asks for held marks, and for those that another consumer made.
 const POLL: Duration = Duration::from_millis(300);
+/// How often a sink with nothing to send has a round, in which it notices a change of its state.
+const IDLE_PACE: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(1);
 /// How many sinks write to one destination at a time.
 const ROUNDS_AT_ONCE: u32 = 2;
@@ -59,7 +62,11 @@ struct Drain {
     table: Arc<Mutex<()>>,
 }
 
-pub struct Sinks(Vec<Drain>);
+pub struct Sinks {
+    drains: Vec<Drain>,
+    /// Asks for all the sinks which of them have work, so that idle ones cost nothing.
+    lookout: Ledger,
+}
 
 impl Sinks {
     pub fn new(config: &Config, broker: &Broker) -> Result<Self, ConfigError> {
@@ -94,28 +101,50 @@ impl Sinks {
                 table: table.unwrap_or_default(),
             });
         }
-        Ok(Self(drains))
+        Ok(Self {
+            drains,
+            lookout: Ledger::new(config, 1)?,
+        })
     }
 
     pub async fn run(self, applied: watch::Receiver<bool>, stop: &CancellationToken) {
-        join_all(
-            self.0
-                .into_iter()
-                .map(|drain| drain.run(applied.clone(), stop)),
-        )
-        .await;
+        let due = watch::Sender::new(Vec::new());
+        let drains = self.drains.into_iter();
+        let drains =
+            join_all(drains.map(|drain| drain.run(applied.clone(), due.subscribe(), stop)));
+        let look_out = async {
+            let mut applied = applied.clone();
+            loop {
+                applied.mark_unchanged();
+                // Each sink reports what is wrong with the ledger.
+                due.send_replace(self.lookout.due_sinks().await.unwrap_or_default());
+                if let Ok(Err(_stopped)) = timeout(POLL, applied.changed()).await {
+                    sleep(POLL).await;
+                }
+            }
+        };
+        tokio::select! {
+            _ = drains => {}
+            never = look_out => never,
+        }
     }
 }
 
 enum Round {
-    Idle,
+    /// With the sink's id.
+    Idle(i32),
     Done,
     More,
     NotOurs,
 }
 
 impl Drain {
-    async fn run(mut self, mut applied: watch::Receiver<bool>, stop: &CancellationToken) {
+    async fn run(
+        mut self,
+        mut applied: watch::Receiver<bool>,
+        mut due: watch::Receiver<Vec<i32>>,
+        stop: &CancellationToken,
+    ) {
         let mut alarm = Alarm::new(format!("sink {}", self.spec.name()));
         let mut left_alone = false;
         let rounds =
@@ -135,7 +164,7 @@ impl Drain {
             }
             match round {
                 Ok(Round::Done | Round::More) => written.inc(),
-                Ok(Round::Idle | Round::NotOurs) => {}
+                Ok(Round::Idle(_) | Round::NotOurs) => {}
                 Err(_) => failed.inc(),
             }
             let rest = async {
@@ -143,14 +172,16 @@ impl Drain {
                     Ok(Round::More) => {}
                     Ok(Round::Done) => {
                         sleep_until(started + LEAST_PACE).await;
-                        let lull = async {
-                            while applied.changed().await.is_ok() && !*applied.borrow() {}
+                        let is_due = |lull: bool| lull || started.elapsed() > PACE;
+                        let commit = async {
+                            while applied.changed().await.is_ok() && !is_due(*applied.borrow()) {}
                         };
-                        let _ = timeout_at(started + PACE, lull).await;
+                        let _ = timeout_at(started + LONGEST_PACE, commit).await;
                     }
-                    Ok(Round::Idle) => {
+                    Ok(Round::Idle(sink)) => {
                         sleep_until(started + LEAST_PACE).await;
-                        let _ = timeout_at(started + POLL, applied.changed()).await;
+                        let work = due.wait_for(|due| due.contains(&sink));
+                        let _ = timeout_at(started + IDLE_PACE, work).await;
                     }
                     Ok(Round::NotOurs) | Err(_) => sleep(RETRY).await,
                 }
@@ -189,7 +220,7 @@ impl Drain {
             (_, Target::Events(events)) => drop(events.channel().await?),
         }
         let Some(mut claim) = ledger.claim(sink).await? else {
-            return Ok(Round::Idle);
+            return Ok(Round::Idle(sink.id));
         };
         let held = match &mut self.target {
             Target::Column(column) => column.write(&mut claim).await?,

@@ -5,7 +5,7 @@ mod edges;
 mod effects;
 mod tallies;
 
-use like_log::{Item, Message};
+use like_log::Message;
 use sqlx::{PgConnection, query, query_as};
 use uuid::Uuid;
 
@@ -62,7 +62,7 @@ impl Ledger {
         rankings::keep_up(&mut transaction, &effects, clock).await?;
         let mut promoted = self.promoted.lock().await;
         promoted.keep_up(&mut transaction, &effects.moves).await?;
-        let changed: Vec<&Item> = effects.counts.iter().map(|count| count.item).collect();
+        let changed = column(&effects.counts, |c| (c.item, Some((c.count, c.version))));
         sinks::mark(&mut transaction, &changed).await?;
         for (partition, _) in partitions
             .iter()

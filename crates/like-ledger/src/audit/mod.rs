@@ -146,7 +146,8 @@ impl Ledger {
                 rankings::recount(&mut transaction, &items).await?;
                 totals::forget(&mut transaction, &items).await?;
             }
-            sinks::mark(&mut transaction, &items).await?;
+            let marks: Vec<_> = items.iter().map(|item| (*item, None)).collect();
+            sinks::mark(&mut transaction, &marks).await?;
             transaction.commit().await?;
             Ok(written)
         };

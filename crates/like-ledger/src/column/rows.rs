@@ -1,7 +1,7 @@
 //! Writes counts without getting in the application's way.
 //!
 //! Rows are locked first and never waited for, so the application cannot be the victim of a
-//! deadlock with us. The caller reads the counts only after that: whoever holds a row's lock has a
+//! deadlock with us. The caller asks its claim for the counts only after that: whoever holds a row's lock has a
 //! count at least as new as the row's, however long it was paused.
 
 use std::time::Duration;

@@ -8,13 +8,16 @@ use like_events::{Count, Id};
 use like_log::{ActionName, Item};
 use sqlx::{PgConnection, query, query_as, query_scalar};
 
-use super::Sink;
+use super::{
+    Sink,
+    marks::{Carried, merge},
+};
 use crate::{
     Ledger, LedgerError,
     database::{BULK, Transaction},
 };
 
-const MARKS_PER_ROUND: i64 = 16;
+const MARKS_PER_ROUND: i64 = 32;
 const ITEMS_PER_SOURCE: i64 = 4000;
 /// The transaction waits while the sink is written. Losing its commit only repeats the round.
 const SETTINGS: &str =
@@ -35,6 +38,9 @@ pub struct Claim {
     transaction: Transaction,
     sink: Sink,
     has_held: bool,
+    /// Each item's count, if the marks had them. Every change leaves a mark, so these are the latest
+    /// as long as no mark was left for the next round.
+    carried: Option<Vec<Carried>>,
     /// Sorted, each once.
     pub items: Vec<Id>,
     /// There were more marks than a round takes.
@@ -61,25 +67,25 @@ impl Ledger {
         if !try_lock(&mut transaction, sink.id).await? {
             return Ok(None);
         }
-        let (lines, more, has_held): (String, bool, bool) = query_as(include_str!("claim.sql"))
-            .bind(sink.id)
-            .bind(MARKS_PER_ROUND)
-            .bind(ITEMS_PER_SOURCE)
-            .fetch_one(&mut *transaction)
-            .await?;
-        let mut items: Vec<&str> = lines.split_terminator('\n').collect();
+        let (lines, counts, more, has_held): (String, Vec<u8>, bool, bool) =
+            query_as(include_str!("claim.sql"))
+                .bind(sink.id)
+                .bind(MARKS_PER_ROUND)
+                .bind(ITEMS_PER_SOURCE)
+                .fetch_one(&mut *transaction)
+                .await?;
+        let (items, carried) = merge(&lines, &counts);
         if items.is_empty() {
             transaction.commit().await?;
             return Ok(None);
         }
-        items.sort_unstable();
-        items.dedup();
         let items: Result<_, _> = items.into_iter().map(str::parse).collect();
         Ok(Some(Claim {
             ledger: self.clone(),
             transaction,
             sink: sink.clone(),
             has_held,
+            carried: carried.filter(|_| !more),
             items: items.map_err(|_| LedgerError::Corrupt("a mark that is not an id"))?,
             more,
         }))
@@ -87,21 +93,23 @@ impl Ledger {
 }
 
 impl Claim {
-    /// The latest count of each item, in order.
+    /// Each item's count, in order. It fails if the claim has lapsed, so no round so far has had a
+    /// newer one.
     ///
     /// One that has not changed in this epoch goes as of the epoch's start. It then outranks all
     /// that was sent before, including counts that a restored ledger no longer has.
     pub async fn counts(&mut self) -> Result<Vec<Count>, LedgerError> {
+        let unknown = self.items.iter().filter(|_| self.carried.is_none());
         let read = query_as(include_str!("counts.sql"))
             .bind(self.sink.action)
-            .bind(self.items.iter().map(Id::as_str).collect::<Vec<_>>())
+            .bind(unknown.map(Id::as_str).collect::<Vec<_>>())
             .fetch_one(&mut *self.transaction);
         let read = async { Ok(read.await?) };
         let (counts, versions, action, epochs): (Vec<i64>, Vec<i64>, String, Vec<i64>) =
             self.ledger.database.within(BULK, read).await?;
         let action = ActionName::parse(&action).filter(|_| !epochs.is_empty());
         let action = action.ok_or(LedgerError::Corrupt("no such action, or no partition"))?;
-        let count = |((id, count), version): ((Id, i64), i64)| {
+        let count = |(id, (count, version)): (Id, Carried)| {
             let action = action.clone();
             let item = Item { action, id };
             let epoch = epochs[usize::from(item.partition(epochs.len() as u16))];
@@ -111,8 +119,9 @@ impl Claim {
                 version: version.max(epoch - 1),
             }
         };
-        let counts = self.items.iter().cloned().zip(counts).zip(versions);
-        Ok(counts.map(count).collect())
+        let carried = self.carried.iter().flatten().copied();
+        let counts = carried.chain(counts.into_iter().zip(versions));
+        Ok(self.items.iter().cloned().zip(counts).map(count).collect())
     }
 
     /// Clears the marks, except those of the items that are held.

@@ -1,9 +1,10 @@
 -- $1 sink; $2 how many marks; $3 how many held marks, and how many items of a resend.
--- Returns the items one on each line, whether there are more, and whether any mark is held.
+-- Returns the items one on each line, the counts that they carry, whether there are more, and
+-- whether any mark is held.
 WITH taken AS (
     DELETE FROM marks
     WHERE sink = $1 AND id = ANY (ARRAY(SELECT id FROM marks WHERE sink = $1 ORDER BY id LIMIT $2))
-    RETURNING items
+    RETURNING items, counts
 ), due AS (
     SELECT item FROM held_marks WHERE sink = $1 AND due <= now() ORDER BY due LIMIT $3
 ), resend AS (
@@ -23,5 +24,6 @@ SELECT concat_ws(E'\n',
            (SELECT string_agg(items, E'\n') FROM taken),
            (SELECT string_agg(item, E'\n') FROM due),
            (SELECT string_agg(item, E'\n') FROM resent)),
+       (SELECT coalesce(string_agg(counts, ''), '') FROM taken),
        (SELECT count(*) FROM taken) = $2 OR $3 IN ((SELECT count(*) FROM due), (SELECT count(*) FROM resent)),
        EXISTS (SELECT FROM held_marks WHERE sink = $1)

@@ -1,6 +1,6 @@
 -- The count and the version of each of the items $2, the name of action $1, and each partition's epoch.
-SELECT array_agg(coalesce(stored.count, 0) ORDER BY key.n),
-       array_agg(coalesce(stored.version, 0) ORDER BY key.n),
+SELECT coalesce(array_agg(coalesce(stored.count, 0) ORDER BY key.n), '{}'),
+       coalesce(array_agg(coalesce(stored.version, 0) ORDER BY key.n), '{}'),
        (SELECT name FROM actions WHERE id = $1),
        ARRAY(SELECT epoch FROM partitions ORDER BY id)
 FROM unnest($2::text[]) WITH ORDINALITY AS key (item, n)

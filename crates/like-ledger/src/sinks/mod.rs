@@ -1,9 +1,10 @@
 //! The sinks, whose they are, and the marks that say which items each must be sent.
 
 mod claim;
+mod marks;
 mod report;
 
-use like_log::{ActionName, Item};
+use like_log::ActionName;
 use like_runtime::{
     Config,
     config::{Column, ConfigError},
@@ -11,10 +12,11 @@ use like_runtime::{
 use sea_orm::{
     ActiveModelTrait, ActiveValue::Set, ColumnTrait, DatabaseTransaction, EntityTrait, QueryFilter,
 };
-use sqlx::{PgConnection, query};
+use sqlx::{query, query_scalar};
 
 pub(crate) use claim::try_lock;
 pub use claim::{Claim, Hold};
+pub(crate) use marks::mark;
 pub use report::SinkReport;
 
 pub use crate::entities::sink::Model as Sink;
@@ -24,8 +26,6 @@ use crate::{
     database::{BULK, PROMPT},
     entities::sink,
 };
-
-const ITEMS_PER_MARK: usize = 1000;
 
 /// A sink as the configuration describes it.
 #[derive(Clone, Debug)]
@@ -103,31 +103,6 @@ pub(crate) async fn register(
     Ok(())
 }
 
-/// Marks items for every sink of their action that is ours. Items of one action are adjacent.
-pub(crate) async fn mark(connection: &mut PgConnection, items: &[&Item]) -> sqlx::Result<()> {
-    let (mut actions, mut sizes, mut lines) = (Vec::new(), Vec::new(), Vec::new());
-    let of_actions = items.chunk_by(|a, b| a.action == b.action);
-    for chunk in of_actions.flat_map(|items| items.chunks(ITEMS_PER_MARK)) {
-        actions.push(chunk[0].action.number());
-        sizes.push(chunk.len() as i32);
-        lines.push(
-            chunk
-                .iter()
-                .map(|item| item.id.as_str())
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
-    }
-    if actions.is_empty() {
-        return Ok(());
-    }
-    let insert = query(include_str!("mark.sql"))
-        .bind(actions)
-        .bind(sizes)
-        .bind(lines);
-    insert.execute(connection).await.map(drop)
-}
-
 impl Ledger {
     pub async fn sink(&self, spec: &SinkSpec) -> Result<Sink, LedgerError> {
         let read = async {
@@ -138,6 +113,13 @@ impl Ledger {
                 "no row for this sink; run `likectl migrate`",
             ))
         };
+        self.database.within(PROMPT, read).await
+    }
+
+    /// The ids of the sinks that have something to be sent now.
+    pub async fn due_sinks(&self) -> Result<Vec<i32>, LedgerError> {
+        let due = query_scalar(include_str!("due.sql"));
+        let read = self.alone(async |to| due.fetch_all(to).await);
         self.database.within(PROMPT, read).await
     }
 
