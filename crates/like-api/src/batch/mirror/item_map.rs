@@ -45,6 +45,17 @@ impl<V> ItemMap<V> {
         Some(((packed >> 64) as u64, packed as u64))
     }
 
+    /// The keys are made first, so that the lookups follow each other closely enough for their cache
+    /// misses to overlap.
+    pub fn get_all<'a>(&mut self, items: impl Iterator<Item = &'a Item>) -> Vec<Option<&V>> {
+        let keys: Vec<_> = items.map(|item| self.pack(item).ok_or(item)).collect();
+        let get = |key| match key {
+            Ok(key) => self.short.get(&key),
+            Err(item) => self.long.get(item),
+        };
+        keys.into_iter().map(get).collect()
+    }
+
     pub fn get_mut(&mut self, item: &Item) -> Option<&mut V> {
         match self.pack(item) {
             Some(key) => self.short.get_mut(&key),

@@ -91,34 +91,37 @@ impl Mirror {
         ask_after: Duration,
     ) -> Plan<'a> {
         let size = pages.clone().map(|(items, _)| items.len()).sum();
+        let mut prints = Vec::with_capacity(size);
         let mut plan = Plan {
             reads: Vec::with_capacity(size),
-            readings: Vec::with_capacity(size),
+            readings: Vec::new(),
             probes: Vec::new(),
             now: self.started.elapsed().as_millis() as u32,
             ask_after: ask_after.as_millis() as u32,
         };
         for (items, user) in pages {
+            plan.reads.extend(items.iter().map(|item| (item, user)));
             let print = user.map(|user| Print::of(user.as_str(), &self.hasher));
-            for item in items {
+            prints.resize(plan.reads.len(), print);
+        }
+        let known = self.items.get_all(plan.reads.iter().map(|(item, _)| *item));
+        let reading = |(known, print): (Option<&Known>, Option<Print>)| {
+            let known = known.filter(|known| plan.is_recent(known))?;
+            let is_out = |print| known.filter.as_ref().is_some_and(|f| !f.may_hold(print));
+            print.is_none_or(is_out).then_some(Reading {
+                count: known.count,
+                active: false,
+            })
+        };
+        plan.readings = known.into_iter().zip(prints).map(reading).collect();
+        for (&(item, user), reading) in plan.reads.iter().zip(&plan.readings) {
+            if reading.is_none() {
                 let known = self.items.get_mut(item);
-                let count = known.as_deref().and_then(|known| {
-                    let out = |print| known.filter.as_ref().is_some_and(|f| !f.may_hold(print));
-                    (plan.is_recent(known) && print.is_none_or(out)).then_some(known.count)
+                plan.probes.push(Probe {
+                    item,
+                    user,
+                    members_up_to: known.map_or(MEMBERS_PER_PROBE, Known::pay_for_probe),
                 });
-                plan.reads.push((item, user));
-                plan.readings.push(count.map(|count| Reading {
-                    count,
-                    active: false,
-                }));
-                if count.is_none() {
-                    let members_up_to = known.map_or(MEMBERS_PER_PROBE, Known::pay_for_probe);
-                    plan.probes.push(Probe {
-                        item,
-                        user,
-                        members_up_to,
-                    });
-                }
             }
         }
         plan
