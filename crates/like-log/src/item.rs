@@ -56,12 +56,16 @@ pub struct Item {
 }
 
 impl Item {
-    /// All actions of one item share a partition.
     pub fn partition(&self, partitions: u16) -> u16 {
-        if partitions == 1 {
-            return 0;
-        }
-        let kind = xxh3_64(self.action.kind().as_bytes());
-        (xxh3_64_with_seed(self.id.as_str().as_bytes(), kind) % u64::from(partitions)) as u16
+        partition_of(&self.action, self.id.as_str(), partitions)
     }
+}
+
+/// All actions of one item share a partition.
+pub fn partition_of(action: &ActionName, id: &str, partitions: u16) -> u16 {
+    if partitions == 1 {
+        return 0;
+    }
+    let kind = xxh3_64(action.kind().as_bytes());
+    (xxh3_64_with_seed(id.as_bytes(), kind) % u64::from(partitions)) as u16
 }

@@ -8,7 +8,7 @@ mod item;
 mod message;
 mod write;
 
-pub use item::{ActionName, Item};
+pub use item::{ActionName, Item, partition_of};
 pub use message::{Body, Message};
 pub use write::{Entry, Op, Origin, Request, Write};
 

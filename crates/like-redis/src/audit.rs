@@ -128,8 +128,10 @@ impl Session {
 
     /// Makes every instance forget what it has learned from the sets.
     pub async fn note_mended(&mut self) -> Result<(), StoreError> {
-        let mut call = scripts::MENDED.call(1);
-        call.arg(&self.keys.meta).arg(self.keys.epoch);
+        let mut call = scripts::MENDED.call(2);
+        call.arg(&self.keys.meta)
+            .arg(&self.keys.roster)
+            .arg(self.keys.epoch);
         self.run(&scripts::MENDED, &call).await
     }
 }

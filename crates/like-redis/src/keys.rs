@@ -16,6 +16,8 @@ pub(crate) struct Keys {
     /// Hash: a record for each resident item, under the key of its set. It is what makes an item
     /// resident, since Redis drops an empty set.
     pub items: String,
+    /// String: a filter of the items that have a count.
+    pub roster: String,
     /// Set: the keys of the large sets, which random samples would miss.
     pub large: String,
     /// Sorted set: the keys of the tallies that remember something, by their next expiry.
@@ -47,6 +49,7 @@ impl Keys {
             lease: format!("{partition}lease"),
             retired: format!("{partition}retired"),
             items: format!("{prefix}items"),
+            roster: format!("{prefix}roster"),
             large: format!("{prefix}large"),
             expiring: format!("{prefix}expiring"),
             outbox: format!("{prefix}outbox"),

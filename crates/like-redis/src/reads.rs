@@ -1,4 +1,4 @@
-//! Batched reads of resident items.
+//! Batched reads of resident items, and of those that the roster shows to be empty.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use like_log::{Item, Version};
 use redis::Value;
 
 use crate::{
-    Record, Session, StoreError, outbox, scripts,
+    Record, Session, StoreError, outbox, roster, scripts,
     sets::{ItemRecord, distinct},
 };
 
@@ -67,15 +67,22 @@ impl Session {
         asked.sort_unstable_by_key(|(place, ..)| *place);
 
         let keys = &self.keys;
-        let mut call = scripts::READ.call(3 + sets.len());
-        call.arg(&keys.meta).arg(&keys.items).arg(&keys.outbox);
+        let mut call = scripts::READ.call(4 + sets.len());
+        call.arg(&keys.meta)
+            .arg(&keys.items)
+            .arg(&keys.outbox)
+            .arg(&keys.roster);
         self.add_sets(&mut call, sets.iter().copied());
         let plan: Vec<u8> = plan
             .into_iter()
             .flatten()
             .flat_map(u16::to_le_bytes)
             .collect();
+        let prints = sets
+            .iter()
+            .map(|item| roster::print(&item.action, item.id.as_str()));
         call.arg(keys.epoch).arg(known).arg(plan);
+        call.arg(prints.collect::<Vec<_>>().as_flattened());
         for (.., user) in &asked {
             call.arg(user.as_str());
         }

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashMapExt};
 use like_events::Id;
 use like_log::{ActionName, Entry, Item, Op, Origin, Version, Write};
 
-use crate::{Session, StoreError, scripts};
+use crate::{Record, Session, StoreError, roster, scripts, sets::TOGGLE};
 
 // The codes of write.lua.
 const LOOK: u8 = 2;
@@ -64,6 +64,19 @@ pub struct Written {
     pub degraded: bool,
     /// For each write in order.
     pub attempts: Vec<Attempt>,
+    encoded: Vec<u8>,
+    outcomes: Vec<u8>,
+    /// When the batch was appended to the outbox, or 0 if it was not.
+    at: i64,
+}
+
+impl Written {
+    /// What the outbox holds of this batch.
+    pub fn record(&self) -> Result<Option<Record>, StoreError> {
+        let entries = (self.at > 0).then(|| entries(&self.encoded, &self.outcomes, self.at));
+        let last = self.head;
+        Ok(entries.transpose()?.map(|entries| Record { last, entries }))
+    }
 }
 
 /// Each code and count that write.lua packed.
@@ -141,6 +154,8 @@ fn displaced(by: &Write, rival: &ActionName) -> Write {
 #[derive(Default)]
 struct Plan<'a> {
     sets: Vec<(&'a ActionName, &'a Id)>,
+    /// For each set, what a new record has in place of its number of keys.
+    types: Vec<u8>,
     steps: Vec<u8>,
     /// The first and last set of each item's group.
     spans: Vec<u8>,
@@ -159,6 +174,8 @@ impl<'a> Plan<'a> {
                 rivals => rivals,
             };
             let first = *(firsts.entry((&actions[0], id))).or_insert_with(|| plan.add(actions, id));
+            let keys = if command.write.is_toggle() { TOGGLE } else { 0 };
+            plan.types.resize(plan.sets.len(), keys as u8);
             let place = command.rivals.iter().position(|rival| rival == action);
             plan.step(first + place.unwrap_or(0) as u16, command);
         }
@@ -225,26 +242,33 @@ impl Session {
         let plan = Plan::of(commands);
         let writes: Vec<&Write> = commands.iter().map(|command| command.write).collect();
         let keys = &self.keys;
-        let mut call = scripts::WRITE.call(6 + plan.sets.len());
+        let mut call = scripts::WRITE.call(7 + plan.sets.len());
         call.arg(&keys.meta).arg(&keys.items).arg(&keys.large);
         call.arg(&keys.outbox).arg(&keys.barred).arg(&keys.expiring);
-        let mut buffer = String::new();
+        call.arg(&keys.roster);
+        let (mut buffer, mut prints) = (String::new(), Vec::with_capacity(plan.sets.len()));
         for (action, id) in plan.sets {
             call.arg(keys.set_of(action, id, &mut buffer));
+            prints.push(roster::print(action, id.as_str()));
         }
-        call.arg(keys.epoch).arg(max_backlog);
-        call.arg(like_log::encode(&(plan.groups, &writes)));
+        let encoded = like_log::encode(&(plan.groups, &writes));
+        call.arg(keys.epoch).arg(max_backlog).arg(&encoded);
         call.arg(plan.steps).arg(plan.spans).arg(since);
+        call.arg(prints.as_flattened()).arg(plan.types);
         for write in &writes {
             call.arg(write.user_text());
         }
-        let (head, degraded, packed): (_, _, Vec<u8>) = self.run(&scripts::WRITE, &call).await?;
-        let own = unpack(&packed).filter(|(code, _)| *code < DISPLACED);
+        let (head, degraded, at, outcomes): (_, _, _, Vec<u8>) =
+            self.run(&scripts::WRITE, &call).await?;
+        let own = unpack(&outcomes).filter(|(code, _)| *code < DISPLACED);
         let attempts = writes.into_iter().zip(own);
         Ok(Written {
             head,
             degraded,
             attempts: attempts.map(|(write, own)| attempt(write, own)).collect(),
+            encoded,
+            outcomes,
+            at,
         })
     }
 }

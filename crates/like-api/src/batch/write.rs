@@ -86,6 +86,11 @@ async fn apply(
             }
             Err(error) => return Err(error),
         };
+        if !serving.is_followed()
+            && let Some(record) = written.record()?
+        {
+            serving.handover.offer(record);
+        }
         if written.degraded {
             serving.release(written.head);
         }

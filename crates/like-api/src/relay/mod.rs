@@ -5,16 +5,18 @@
 //! While the broker is away the partition is degraded: replies go at once, up to the backlog bound.
 
 mod events;
+mod handover;
 mod link;
 mod margin;
 mod publisher;
 
 use std::{sync::Arc, time::Duration};
 
-use like_redis::{Cursors, Session, State, StoreError};
+use like_redis::{Cursors, Record, Session, State, StoreError};
 use like_runtime::{broker::BrokerError, telemetry::Alarm};
-use tokio::sync::watch;
+use tokio::{sync::watch, time::timeout};
 
+pub use handover::Handover;
 pub use link::{Link, LinkState};
 pub use margin::Margin;
 pub use publisher::Publisher;
@@ -23,6 +25,9 @@ use crate::serving::Serving;
 
 /// How long a read of an idle stream waits, and so the time between heartbeats.
 const IDLE: Duration = Duration::from_millis(500);
+/// How long a relay that knows of no other instance waits for this one's next batch, before it
+/// looks for anyone's.
+const OWN_WAIT: Duration = Duration::from_millis(5);
 /// With no other instance waiting, progress only tells the next relay where to start.
 const UNFOLLOWED_PACE: Duration = Duration::from_millis(20);
 const RESEND_UNASKED: i64 = 100_000;
@@ -125,6 +130,17 @@ impl Relay<'_> {
         row.is_some_and(|row| row.open && row.epoch == *epoch)
     }
 
+    /// The next records to send. There are none after an idle while.
+    async fn next(&mut self, publisher: &mut Publisher) -> Result<Vec<Record>, StoreError> {
+        if publisher.has_caught_up() && !self.serving.is_followed() {
+            let own = timeout(OWN_WAIT, self.serving.handover.after(publisher.sent()));
+            if let Ok(Some(records)) = own.await {
+                return Ok(records);
+            }
+        }
+        publisher.read(&mut self.session, IDLE).await
+    }
+
     /// One run of sending. It ends without a fault when it has to start over.
     async fn publish(&mut self, from: Cursors) -> Result<(), Fault> {
         let Serving {
@@ -135,7 +151,7 @@ impl Relay<'_> {
         } = self.serving;
         let mut publisher = Publisher::open(&instance.link, *partition, *epoch, from).await?;
         loop {
-            let records = publisher.read(&mut self.session, IDLE).await?;
+            let records = self.next(&mut publisher).await?;
             // With no records this is a heartbeat, by which the ledger notices a gap at the tail.
             let unapplied = self.serving.position() < publisher.cursors().log;
             if !records.is_empty() || unapplied || self.progress.borrow().degraded {

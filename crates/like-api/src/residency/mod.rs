@@ -2,6 +2,7 @@
 
 mod eviction;
 mod large;
+mod roster;
 mod small;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use like_runtime::{Config, config::ConfigError};
 use tokio::sync::{Semaphore, mpsc};
 
 pub use eviction::{evict, is_tight, is_too_large, usual_length};
+pub use roster::keep_rosters;
 
 use crate::serving::{Reply, Serving};
 

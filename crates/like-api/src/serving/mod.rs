@@ -21,6 +21,7 @@ use crate::{
     batch::{self, Found, Queued, ReadJob, TimesJob, WriteJob},
     instance::Instance,
     metrics::METRICS,
+    relay::Handover,
     residency::{self, Need, Want},
     unavailable::Unavailable,
 };
@@ -39,6 +40,7 @@ pub struct Serving {
     pub store: Store,
     /// Replies to writes through this version may go.
     pub safe: watch::Sender<Version>,
+    pub handover: Handover,
     followed: AtomicBool,
     tight: AtomicBool,
     full: AtomicBool,
@@ -67,6 +69,7 @@ impl Serving {
             store: store.at(epoch),
             // Nothing is announced before the first write, yet a refusal waits for the head too.
             safe: watch::Sender::new(epoch - 1),
+            handover: Handover::default(),
             followed: AtomicBool::new(true),
             tight: AtomicBool::new(false),
             full: AtomicBool::new(false),

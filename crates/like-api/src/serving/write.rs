@@ -55,7 +55,10 @@ impl Serving {
         };
         while !pending.orders.is_empty() {
             if let Err(why) = self.attempt(&mut pending, until, results).await {
-                (pending.places.iter()).for_each(|&place| results[place] = Err(why));
+                // The results start as timeouts. One that waited for memory until then keeps its cause.
+                if why != Unavailable::Timeout {
+                    (pending.places.iter()).for_each(|&place| results[place] = Err(why));
+                }
                 if why != Unavailable::Memory {
                     return;
                 }

@@ -1,11 +1,14 @@
 //! Reads of items as the ledger has them, for answering and for loading cold items.
 
+mod roll;
+
 use std::fmt::Display;
 
 use like_events::Id;
 use like_log::{ActionName, Item, Version};
 use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow, query_scalar, raw_sql};
 
+pub use self::roll::Roll;
 use crate::{Ledger, LedgerError, database::PROMPT};
 
 #[derive(Clone, Copy, Debug)]

@@ -38,6 +38,8 @@ scripts! {
     LOAD "load.lua" "",
     BEGIN_LOAD "begin_load.lua" "allow-oom",
     FINISH_LOAD "finish_load.lua" "allow-oom",
+    BEGIN_ROSTER "begin_roster.lua" "",
+    FINISH_ROSTER "finish_roster.lua" "",
     EVICT "evict.lua" "allow-oom",
     EXPIRE "expire.lua" "allow-oom",
     BAR "bar.lua" "allow-oom",

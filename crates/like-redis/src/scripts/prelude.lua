@@ -71,6 +71,28 @@ local function loaded(size, total, now)
   return struct.pack(RECORD, total, 0, now, size)
 end
 
+-- The roster's filter starts at this bit. `prints` has two numbers for each set ('I4I4').
+local ROSTER_HEAD, roster_bits, roster_is_whole = 128, nil, nil
+
+-- A set's two bits, or nil without a roster.
+local function places(roster, prints, set)
+  if not roster_bits then
+    roster_bits = 8 * redis.call('STRLEN', roster) - ROSTER_HEAD
+    roster_is_whole = redis.call('GETBIT', roster, 0) == 1
+  end
+  if roster_bits > 0 then
+    local first, second = struct.unpack('<I4I4', prints, 8 * set - 7)
+    return digits(ROSTER_HEAD + first % roster_bits), digits(ROSTER_HEAD + second % roster_bits)
+  end
+end
+
+-- Whether the item's count is certainly zero, whatever the ledger holds.
+local function is_new(roster, prints, set)
+  local first, second = places(roster, prints, set)
+  return first and roster_is_whole
+    and (redis.call('GETBIT', roster, first) == 0 or redis.call('GETBIT', roster, second) == 0)
+end
+
 -- Lists a tally under the time at which its next key expires, if it has any.
 local function note_expiry(expiring, key)
   local first = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]

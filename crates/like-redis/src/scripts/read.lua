@@ -1,6 +1,7 @@
 -- Reads a batch of items and, at the same instant, what was written since the caller last asked.
--- KEYS: meta, items, outbox, then each item's set.
--- ARGV: epoch, the head that the caller knows or 0, the plan, then the users to look for.
+-- KEYS: meta, items, outbox, roster, then each item's set.
+-- ARGV: epoch, the head that the caller knows or 0, the plan, each set's print for the roster, then
+--   the users to look for.
 --   The plan has for each set how many users to look for ('H'), and up to what size its members
 --   are wanted ('H').
 -- Returns the head, how often items were mended, the last version evicted, the time in
@@ -19,11 +20,14 @@ elseif known >= trimmed and head - known <= MOST_WRITES then
   tail = call('XRANGE', KEYS[3], digits(known + 1), '+')
 end
 
-local records = #KEYS > 3 and call('HMGET', KEYS[2], unpack(KEYS, 4)) or {}
+local records = #KEYS > 4 and call('HMGET', KEYS[2], unpack(KEYS, 5)) or {}
+local now = #records > 0 and microseconds() / 1000 or 0
+local empty = struct.pack(RECORD, 0, 0, now, TOGGLE)
 local found, done, listed, lists, room = {}, 0, {}, {}, MOST_MEMBERS
 for set = 1, #records do
   local users, wanted = read('<HH', ARGV[3], 4 * set - 3)
-  local key, record = KEYS[3 + set], records[set] or COLD_RECORD
+  local key = KEYS[4 + set]
+  local record = records[set] or is_new(KEYS[4], ARGV[4], set) and empty or COLD_RECORD
   local count, _, _, keys = read(RECORD, record)
   records[set] = record
   if count <= 0 or keys ~= TOGGLE then
@@ -35,7 +39,7 @@ for set = 1, #records do
       lists[#listed] = ''
     end
   elseif users > 0 then
-    local answers = call('SMISMEMBER', key, unpack(ARGV, done + 4, done + 3 + users))
+    local answers = call('SMISMEMBER', key, unpack(ARGV, done + 5, done + 4 + users))
     for user = 1, users do
       found[done + user] = answers[user]
     end
@@ -51,7 +55,7 @@ for set = 1, #records do
   done = done + users
 end
 return {
-  head, mended or 0, evicted, #records > 0 and microseconds() / 1000 or 0,
+  head, mended or 0, evicted, now,
   table.concat(records), string.char(unpack(found)), table.concat(listed), table.concat(lists, '\0'),
   tail,
 }

@@ -1,17 +1,19 @@
 -- Applies a batch of writes and appends it to the outbox.
--- KEYS: meta, items, large, outbox, barred, expiring, then each item's set. Those of a group are
---   adjacent.
+-- KEYS: meta, items, large, outbox, barred, expiring, roster, then each item's set. Those of a group
+--   are adjacent.
 -- ARGV: epoch, backlog bound, the encoded writes, the plan, the first and last set of each group
---   ('HH'), the version as of which the guarded writes were decided, then each write's user or ''.
+--   ('HH'), the version as of which the guarded writes were decided, each set's print for the roster,
+--   for each set 0 if it is a tally or else TOGGLE ('b'), then each write's user or ''.
 --   The plan has, for each write, the number of its set ('H') and its op and flags ('B'); then if it
 --   is guarded its trace ('Hc0'); then for ADD how long the user and the request are remembered and
 --   the request's key ('ddBc0'), or for RAISE the total ('d').
--- Returns the head, 1 if degraded, and for each write its outcome ('B') and the count ('d'). Before
---   that, each action of its group that it turned off has DISPLACED plus its place in the group.
+-- Returns the head, 1 if degraded, the time if anything was appended or else 0, and for each write
+--   its outcome ('B') and the count ('d'). Before that, each action of its group that it turned off
+--   has DISPLACED plus its place in the group.
 local OFF, ON, LOOK, ADD, RAISE, FORGET, RESET = 0, 1, 2, 3, 4, 5, 6
 local GUARDED, UNBARRED = 16, 32
 local UNCHANGED, CHANGED, COLD, AGAIN, BARRED, SEEN_OFF, DISPLACED = 0, 1, 2, 3, 4, 5, 128
-local SETS, USERS, LONGEST_GAP = 6, 6, 8000
+local SETS, USERS, LONGEST_GAP = 7, 8, 8000
 local call, pack, read = redis.call, struct.pack, struct.unpack
 
 local before, applied, degraded, evicted, trimmed, barred =
@@ -23,14 +25,17 @@ local now = microseconds()
 local now_ms = math.floor(now / 1000)
 
 local records = call('HMGET', KEYS[2], unpack(KEYS, SETS + 1))
-local counts, written, remembered, small = {}, {}, {}, {}
+local counts, written, remembered, small, empty = {}, {}, {}, {}, {}
 for set = 1, #records do
   if records[set] then
     local count, version, _, keys = read(RECORD, records[set])
     if is_whole(KEYS[SETS + set], count, keys) then
       counts[set], written[set], remembered[set] = count, version, keys
-      small[set] = (keys == TOGGLE and count or keys) < LARGE
+      small[set], empty[set] = (keys == TOGGLE and count or keys) < LARGE, count == 0
     end
+  elseif is_new(KEYS[7], ARGV[7], set) then
+    counts[set], written[set], remembered[set] = 0, 0, read('b', ARGV[8], set)
+    small[set], empty[set] = true, true
   end
 end
 
@@ -52,7 +57,7 @@ local since, gap = tonumber(ARGV[6]), nil
 local function is_contested(set, trace)
   local touched = evicted > since
   for rival = firsts[set] or set, lasts[set] or set do
-    touched = touched or select(2, read(RECORD, records[rival])) > since
+    touched = touched or records[rival] and select(2, read(RECORD, records[rival])) > since
   end
   if not touched or since < trimmed or before - since > LONGEST_GAP then
     return touched
@@ -167,6 +172,12 @@ if head > before then
     if small[set] and (keys == TOGGLE and count or keys) >= LARGE then
       call('SADD', KEYS[3], KEYS[SETS + set])
     end
+    if empty[set] and count > 0 then
+      local first, second = places(KEYS[7], ARGV[7], set)
+      if first then
+        call('BITFIELD', KEYS[7], 'SET', 'u1', first, '1', 'SET', 'u1', second, '1')
+      end
+    end
   end
   call('HSET', KEYS[2], unpack(fields))
   fields, field = {}, 0
@@ -180,4 +191,4 @@ if head > before then
   call('XADD', KEYS[4], digits(head) .. '-0', 'writes', ARGV[3], 'outcomes', outcomes, 'at', digits(now))
   call('HSET', META, 'head', digits(head))
 end
-return {head, degraded, outcomes}
+return {head, degraded, head > before and now or 0, outcomes}

@@ -16,7 +16,7 @@ pub use self::service::{Service, built_program};
 pub use self::setup::{POSTS, Setup};
 pub use self::subscriber::{Event, Subscriber};
 use crate::api::Api;
-use crate::servers::Stores;
+use crate::servers::{Redis, Stores};
 
 pub struct Installation {
     // The instances come first, so that a failing test can still print their logs.
@@ -146,6 +146,15 @@ impl Installation {
             .execute(&self.database)
             .await;
         outcome.unwrap_or_else(|error| panic!("{statements}: {error}"));
+    }
+
+    /// Has the ledger's items listed again, after some were put there past the service.
+    pub async fn drop_rosters(&self) {
+        let drop =
+            "for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end";
+        let words = ["EVAL", drop, "0", &format!("{}:*:roster", self.namespace)];
+        let dropped = Redis::command_to::<()>(&self.stores.redis_url, &words).await;
+        dropped.expect("Redis answers");
     }
 
     /// The one integer that `query` selects. None for NULL or no row.

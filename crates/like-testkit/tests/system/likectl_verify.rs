@@ -220,6 +220,7 @@ async fn many_items_and_a_huge_set_are_compared_in_pages() {
         INSERT INTO posts SELECT generate_series(101, 2600);
         UPDATE posts SET like_count = count FROM counts WHERE item = id::text";
     in_ledger(&likes, seed).await;
+    likes.drop_rosters().await;
     let resident: Vec<_> = (101..2600)
         .chain([1])
         .map(|post| write("post", post, 1, true))

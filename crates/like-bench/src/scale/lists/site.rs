@@ -49,6 +49,7 @@ impl Site {
         println!("  - written in {written:.0?}; turning its rankings on took {ranked:.1?}");
         likes.sql("VACUUM ANALYZE").await;
         likes.sql("CHECKPOINT").await;
+        likes.drop_rosters().await;
         likes.start().await;
         let api = likes.api(0);
         Ok(Self { likes, api })

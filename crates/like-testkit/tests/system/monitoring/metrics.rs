@@ -10,6 +10,7 @@ use crate::access::{as_user, with_secret};
 use crate::crowd::answered;
 use crate::jobs::{self, like_all};
 use crate::outages::{Links, Neighbour, on_redis, statistic};
+use crate::residency::stock;
 use crate::status::shows;
 use crate::toggles::write;
 
@@ -25,6 +26,7 @@ async fn requests_are_counted_by_template_status_and_key_and_add_no_series_of_th
     let kinds = format!("{POSTS}end_users = 'own'\n{key}\n{}", with_secret(""));
     let likes = Installation::shared().kinds(&kinds).start().await;
     let api = likes.api(0);
+    stock(&likes, 1..=20, 1).await;
     for n in 1..=20 {
         api.like("post", n, n).await.ok();
         api.like(&format!("kind{n}"), n, n).await.problem(404);
@@ -63,6 +65,7 @@ async fn lag_loads_jobs_and_unreadable_messages_show_as_they_happen() {
     let mut likes = on_redis(redis.url()).start().await;
     let api = likes.api(0);
     like_all(&api, 1..2, 0..2500).await;
+    api.like("post", 2, 1).await.ok();
     api.settle().await;
     redis.wipe().await.unwrap();
     answered(|| api.like("post", 1, 9000)).await;

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::{measures, scrape};
 use crate::crowd::answered;
+use crate::residency::stock;
 use crate::status::refused;
 
 const SHED: &str = r#"likes_unavailable_total{cause="overloaded"}"#;
@@ -61,6 +62,7 @@ async fn any_number_of_requests_that_wait_for_a_cold_load_refuse_no_other() {
     let api = likes.api(0);
     api.like("post", 1, 0).await.ok();
     api.settle().await;
+    stock(&likes, 2..=2, 1).await;
     let mut lock = likes.database.begin().await.unwrap();
     let table = format!("LOCK {}.counts", likes.namespace);
     let table = sqlx::query(sqlx::AssertSqlSafe(table));

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::jobs;
 use crate::outages::Links;
+use crate::residency::stock;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const FILES: &str = "deploy/helm/likes/files";
@@ -187,9 +188,10 @@ async fn every_query_and_alert_finds_its_series_and_every_metric_is_documented()
     let (api, prometheus) = (likes.api(0), Prometheus::scraping(&likes).await);
     // Something of everything, again and again, so that each rate has two samples that differ.
     let traffic = async {
-        for post in 1.. {
-            api.like("post", post, 1).await;
-            api.state("post", -post, 1).await;
+        for post in 2.. {
+            stock(&likes, post..=post, 1).await;
+            api.state("post", post, 1).await;
+            api.like("post", post, 2).await;
             api.like("post", "first", 1).await;
             let erase = json!({ "type": "erase_items", "kind": "post", "items": [0] });
             jobs::run(&api, erase).await;

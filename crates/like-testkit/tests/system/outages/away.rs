@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::Links;
 use crate::crowd::{Crowd, answered};
+use crate::residency::stock;
 use crate::status::{refused, reports, shows};
 use crate::toggles::{state, written};
 
@@ -87,6 +88,7 @@ async fn without_postgres_resident_items_and_their_events_go_on_and_cold_ones_ge
     let mut links = Links::to(&Stores::shared()).await;
     let likes = links.install().await;
     let (api, subscriber) = (likes.api(0), likes.subscribe("#").await);
+    stock(&likes, 50..=50, 1).await;
     let mut crowd = Crowd::on(&likes).await;
 
     links.postgres.cut().await;
@@ -105,7 +107,7 @@ async fn without_postgres_resident_items_and_their_events_go_on_and_cold_ones_ge
 
     links.postgres.restore().await.unwrap();
     crowd.finish(&likes).await.reaches(&subscriber).await;
-    assert_eq!(answered(|| api.state("post", 50, 1)).await, state(false, 0));
+    assert_eq!(answered(|| api.state("post", 50, 1)).await, state(true, 1));
 }
 
 #[tokio::test]

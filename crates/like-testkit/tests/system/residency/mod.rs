@@ -3,6 +3,7 @@
 mod eviction;
 mod loading;
 mod policy;
+mod roster;
 
 use std::ops::RangeInclusive;
 
@@ -21,6 +22,7 @@ pub async fn stock(likes: &Installation, posts: RangeInclusive<u64>, likers: u64
              FROM {items}, generate_series(1, {likers}) AS liker"
         ))
         .await;
+    likes.drop_rosters().await;
 }
 
 async fn keys(redis: &Redis, pattern: &str) -> Vec<String> {
