@@ -26,6 +26,7 @@ mod api;
 mod deployments;
 mod hold;
 mod installation;
+pub mod issuer;
 mod lasting;
 mod port;
 mod process;

@@ -4,13 +4,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use futures_util::future::join_all;
+use like_testkit::issuer::{SECRET, Signer, changed, claims};
 use like_testkit::{Installation, Reply, eventually, eventually_eq};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
 use super::OWN_LIKES;
-use super::issuer::{SECRET, Signer, changed, claims};
 use super::tokens::{read_with, refused};
 use crate::likectl::likectl;
 

@@ -1,7 +1,6 @@
 //! End users who call the API themselves, and the rule of every route.
 
 mod browsers;
-mod issuer;
 mod jwks;
 mod reach;
 mod remark;
@@ -14,7 +13,7 @@ pub use routes::is_path_of;
 
 use like_testkit::{Api, Installation};
 
-use issuer::{SECRET, Signer, claims};
+use like_testkit::issuer::{SECRET, Signer, claims};
 
 /// A configuration that takes tokens signed with [`SECRET`]. `rest` goes on in `[jwt]`.
 pub fn with_secret(rest: &str) -> String {

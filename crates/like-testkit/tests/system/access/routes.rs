@@ -1,10 +1,10 @@
 //! Tries every route with every sort of caller, against [`RULES`].
 
 use like_testkit::{Api, Installation, Reply};
+use like_testkit::issuer::{SECRET, Signer, changed, claims, now};
 use like_wire::{ROUTES, Route};
 use serde_json::json;
 
-use super::issuer::{SECRET, Signer, changed, claims, now};
 use super::rules::{Least, RULES, Rule};
 use super::with_secret;
 use crate::jobs;

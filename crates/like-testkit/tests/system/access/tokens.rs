@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use like_testkit::issuer::{SECRET, Signer, base64, changed, claims, now};
 use like_testkit::{Installation, Reply, eventually_eq};
 use serde_json::{Value, json};
 
-use super::issuer::{SECRET, Signer, base64, changed, claims, now};
 use super::{OWN_LIKES, with_secret};
 use crate::likectl::likectl;
 

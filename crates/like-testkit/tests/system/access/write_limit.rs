@@ -1,10 +1,10 @@
 //! How fast one end user may write.
 
 use like_client::Write;
+use like_testkit::issuer::{SECRET, Signer, changed, claims};
 use like_testkit::{Installation, eventually_eq};
 use serde_json::json;
 
-use super::issuer::{SECRET, Signer, changed, claims};
 use super::{OWN_LIKES, as_user, with_secret};
 use crate::toggles::write;
 

@@ -5,11 +5,12 @@ use std::process::Stdio;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use like_testkit::installed_program;
 use ring::rand::SystemRandom;
 use ring::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
 use ring::{hmac, rsa::PublicKeyComponents};
 use serde_json::{Value, json};
+
+use crate::programs::installed_program;
 
 pub const SECRET: &str = "the-login-service-and-we-know-it";
 
