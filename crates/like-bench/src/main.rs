@@ -21,6 +21,7 @@ mod seeding;
 mod soak;
 mod stock;
 mod storage;
+mod survey;
 mod sweep;
 mod system;
 mod usage;
@@ -52,6 +53,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Times every route, with keys and JWTs and on many inputs, beside the table baseline
+    Survey(survey::Options),
     /// Measures the product on a large ledger and through outages
     Scale(scale::Options),
     /// Holds 80% of the peak for ten minutes, on a large ledger
@@ -76,6 +79,7 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match arguments.command {
         None => until_interrupted(compare::run(arguments.compare)),
+        Some(Command::Survey(options)) => until_interrupted(survey::run(options)),
         Some(Command::Scale(options)) => until_interrupted(scale::run(options)),
         Some(Command::Soak(options)) => until_interrupted(soak::run(options)),
         Some(Command::Events(options)) => until_interrupted(events::run(options)),

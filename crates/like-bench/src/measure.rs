@@ -72,41 +72,61 @@ impl Run {
 }
 
 /// A system that is ready for its load.
-struct Stage<'a> {
+pub struct Stage<'a> {
     servers: &'a Servers,
     deployment: &'a Deployment,
     subscriber: Option<Subscriber>,
 }
 
-impl Stage<'_> {
+impl<'a> Stage<'a> {
+    pub fn new(servers: &'a Servers, deployment: &'a Deployment) -> Self {
+        Self {
+            servers,
+            deployment,
+            subscriber: None,
+        }
+    }
+
+    /// Sends a load, notes it in the model, and waits until the column has what it wrote.
+    pub async fn time(
+        &self,
+        sending: impl Future<Output = Result<History>>,
+        model: &mut Model,
+    ) -> Result<(History, Measurement)> {
+        let column = Column(&self.deployment.site.database);
+        let meter = Meter::start(self.servers, self.deployment);
+        let history = sending.await?;
+        let mut end = history.ended();
+        if history.writes().next().is_some() {
+            // Read first, so that a column that is already whole is not charged for the model's work.
+            let (first_look, first_total) = column.total().await?;
+            model.note(&[&history]);
+            end = match model.total().contains(&first_total) {
+                true => first_look,
+                false => column.catch_up(model, &history).await?,
+            };
+        }
+        let measurement = self.measurement(&history, end, meter.read())?;
+        Ok((history, measurement))
+    }
+
     async fn like(&self, load: Load, run: &Run) -> Result<Measurement> {
         let Workload { stock, traffic, .. } = run.workload;
         let mut model = Model::new(stock);
-        let column = Column(&self.deployment.site.database);
-
-        let meter = Meter::start(self.servers, self.deployment);
         let requests = traffic.requests(stock, run.seed);
-        let history = match run.workload.batch {
-            None => load.start(requests).finish().await?,
-            Some(size) => {
-                let pace = Pace::Closed(load.connections);
-                let batches = send_batches(&load.endpoint, size, pace, load.duration, requests);
-                batches.await?.likes
-            }
+        let sending = async {
+            let Some(size) = run.workload.batch else {
+                return load.run(requests).await;
+            };
+            let pace = Pace::Closed(load.connections);
+            let batches = send_batches(&load.endpoint, size, pace, load.duration, requests);
+            Ok(batches.await?.likes)
         };
-        // Read first, so that a column that is already whole is not charged for the model's work.
-        let (first_look, first_total) = column.total().await?;
-        model.note(&[&history]);
-        let end = match first_total == model.least_total() {
-            true => first_look,
-            false => column.catch_up(&model, &history).await?,
-        };
-        let cpu = meter.read();
-
+        let (history, measurement) = self.time(sending, &mut model).await?;
         model.check_replies(&history)?;
-        column.check(&model).await?;
+        Column(&self.deployment.site.database).check(&model).await?;
         self.check_events("like", model.added()).await?;
-        self.measurement(&history, end, cpu)
+        Ok(measurement)
     }
 
     async fn interact(&self, load: Load, plan: &Plan) -> Result<Measurement> {
@@ -118,7 +138,7 @@ impl Stage<'_> {
         let requests = plan.requests();
 
         let meter = Meter::start(self.servers, self.deployment);
-        let history = load.start(requests).finish().await?;
+        let history = load.run(requests).await?;
         model.note(&history);
         let end = columns.catch_up(&model, &history).await?;
         let cpu = meter.read();

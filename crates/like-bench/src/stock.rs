@@ -15,6 +15,9 @@ pub struct Stock {
 impl Stock {
     pub const EMPTY: Self = Self { items: 0, top: 0 };
 
+    /// How far apart the first likers of neighbouring items are.
+    pub const STEP: u32 = USERS / ITEMS;
+
     /// The smallest stock that has this many likes, with ten or more to an item on average.
     pub fn of(likes: u32) -> Self {
         Self::over((likes / 10).clamp(1, ITEMS), likes)
@@ -53,7 +56,7 @@ impl Stock {
 
     /// An item's `index`th liker. Its likers are consecutive users, wrapping round.
     pub fn liker(item: u32, index: u32) -> u32 {
-        (item * (USERS / ITEMS) + index) % USERS + 1
+        (item * Self::STEP + index) % USERS + 1
     }
 
     /// The inverse of [`Self::liker`].

@@ -1,16 +1,18 @@
 //! Starts one of the three systems on empty stores, and removes every trace of it afterwards.
 
+use std::time::Duration;
 use std::{fmt, fs};
 
 use anyhow::Result;
 use clap::ValueEnum;
 use like_testkit::{
-    Api, Installation, POSTS, Port, Process, Servers, Signal, built_program, encode, toggle,
+    Api, Installation, POSTS, Port, Process, Servers, Setup, Signal, built_program, encode, toggle,
 };
+use tokio::sync::watch;
 
 use crate::baseline::{self, Tuning};
 use crate::column::Column;
-use crate::load::{Edge, Endpoint};
+use crate::load::{Edge, Endpoint, ITEMS, Ids, Load};
 use crate::stock::Stock;
 use crate::workload::Workload;
 
@@ -37,6 +39,7 @@ pub struct Deployment {
     /// For a baseline, only the table, the key and a place for logs.
     pub site: Installation,
     pub endpoint: Endpoint,
+    ids: Ids,
 }
 
 impl Deployment {
@@ -51,13 +54,12 @@ impl Deployment {
                 product
             }
             System::Table => {
-                let mut table = Self::baseline(servers, stock).await?;
-                baseline::stock_table(&table.site.database, stock).await?;
-                table.serve("table", workload.table).await?;
+                let mut table = Self::table(servers, Ids::Int, ITEMS, stock).await?;
+                table.serve_table(workload.table).await?;
                 table
             }
             System::Textbook => {
-                let mut textbook = Self::baseline(servers, stock).await?;
+                let mut textbook = Self::baseline(servers, Ids::Int, ITEMS, stock).await?;
                 baseline::stock_textbook(&servers.redis.url(), stock).await?;
                 textbook.serve("textbook", workload.textbook).await?;
                 textbook.spawn("textbook-consumer", workload.textbook)?;
@@ -76,8 +78,14 @@ impl Deployment {
     /// The same with other kinds, and their business tables.
     pub async fn product_of(servers: &Servers, kinds: &str, tables: &str) -> Self {
         let setup = Installation::on(servers.stores());
-        let site = setup.kinds(kinds).tables(tables).start().await;
+        Self::product_from(setup.kinds(kinds).tables(tables), Ids::Int).await
+    }
+
+    /// The product as `setup` has it, which must be with these ids.
+    pub async fn product_from(setup: Setup, ids: Ids) -> Self {
+        let site = setup.start().await;
         Self {
+            ids,
             baselines: Vec::new(),
             _port: None,
             endpoint: Endpoint {
@@ -88,8 +96,21 @@ impl Deployment {
         }
     }
 
-    async fn baseline(servers: &Servers, stock: Stock) -> Result<Self> {
-        let setup = Installation::on(servers.stores()).tables(&Column::table());
+    /// The tables of the table baseline, which does not serve yet.
+    pub async fn table(servers: &Servers, ids: Ids, posts: u32, stock: Stock) -> Result<Self> {
+        let table = Self::baseline(servers, ids, posts, stock).await?;
+        baseline::stock_table(&table.site.database, ids, stock).await?;
+        Ok(table)
+    }
+
+    /// Starts the table baseline's process, in place of any that runs.
+    pub async fn serve_table(&mut self, tuning: Tuning) -> Result<()> {
+        self.baselines.clear();
+        self.serve("table", tuning).await
+    }
+
+    async fn baseline(servers: &Servers, ids: Ids, posts: u32, stock: Stock) -> Result<Self> {
+        let setup = Installation::on(servers.stores()).tables(&Column::table_of(ids, posts));
         let site = setup.apis(0).consumers(0).prepare().await;
         Column(&site.database).fill(stock).await?;
         let port = Port::reserve()?;
@@ -100,6 +121,7 @@ impl Deployment {
                 token: site.token.clone(),
             },
             _port: Some(port),
+            ids,
             site,
         })
     }
@@ -110,7 +132,7 @@ impl Deployment {
         stores.database_url += &format!("?options={}", encode(schema));
         let mut command = built_program("like-bench")?;
         command
-            .args(["baseline", program])
+            .args(["baseline", program, "--ids", self.ids.name()])
             .args(tuning.to_string().split(' '))
             .envs(stores.variables("LIKES_"))
             .env("LIKES_LISTEN", self.endpoint.address.to_string())
@@ -125,6 +147,24 @@ impl Deployment {
         let process = self.spawn(program, tuning)?;
         let ready = process.wait_until(program, || api.is_ok("/readyz")).await;
         ready.inspect_err(|_| self.print_logs())
+    }
+
+    /// Starts the product afresh on an empty Redis, so that every item is cold.
+    pub async fn start_cold(&mut self, servers: &Servers) -> Result<()> {
+        self.site.stop().await;
+        servers.redis.command::<()>(&["FLUSHALL", "SYNC"]).await?;
+        self.site.start().await;
+        Ok(())
+    }
+
+    /// A load with the system's ids, spread over all its instances.
+    pub fn load(&self, connections: usize, duration: Duration) -> Load {
+        let instances: Vec<_> = self.site.apis.iter().map(|api| api.address()).collect();
+        Load {
+            ids: self.ids,
+            balancer: (instances.len() > 1).then(|| watch::channel(instances).1),
+            ..Load::new(self.endpoint.clone(), connections, duration)
+        }
     }
 
     /// Leaves Postgres no work from the set-up that it would otherwise do during the run.

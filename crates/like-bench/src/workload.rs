@@ -54,6 +54,34 @@ pub const LIKES: Workload = Workload {
     textbook: Tuning::textbook(2, 32, 256),
 };
 
+pub const FEED: Workload = Workload {
+    name: "feed",
+    about: "feed pages of 20 resident items (Zipf), with a user",
+    stock: Stock {
+        items: ITEMS,
+        top: 10_000,
+    },
+    traffic: Traffic {
+        ranks: (1, ITEMS),
+        pages: 1.0,
+    },
+    connections: 64,
+    target: Target::Rate(3.0),
+    table: Tuning::table(2, 8),
+    textbook: Tuning::textbook(1, 1, 16),
+    ..LIKES
+};
+
+pub const LONE: Workload = Workload {
+    name: "lone",
+    about: "likes, one request at a time",
+    connections: 1,
+    target: Target::Latency(4.0),
+    table: Tuning::table(1, 1),
+    textbook: Tuning::textbook(1, 4, 64),
+    ..LIKES
+};
+
 const BATCHES: Workload = Workload {
     name: "batch-100",
     about: "likes over 100,000 items (Zipf), 100 to a batch; rates and CPU are of likes",
@@ -78,32 +106,8 @@ const WORKLOADS: [Workload; 9] = [
         textbook: Tuning::textbook(2, 4, 256),
         ..LIKES
     },
-    Workload {
-        name: "feed",
-        about: "feed pages of 20 resident items (Zipf), with a user",
-        stock: Stock {
-            items: ITEMS,
-            top: 10_000,
-        },
-        traffic: Traffic {
-            ranks: (1, ITEMS),
-            pages: 1.0,
-        },
-        connections: 64,
-        target: Target::Rate(3.0),
-        table: Tuning::table(2, 8),
-        textbook: Tuning::textbook(1, 1, 16),
-        ..LIKES
-    },
-    Workload {
-        name: "lone",
-        about: "likes, one request at a time",
-        connections: 1,
-        target: Target::Latency(4.0),
-        table: Tuning::table(1, 1),
-        textbook: Tuning::textbook(1, 4, 64),
-        ..LIKES
-    },
+    FEED,
+    LONE,
     BATCHES,
     Workload {
         name: "batch-1000",

@@ -1,9 +1,13 @@
-//! The routes that the workloads use, with the product's paths, key check and replies.
+//! The routes that both baselines have, with the product's paths, key check and replies.
+
+use std::fmt::{Debug, Display};
+use std::str::FromStr;
 
 use actix_web::error::{ErrorBadRequest, ErrorServiceUnavailable, ErrorUnauthorized};
 use actix_web::http::header::AUTHORIZATION;
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, guard, web};
 use anyhow::Result;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
@@ -11,20 +15,26 @@ use super::Settings;
 
 /// Where a baseline keeps its likes. Each worker has its own, so no request crosses threads.
 pub trait Store: Sized + 'static {
+    type Id: DeserializeOwned + FromStr<Err: Debug + Display>;
+
     async fn open(settings: &Settings) -> Result<Self>;
     /// Whether the like is new, and the item's count.
-    async fn like(&self, item: i64, user: i64) -> Result<(bool, i64)>;
+    async fn like(&self, item: Self::Id, user: Self::Id) -> Result<(bool, i64)>;
     /// For each item in order, its count and whether the user likes it.
-    async fn page(&self, items: &[i64], user: i64) -> Result<Vec<(i64, bool)>>;
+    async fn page(&self, items: &[Self::Id], user: Self::Id) -> Result<Vec<(i64, bool)>>;
+    /// Adds the routes that only this baseline has.
+    fn own_routes(_: &mut web::ServiceConfig) {}
 }
 
-struct Worker<S> {
+pub const TOGGLE: &str = "/v1/items/post/{item}/like/{user}";
+
+pub struct Worker<S> {
     store: S,
     authorization: String,
 }
 
 impl<S> Worker<S> {
-    fn authorize(&self, request: &HttpRequest) -> actix_web::Result<&S> {
+    pub fn authorize(&self, request: &HttpRequest) -> actix_web::Result<&S> {
         match request.headers().get(AUTHORIZATION) {
             Some(given) if given.as_bytes().ct_eq(self.authorization.as_bytes()).into() => {
                 Ok(&self.store)
@@ -38,6 +48,7 @@ pub async fn serve<S: Store>(settings: Settings) -> Result<()> {
     let (listen, workers) = (settings.listen, settings.tuning.workers);
     let app = move || {
         let settings = settings.clone();
+        let plain = guard::fn_guard(|request| request.head().uri.query().is_none());
         App::new()
             .data_factory(move || {
                 let settings = settings.clone();
@@ -49,10 +60,8 @@ pub async fn serve<S: Store>(settings: Settings) -> Result<()> {
                 }
             })
             .route("/v1/items/post", web::get().to(page::<S>))
-            .route(
-                "/v1/items/post/{item}/like/{user}",
-                web::put().to(like::<S>),
-            )
+            .route(TOGGLE, web::put().guard(plain).to(like::<S>))
+            .configure(S::own_routes)
             .route("/readyz", web::get().to(HttpResponse::Ok))
     };
     let server = HttpServer::new(app).workers(workers).shutdown_timeout(0);
@@ -60,43 +69,63 @@ pub async fn serve<S: Store>(settings: Settings) -> Result<()> {
 }
 
 #[derive(Serialize)]
-struct Liked {
-    active: bool,
-    changed: bool,
-    count: i64,
+pub struct Written {
+    pub active: bool,
+    pub changed: bool,
+    pub count: i64,
+}
+
+impl Written {
+    pub fn like((changed, count): (bool, i64)) -> Self {
+        Self {
+            active: true,
+            changed,
+            count,
+        }
+    }
 }
 
 async fn like<S: Store>(
     request: HttpRequest,
     worker: web::Data<Worker<S>>,
-    path: web::Path<(i64, i64)>,
-) -> actix_web::Result<web::Json<Liked>> {
-    let (item, user) = *path;
+    path: web::Path<(S::Id, S::Id)>,
+) -> actix_web::Result<web::Json<Written>> {
+    let (item, user) = path.into_inner();
     let liked = worker.authorize(&request)?.like(item, user).await;
-    let (changed, count) = liked.map_err(ErrorServiceUnavailable)?;
-    Ok(web::Json(Liked {
-        active: true,
-        changed,
-        count,
-    }))
+    Ok(web::Json(Written::like(
+        liked.map_err(ErrorServiceUnavailable)?,
+    )))
 }
 
 #[derive(Deserialize)]
-struct PageQuery {
+struct PageQuery<Id> {
     ids: String,
-    user: i64,
+    user: Id,
 }
 
 #[derive(Serialize)]
-struct Page<'a> {
-    items: Vec<Entry<'a>>,
+pub struct Page<'a> {
+    pub items: Vec<Entry<'a>>,
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+pub struct Entry<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'a str>,
     id: &'a str,
     counts: ByAction<i64>,
     active: ByAction<bool>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn new(kind: Option<&'a str>, id: &'a str, (count, active): (i64, bool)) -> Self {
+        Self {
+            kind,
+            id,
+            counts: ByAction { like: count },
+            active: ByAction { like: active },
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -104,24 +133,24 @@ struct ByAction<T> {
     like: T,
 }
 
+/// Reads ids that are separated by commas.
+pub fn parse_ids<S: Store>(ids: &str) -> actix_web::Result<Vec<S::Id>> {
+    let parsed: Result<_, _> = ids.split(',').map(str::parse::<S::Id>).collect();
+    parsed.map_err(ErrorBadRequest)
+}
+
 async fn page<S: Store>(
     request: HttpRequest,
     worker: web::Data<Worker<S>>,
-    query: web::Query<PageQuery>,
+    query: web::Query<PageQuery<S::Id>>,
 ) -> actix_web::Result<HttpResponse> {
     let store = worker.authorize(&request)?;
-    let ids = query.ids.split(',');
-    let items: Result<Vec<i64>, _> = ids.clone().map(str::parse).collect();
-    let states = store
-        .page(&items.map_err(ErrorBadRequest)?, query.user)
-        .await
-        .map_err(ErrorServiceUnavailable)?;
-    let entries = ids.zip(states).map(|(id, (count, active))| Entry {
-        id,
-        counts: ByAction { like: count },
-        active: ByAction { like: active },
-    });
+    let PageQuery { ids, user } = query.into_inner();
+    let states = store.page(&parse_ids::<S>(&ids)?, user).await;
+    let entries = ids.split(',').zip(states.map_err(ErrorServiceUnavailable)?);
     Ok(HttpResponse::Ok().json(Page {
-        items: entries.collect(),
+        items: entries
+            .map(|(id, state)| Entry::new(None, id, state))
+            .collect(),
     }))
 }

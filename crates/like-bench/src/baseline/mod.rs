@@ -14,8 +14,11 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{ConnectOptions, PgConnection};
+use uuid::Uuid;
 
-pub use table::stock_table;
+use crate::load::Ids;
+use table::Table;
+pub use table::{LIST_INDEXES, stock_table};
 pub use textbook::{QUEUE, stock_textbook};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -74,6 +77,9 @@ pub struct Settings {
     redis_url: String,
     #[arg(long, env = "LIKES_AMQP_URL", hide_env_values = true)]
     amqp_url: String,
+    /// The type of items' and users' ids (table)
+    #[arg(long, default_value = "int")]
+    ids: Ids,
     #[command(flatten)]
     tuning: Tuning,
 }
@@ -97,7 +103,11 @@ impl Settings {
 pub fn run(settings: Settings) -> Result<()> {
     actix_web::rt::System::new().block_on(async {
         match settings.program {
-            Program::Table => http::serve::<table::Table>(settings).await,
+            Program::Table => match settings.ids {
+                Ids::Int => http::serve::<Table<i64>>(settings).await,
+                Ids::Uuid => http::serve::<Table<Uuid>>(settings).await,
+                Ids::Text => http::serve::<Table<String>>(settings).await,
+            },
             Program::Textbook => http::serve::<textbook::Textbook>(settings).await,
             Program::TextbookConsumer => textbook::consume(&settings).await,
         }

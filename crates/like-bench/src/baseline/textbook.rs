@@ -56,6 +56,8 @@ async fn connect_broker(url: &str) -> Result<(Connection, Channel)> {
 }
 
 impl Store for Textbook {
+    type Id = i64;
+
     async fn open(settings: &Settings) -> Result<Self> {
         let (broker, channel) = connect_broker(&settings.amqp_url).await?;
         channel.confirm_select(Default::default()).await?;

@@ -92,9 +92,7 @@ impl Plan {
         if !self.votes.is_empty() {
             let votes = (self.votes.iter()).map(|edge| (*edge, VOTES[vote_after(*edge, 0)]));
             system::write_through_api(&product.site.api(0), votes).await;
-            product.site.stop().await;
-            servers.redis.command::<()>(&["FLUSHALL", "SYNC"]).await?;
-            product.site.start().await;
+            product.start_cold(servers).await?;
             product.site.sql("VACUUM ANALYZE").await;
         }
         product.tidy(Stock::EMPTY).await;

@@ -1,11 +1,10 @@
 //! Likes through `/v1/batch`.
 
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
 
+use super::history::likes_of_batch;
 use super::pace::Schedule;
 use super::{Connection, Edge, Endpoint, Exchange, History, Pace, Request};
 use crate::usage::thread_cpu;
@@ -24,37 +23,21 @@ async fn send(
     edges: Vec<Edge>,
     due: Instant,
 ) -> Result<(Exchange, Vec<Exchange>)> {
-    let (mut body, mut number) = (Vec::with_capacity(edges.len() * 80), itoa::Buffer::new());
-    body.write_all(br#"{"writes":["#)?;
-    for edge in &edges {
-        body.write_all(br#"{"kind":"post","action":"like","active":true,"item":"#)?;
-        body.write_all(number.format(edge.item).as_bytes())?;
-        body.write_all(br#","user":"#)?;
-        body.write_all(number.format(edge.user).as_bytes())?;
-        body.write_all(b"},")?;
-    }
-    body.pop();
-    body.write_all(b"]}")?;
-    let (status, reply) = connection.post("/v1/batch", &body).await?;
-    let reply = str::from_utf8(reply)?;
-    ensure!(matches!(status, 200 | 503), "{status}: {reply}");
+    let batch = Request::Batch(edges);
+    let (status, reply) = connection.send(&batch).await?;
+    let text = || String::from_utf8_lossy(reply);
+    ensure!(matches!(status, 200 | 503), "{status}: {}", text());
     let request = Exchange {
         edge: None,
         sent: due,
         answered: Instant::now(),
         refused: status == 503,
     };
-    let results: Value = match reply.contains("\"error\"") {
-        true => serde_json::from_str(reply)?,
-        false => Value::Null,
+    let likes = match request.refused {
+        true => Vec::new(),
+        false => likes_of_batch(&batch, request, reply)?,
     };
-    let like = |(place, edge): (usize, Edge)| Exchange {
-        edge: Some(edge),
-        refused: results["results"][place]["error"].is_object(),
-        ..request
-    };
-    let taken = edges.into_iter().take_while(|_| !request.refused);
-    Ok((request, taken.enumerate().map(like).collect()))
+    Ok((request, likes))
 }
 
 pub async fn send_batches(

@@ -1,67 +1,83 @@
 //! As little HTTP/1.1 as the load needs: one request at a time, replies with a length.
 
-use std::io::Write;
-
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{Endpoint, Request};
+use super::request::Text;
+use super::{Endpoint, Ids, Request, Tokens};
 
 pub struct Connection {
     stream: TcpStream,
-    /// What follows the path in every request.
-    tail: String,
-    buffer: Vec<u8>,
+    /// What stands between the path and the token in every request.
+    headers: String,
+    key: String,
+    tokens: Option<Tokens>,
+    /// The request, and then its reply.
+    buffer: Text,
+    body: Text,
     /// The last reply said `Connection: close`.
     pub is_spent: bool,
 }
 
 impl Connection {
-    pub async fn open(endpoint: &Endpoint) -> Result<Self> {
+    pub async fn open(endpoint: &Endpoint, ids: Ids, tokens: Option<Tokens>) -> Result<Self> {
         let Endpoint { address, token } = endpoint;
         let stream = TcpStream::connect(address)
             .await
             .with_context(|| format!("cannot connect to {address}"))?;
         stream.set_nodelay(true)?;
+        let text = |capacity| Text {
+            bytes: Vec::with_capacity(capacity),
+            ids,
+        };
         Ok(Self {
             stream,
-            tail: format!(" HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {token}\r\n"),
-            buffer: Vec::with_capacity(4096),
+            headers: format!(" HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer "),
+            key: token.clone(),
+            tokens,
+            buffer: text(4096),
+            body: text(0),
             is_spent: false,
         })
     }
 
     /// Returns the reply's status and body.
     pub async fn send(&mut self, request: &Request) -> Result<(u16, &[u8])> {
-        self.buffer.clear();
-        request.write_method_and_path(&mut self.buffer);
-        self.buffer.extend_from_slice(self.tail.as_bytes());
-        request.write_body(&mut self.buffer);
-        self.exchange().await
-    }
+        self.write(request)?;
+        let buffer = &mut self.buffer.bytes;
+        self.stream.write_all(buffer).await?;
 
-    pub async fn post(&mut self, path: &str, json: &[u8]) -> Result<(u16, &[u8])> {
-        self.buffer.clear();
-        let (tail, length) = (&self.tail, json.len());
-        let headers = "content-type: application/json\r\ncontent-length";
-        write!(self.buffer, "POST {path}{tail}{headers}: {length}\r\n\r\n")?;
-        self.buffer.extend_from_slice(json);
-        self.exchange().await
-    }
-
-    async fn exchange(&mut self) -> Result<(u16, &[u8])> {
-        self.stream.write_all(&self.buffer).await?;
-
-        self.buffer.clear();
+        buffer.clear();
         loop {
-            let read = self.stream.read_buf(&mut self.buffer).await?;
+            let read = self.stream.read_buf(buffer).await?;
             ensure!(read > 0, "the connection was closed");
-            if let Some((status, body_start, closes)) = whole_reply(&self.buffer)? {
+            if let Some((status, body_start, closes)) = whole_reply(buffer)? {
                 self.is_spent = closes;
-                return Ok((status, &self.buffer[body_start..]));
+                return Ok((status, &buffer[body_start..]));
             }
         }
+    }
+
+    fn write(&mut self, request: &Request) -> Result<()> {
+        let token = match &self.tokens {
+            None => &self.key,
+            Some(tokens) => (request.user())
+                .and_then(|user| tokens.get(user as usize - 1))
+                .context("its user has no token")?,
+        };
+        let (out, body) = (&mut self.buffer, &mut self.body);
+        out.bytes.clear();
+        request.write_method_and_path(out);
+        request.write_headers(out.put(&self.headers).put(token).put("\r\n"));
+        request.write_body(body);
+        if !body.bytes.is_empty() {
+            out.put("content-type: application/json\r\ncontent-length: ");
+            out.put(itoa::Buffer::new().format(body.bytes.len()));
+            out.put("\r\n");
+        }
+        out.put("\r\n").bytes.append(&mut body.bytes);
+        Ok(())
     }
 }
 

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use super::{Edge, Request};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Exchange {
-    /// What was written; `None` for a read.
+    /// What was written; `None` for a read or a batch.
     pub edge: Option<Edge>,
     pub sent: Instant,
     pub answered: Instant,
@@ -23,6 +24,31 @@ impl Exchange {
     }
 }
 
+/// An exchange for each like of a batch, and none for any other request.
+pub fn likes_of_batch(request: &Request, batch: Exchange, reply: &[u8]) -> Result<Vec<Exchange>> {
+    let Request::Batch(edges) = request else {
+        return Ok(Vec::new());
+    };
+    // Parsing every reply would take the generator longer than it took the service to write it.
+    let reply: Value = match str::from_utf8(reply)?.contains("\"error\"") {
+        true => serde_json::from_slice(reply)?,
+        false => Value::Null,
+    };
+    let like = |(place, edge): (usize, &Edge)| {
+        let error = &reply["results"][place]["error"];
+        ensure!(
+            error.is_null() || error["status"] == 503,
+            "{edge:?}: {error}"
+        );
+        Ok(Exchange {
+            edge: Some(*edge),
+            refused: batch.refused || !error.is_null(),
+            ..batch
+        })
+    };
+    edges.iter().enumerate().map(like).collect()
+}
+
 /// A successful exchange that was kept whole.
 pub struct Sample {
     pub exchange: Exchange,
@@ -34,6 +60,8 @@ pub struct History {
     pub started: Instant,
     /// In the order of their replies.
     pub exchanges: Vec<Exchange>,
+    /// One for each like of a batch.
+    pub batched: Vec<Exchange>,
     pub samples: Vec<Sample>,
     /// The body of the first 503.
     pub first_refusal: Option<String>,
@@ -47,6 +75,7 @@ impl History {
         Self {
             started: Instant::now(),
             exchanges: Vec::new(),
+            batched: Vec::new(),
             samples: Vec::new(),
             first_refusal: None,
             generator_cpu: 0.0,
@@ -75,6 +104,12 @@ impl History {
                 format!("wrong reply to {:?}: {body}", sample.request)
             })
         })
+    }
+
+    /// Each edge that was written, alone or in a batch, with its exchange.
+    pub fn writes(&self) -> impl DoubleEndedIterator<Item = (Edge, &Exchange)> {
+        let all = self.exchanges.iter().chain(&self.batched);
+        all.filter_map(|exchange| Some((exchange.edge?, exchange)))
     }
 
     /// When the last reply came.
@@ -126,6 +161,24 @@ impl fmt::Display for Latency {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_like_of_a_batch_may_be_refused_but_may_not_fail() {
+        let request = Request::Batch(vec![Edge { item: 1, user: 7 }; 2]);
+        let batch = Exchange {
+            edge: None,
+            sent: Instant::now(),
+            answered: Instant::now(),
+            refused: false,
+        };
+        let likes = |status: u16| {
+            let reply = format!(r#"{{"results":[{{}},{{"error":{{"status":{status}}}}}]}}"#);
+            likes_of_batch(&request, batch, reply.as_bytes())
+        };
+        let refused: Vec<bool> = likes(503).unwrap().iter().map(|one| one.refused).collect();
+        assert_eq!(refused, [false, true]);
+        assert!(likes(400).is_err());
+    }
 
     #[test]
     fn percentiles_are_by_nearest_rank() {

@@ -6,15 +6,18 @@
 mod batches;
 mod connection;
 mod history;
+mod ids;
 mod pace;
+mod request;
 mod steady;
 mod traffic;
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use rand::seq::IndexedRandom;
@@ -25,9 +28,11 @@ use crate::usage;
 pub use batches::{BATCH, Batches, send_batches};
 use connection::Connection;
 pub use history::{Exchange, History, Latency, Sample};
+pub use ids::Ids;
 pub use pace::Pace;
+pub use request::{Edge, List, Request};
 pub use steady::{CONNECTIONS, Liked, send_likes};
-pub use traffic::{Edge, ITEMS, PAGE, Request, Traffic, USERS, item_of_rank};
+pub use traffic::{Draws, ITEMS, PAGE, Traffic, USERS, item_of_rank};
 
 /// How long a connection rests after a refusal, as a caller would.
 const BACK_OFF: Duration = Duration::from_millis(50);
@@ -41,14 +46,20 @@ pub struct Endpoint {
     pub token: String,
 }
 
+/// The JWTs of users 1, 2 and so on.
+pub type Tokens = Arc<[String]>;
+
 pub struct Load {
     pub endpoint: Endpoint,
+    pub ids: Ids,
+    /// With these, a request has its user's token in place of the key.
+    pub tokens: Option<Tokens>,
     /// A new connection goes to any of these, as through a load balancer, if there is one.
     pub balancer: Option<watch::Receiver<Vec<SocketAddr>>>,
     pub connections: usize,
     /// Sending stops after this long, or earlier if the requests run out.
     pub duration: Duration,
-    /// Whether a 503 is noted. Otherwise it fails the run, as any other reply but 200 does.
+    /// Whether a 503 is noted. Otherwise it fails the run, as any other error does.
     pub allow_refusals: bool,
     /// One reply in this many is kept whole, to be checked against the model.
     pub sample_every: usize,
@@ -67,6 +78,8 @@ impl Load {
     pub fn new(endpoint: Endpoint, connections: usize, duration: Duration) -> Self {
         Self {
             endpoint,
+            ids: Ids::Int,
+            tokens: None,
             balancer: None,
             connections,
             duration,
@@ -86,6 +99,13 @@ impl Load {
                     .context("a request was never answered")?
             })
         }))
+    }
+
+    pub async fn run(
+        self,
+        requests: impl Iterator<Item = Request> + Send + 'static,
+    ) -> Result<History> {
+        self.start(requests).finish().await
     }
 
     async fn send(&self, requests: impl Iterator<Item = Request>) -> Result<History> {
@@ -113,7 +133,7 @@ impl Load {
             let chosen = balancer.borrow().choose(&mut rand::rng()).copied();
             endpoint.address = chosen.context("no instance is in rotation")?;
         }
-        Connection::open(&endpoint).await
+        Connection::open(&endpoint, self.ids, self.tokens.clone()).await
     }
 
     async fn call(
@@ -138,19 +158,25 @@ impl Load {
                 .send(&request)
                 .await
                 .with_context(|| format!("no reply to {request:?}"))?;
-            let refused = status == 503 && self.allow_refusals;
-            if status != 200 && !refused {
-                let body = String::from_utf8_lossy(body);
-                bail!("{request:?} was answered {status}: {body}");
-            }
-            let exchange = Exchange {
+            let mut exchange = Exchange {
                 edge: request.edge(),
                 sent,
                 answered: Instant::now(),
-                refused,
+                refused: status == 503,
             };
+            let likes = history::likes_of_batch(&request, exchange, body)?;
+            exchange.refused |= likes.iter().any(|like| like.refused);
+            ensure!(
+                match exchange.refused {
+                    true => self.allow_refusals,
+                    false => status == request.success(),
+                },
+                "{request:?} was answered {status}: {}",
+                String::from_utf8_lossy(body)
+            );
+            history.borrow_mut().batched.extend(likes);
             history.borrow_mut().note(exchange, request, body);
-            if refused {
+            if exchange.refused {
                 tokio::time::sleep(BACK_OFF).await;
             }
         }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::{Connection, Endpoint, GRACE};
+use super::{Connection, Endpoint, GRACE, Ids};
 
 /// What is still unsent this long after the end of its schedule is left out.
 const OVERTIME: Duration = Duration::from_secs(1);
@@ -45,7 +45,7 @@ impl Schedule<'_> {
         let call = async |idle: Option<Connection>, request, due| {
             let mut connection = match idle.filter(|idle| !idle.is_spent) {
                 Some(connection) => connection,
-                None => Connection::open(self.endpoint).await?,
+                None => Connection::open(self.endpoint, Ids::Int, None).await?,
             };
             let outcome = send(&mut connection, request, due).await?;
             anyhow::Ok((connection, outcome))

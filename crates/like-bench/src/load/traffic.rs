@@ -4,6 +4,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Distribution, weighted::WeightedAliasIndex};
 
+use super::{Edge, Request};
 use crate::stock::Stock;
 
 /// Items and users are numbered from 1.
@@ -12,94 +13,107 @@ pub const USERS: u32 = 5_000_000;
 pub const PAGE: usize = 20;
 
 /// The item that is `rank`th in popularity. Popular items are scattered, as in a real table, so
-/// that they do not share a page of it.
+/// that they do not share a page of it. Past [`ITEMS`] lies a tail that only some reads reach.
 pub fn item_of_rank(rank: u32) -> u32 {
-    (rank - 1) * 7919 % ITEMS + 1
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Edge {
-    pub item: u32,
-    pub user: u32,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Request {
-    Like(Edge),
-    Page {
-        items: Vec<u32>,
-        user: u32,
-    },
-    /// The edge's user is sent only if it is `named`.
-    View {
-        edge: Edge,
-        named: bool,
-    },
-    Vote {
-        edge: Edge,
-        action: &'static str,
-    },
-}
-
-impl Request {
-    pub fn edge(&self) -> Option<Edge> {
-        match self {
-            Self::Like(edge) | Self::View { edge, .. } | Self::Vote { edge, .. } => Some(*edge),
-            Self::Page { .. } => None,
-        }
-    }
-
-    pub(super) fn write_method_and_path(&self, out: &mut Vec<u8>) {
-        let mut put = |text: &str, number: u32| {
-            out.extend_from_slice(text.as_bytes());
-            out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-        };
-        match self {
-            Self::Like(edge) => {
-                put("PUT /v1/items/post/", edge.item);
-                put("/like/", edge.user);
-            }
-            Self::Page { items, user } => {
-                put("GET /v1/items/post?user=", *user);
-                for (index, item) in items.iter().enumerate() {
-                    put(if index == 0 { "&ids=" } else { "," }, *item);
-                }
-            }
-            Self::View { edge, .. } => {
-                put("POST /v1/items/post/", edge.item);
-                out.extend_from_slice(b"/view");
-            }
-            Self::Vote { edge, action } => {
-                put("PUT /v1/items/post/", edge.item);
-                let mut user = itoa::Buffer::new();
-                out.extend(
-                    ["/", action, "/", user.format(edge.user)]
-                        .iter()
-                        .flat_map(|part| part.bytes()),
-                );
-            }
-        }
-    }
-
-    /// The headers that a body needs, the empty line, and the body.
-    pub(super) fn write_body(&self, out: &mut Vec<u8>) {
-        let mut put = |text: &str| out.extend_from_slice(text.as_bytes());
-        match self {
-            Self::View { edge, named: true } => {
-                let mut user = itoa::Buffer::new();
-                let body = ["{\"user\":", user.format(edge.user), "}"];
-                put("content-type: application/json\r\ncontent-length: ");
-                put(itoa::Buffer::new().format(body.map(str::len).iter().sum::<usize>()));
-                put("\r\n\r\n");
-                body.into_iter().for_each(put);
-            }
-            Self::View { .. } => put("content-length: 0\r\n\r\n"),
-            _ => put("\r\n"),
-        }
+    match rank {
+        ..=ITEMS => (rank - 1) * 7919 % ITEMS + 1,
+        _ => rank,
     }
 }
 
-/// A mix of requests. Items follow Zipf's law with exponent 1; users are uniform.
+/// Seeded choices of items and users. Items follow Zipf's law with exponent 1; users are uniform.
+pub struct Draws {
+    /// The highest user.
+    pub users: u32,
+    stock: Stock,
+    first_rank: u32,
+    /// A table of the weights is several times cheaper to draw from than the formula.
+    popularity: WeightedAliasIndex<f64>,
+    rng: SmallRng,
+}
+
+fn popularity(weights: impl Iterator<Item = f64>) -> WeightedAliasIndex<f64> {
+    WeightedAliasIndex::new(weights.collect()).expect("ranks are in order")
+}
+
+impl Draws {
+    pub fn new((first, last): (u32, u32), stock: Stock, seed: u64) -> Self {
+        Self {
+            users: USERS,
+            stock,
+            first_rank: first,
+            popularity: popularity((1..=last - first + 1).map(|rank| 1.0 / f64::from(rank))),
+            rng: SmallRng::seed_from_u64(seed),
+        }
+    }
+
+    /// Draws all items equally often instead.
+    pub fn uniform(self) -> Self {
+        Self {
+            first_rank: 1,
+            popularity: popularity((1..=ITEMS).map(|_| 1.0)),
+            ..self
+        }
+    }
+
+    fn rank(&mut self) -> u32 {
+        self.popularity.sample(&mut self.rng) as u32 + self.first_rank
+    }
+
+    pub fn item(&mut self) -> u32 {
+        item_of_rank(self.rank())
+    }
+
+    pub fn user(&mut self) -> u32 {
+        self.rng.random_range(1..=self.users)
+    }
+
+    pub fn edge(&mut self) -> Edge {
+        Edge {
+            user: self.user(),
+            item: self.item(),
+        }
+    }
+
+    /// An edge to read. A uniform user has liked next to nothing, which would leave `active`
+    /// unchecked, so up to half are edges of the stock.
+    pub fn read(&mut self) -> Edge {
+        let rank = self.rank();
+        let (item, likers) = (item_of_rank(rank), self.stock.count(rank));
+        let liker = (likers > 0 && self.rng.random())
+            .then(|| Stock::liker(item, self.rng.random_range(0..likers)))
+            .filter(|liker| *liker <= self.users);
+        let user = liker.unwrap_or_else(|| self.user());
+        Edge { item, user }
+    }
+
+    /// This many different items, and the user who reads them.
+    pub fn items(&mut self, number: usize) -> (Vec<u32>, u32) {
+        let Edge { item, user } = self.read();
+        let mut items = Vec::with_capacity(number);
+        items.push(item);
+        while items.len() < number {
+            let item = self.item();
+            if !items.contains(&item) {
+                items.push(item);
+            }
+        }
+        (items, user)
+    }
+
+    /// Feed pages in this share, and otherwise likes.
+    pub fn mix(mut self, pages: f64) -> impl Iterator<Item = Request> + Send {
+        std::iter::repeat_with(move || {
+            if !self.rng.random_bool(pages) {
+                return Request::Like(self.edge());
+            }
+            let (items, user) = self.items(PAGE);
+            Request::Page { items, user }
+        })
+    }
+}
+
+/// A mix of likes and feed pages.
 #[derive(Clone, Copy)]
 pub struct Traffic {
     /// The ranks in use, first and last.
@@ -122,31 +136,7 @@ impl Traffic {
     pub fn requests(self, stock: Stock, seed: u64) -> impl Iterator<Item = Request> + Send {
         let (first, last) = self.ranks;
         assert!(self.pages == 0.0 || (first..=last).count() >= PAGE);
-        // A table of the weights is several times cheaper to draw from than the formula.
-        let weights = (1..=last - first + 1).map(|rank| 1.0 / f64::from(rank));
-        let zipf = WeightedAliasIndex::new(weights.collect()).expect("ranks are in order");
-        let mut rng = SmallRng::seed_from_u64(seed);
-        std::iter::repeat_with(move || {
-            let mut user = rng.random_range(1..=USERS);
-            let rank = zipf.sample(&mut rng) as u32 + first;
-            let item = item_of_rank(rank);
-            if !rng.random_bool(self.pages) {
-                return Request::Like(Edge { item, user });
-            }
-            // A uniform user has liked next to nothing, which would leave `active` unchecked.
-            if stock.count(rank) > 0 && rng.random() {
-                user = Stock::liker(item, rng.random_range(0..stock.count(rank)));
-            }
-            let mut items = Vec::with_capacity(PAGE);
-            items.push(item);
-            while items.len() < PAGE {
-                let item = item_of_rank(zipf.sample(&mut rng) as u32 + first);
-                if !items.contains(&item) {
-                    items.push(item);
-                }
-            }
-            Request::Page { items, user }
-        })
+        Draws::new(self.ranks, stock, seed).mix(self.pages)
     }
 }
 

@@ -110,7 +110,7 @@ impl Scene {
             sample_every: 1,
             ..self.load(requests.len().min(64), Duration::from_secs(30))
         };
-        load.start(requests.into_iter()).finish().await
+        load.run(requests.into_iter()).await
     }
 
     /// Checks the replies of loads that ran side by side, and then the column.

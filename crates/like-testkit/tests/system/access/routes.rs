@@ -1,7 +1,7 @@
 //! Tries every route with every sort of caller, against [`RULES`].
 
-use like_testkit::{Api, Installation, Reply};
 use like_testkit::issuer::{SECRET, Signer, changed, claims, now};
+use like_testkit::{Api, Installation, Reply};
 use like_wire::{ROUTES, Route};
 use serde_json::json;
 
