@@ -1,11 +1,12 @@
 //! The like service's command for operators.
 
-mod audit;
 mod commands;
 mod console;
+mod findings;
 mod following;
 mod records;
 mod sending;
+mod service;
 mod source;
 mod target;
 

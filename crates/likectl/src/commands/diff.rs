@@ -8,11 +8,11 @@ use serde::Serialize;
 use tokio::time::sleep;
 
 use crate::{
-    audit::{reachable, refuse_loss},
     console::{Console, progress},
-    records::{Records, catch_up, microseconds, now},
+    records::Records,
     sending::send,
-    source::{Input, Reading, SourceArgs},
+    service::{catch_up, require_sound},
+    source::{Input, Reading, SourceArgs, microseconds, now},
     target::Target,
 };
 
@@ -61,7 +61,7 @@ pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool>
     let started = started.min(records.ledger.now().await? - begun.elapsed().as_micros() as i64);
     let action = records.action(&args.action)?;
     let client = target.client()?;
-    refuse_loss(&reachable(&client).await?)?;
+    require_sound(&client).await?;
     // A write from before `started` is then on both sides, and a later one that the query saw has
     // reached the ledger, where it is seen to be newer.
     let grace = args

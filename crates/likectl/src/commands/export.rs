@@ -6,7 +6,8 @@ use like_runtime::config::Action;
 
 use crate::{
     console::{WrongCall, progress},
-    records::{Records, catch_up, subject},
+    records::{Records, subject},
+    service::catch_up,
     target::Target,
 };
 

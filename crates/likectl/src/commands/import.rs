@@ -5,10 +5,10 @@ use like_ledger::Fates;
 use serde::Serialize;
 
 use crate::{
-    audit::{reachable, refuse_loss},
     console::{Console, progress},
-    records::{Records, catch_up},
+    records::Records,
     sending::send,
+    service::{catch_up, require_sound},
     source::{Reading, SourceArgs},
     target::Target,
 };
@@ -46,7 +46,7 @@ pub async fn run(mut args: Args, target: &Target, console: &Console) -> Result<b
     let input = args.source.open().await?;
     let client = (!args.dry_run).then(|| target.client()).transpose()?;
     if let Some(client) = &client {
-        refuse_loss(&reachable(client).await?)?;
+        require_sound(client).await?;
     }
     let (mut staging, mut reading) = args.source.load(input, &records, only).await?;
     let unreadable = reading.rejections.count;

@@ -8,8 +8,9 @@ use like_client::{
 
 use super::{status::wait, verify::verify};
 use crate::{
-    audit::{Findings, reachable, refuse_loss},
     console::Console,
+    findings::Findings,
+    service::{reachable, refuse_loss},
     target::Target,
 };
 

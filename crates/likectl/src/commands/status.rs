@@ -7,8 +7,8 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    audit::refuse_loss,
     console::{Console, progress},
+    service::refuse_loss,
     target::{Target, explain},
 };
 

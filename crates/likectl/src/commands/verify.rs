@@ -1,11 +1,7 @@
 use anyhow::Result;
 use like_client::{Client, wire::Verify};
 
-use crate::{
-    audit::{Findings, reachable, refuse_loss},
-    console::Console,
-    target::Target,
-};
+use crate::{console::Console, findings::Findings, service::require_sound, target::Target};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,7 +12,7 @@ pub struct Args {
 
 pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool> {
     let client = target.client()?;
-    refuse_loss(&reachable(&client).await?)?;
+    require_sound(&client).await?;
     let findings = verify(&client, args.action, false).await?;
     console.report(&findings)?;
     Ok(findings.is_clean())

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::{
     console::{Console, progress},
+    records::inspect,
     target::Target,
 };
 
@@ -23,11 +24,7 @@ struct Report {
 pub async fn run(target: &Target, console: &Console) -> Result<bool> {
     let config = target.config()?;
     let ledger = Ledger::new(&config, 1)?;
-    let found = ledger.inspect(&config).await;
-    let found = found.context("check Postgres and database_url")?;
-    if let Some(conflict) = found.conflicts.into_iter().next() {
-        return Err(conflict.into());
-    }
+    let found = inspect(&ledger, &config).await?;
     let mut report = Report {
         migrations_applied: found.pending_migrations,
         partitions: config.partitions,

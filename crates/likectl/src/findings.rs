@@ -5,10 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use like_client::{
     Client, Error,
-    wire::{AuditPage, Difference, PartitionState, Status, StoreState},
+    wire::{AuditPage, Difference},
 };
 use serde::Serialize;
 
@@ -32,29 +32,6 @@ pub struct Findings {
     pub differences: Vec<Difference>,
     pub problems: Vec<String>,
     pub notes: Vec<String>,
-}
-
-/// The status, if the stores that a comparison needs are there.
-pub async fn reachable(client: &Client) -> Result<Status> {
-    let status = client.status().await.map_err(|e| explain(client, e))?;
-    let needed = [&status.stores.redis, &status.stores.postgres];
-    if needed.iter().any(|store| store.state == StoreState::Away) {
-        bail!("{}", status.problems.join("\n"));
-    }
-    Ok(status)
-}
-
-/// Fails if the ledger has lost writes, which only an operator can end.
-pub fn refuse_loss(status: &Status) -> Result<()> {
-    let mut partitions = status.partitions.iter();
-    match partitions.find(|partition| partition.state == PartitionState::Lost) {
-        Some(lost) => bail!(
-            "partition {}: {}",
-            lost.id,
-            lost.problem.as_deref().unwrap_or("it has lost writes")
-        ),
-        None => Ok(()),
-    }
 }
 
 impl Findings {

@@ -1,0 +1,72 @@
+//! What commands need of the running service before they start, as its status shows it.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use like_client::{
+    Client,
+    wire::{PartitionState, Status, StoreState},
+};
+use tokio::time::{Instant, sleep};
+
+use crate::{console::progress, target::explain};
+
+const POLL: Duration = Duration::from_millis(50);
+/// How long the ledger may stand still while it is waited for.
+const STALL: Duration = Duration::from_secs(30);
+
+/// The status, if the stores that a comparison needs are there.
+pub async fn reachable(client: &Client) -> Result<Status> {
+    let status = client.status().await.map_err(|e| explain(client, e))?;
+    let needed = [&status.stores.redis, &status.stores.postgres];
+    if needed.iter().any(|store| store.state == StoreState::Away) {
+        bail!("{}", status.problems.join("\n"));
+    }
+    Ok(status)
+}
+
+/// Fails if the ledger has lost writes, which only an operator can end.
+pub fn refuse_loss(status: &Status) -> Result<()> {
+    let mut partitions = status.partitions.iter();
+    match partitions.find(|partition| partition.state == PartitionState::Lost) {
+        Some(lost) => bail!(
+            "partition {}: {}",
+            lost.id,
+            lost.problem.as_deref().unwrap_or("it has lost writes")
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Fails unless the stores are there and the ledger is the truth.
+pub async fn require_sound(client: &Client) -> Result<()> {
+    refuse_loss(&reachable(client).await?)
+}
+
+/// Waits until the ledger has every write that has been accepted by now.
+pub async fn catch_up(client: &Client) -> Result<()> {
+    let _progress = progress("waiting for the ledger");
+    let (mut status, mut moved) = (reachable(client).await?, Instant::now());
+    // A partition that is between epochs has no head yet.
+    let mut heads = vec![None; status.partitions.len()];
+    let mut has_reached = |status: &Status| {
+        let mut reached = true;
+        for (partition, head) in status.partitions.iter().zip(&mut heads) {
+            *head = head.or(partition.head);
+            reached &= head.is_some() && partition.position >= *head;
+        }
+        reached
+    };
+    while !has_reached(&status) {
+        refuse_loss(&status)?;
+        if moved.elapsed() > STALL {
+            bail!("the ledger is behind and does not move; `likectl status` says why");
+        }
+        sleep(POLL).await;
+        let applied = std::mem::replace(&mut status, reachable(client).await?).applied;
+        if status.applied > applied {
+            moved = Instant::now();
+        }
+    }
+    Ok(())
+}
