@@ -19,6 +19,7 @@ pub enum LedgerError {
     Config(#[from] ConfigError),
 }
 
+// Not derived: that would make each its own source, and `{:#}` would print it twice.
 impl From<sqlx::Error> for LedgerError {
     fn from(error: sqlx::Error) -> Self {
         Self::Sql(error)

@@ -8,6 +8,7 @@ use crate::{
     Ledger, LedgerError,
     cursor::{UNHURRIED, declare, fetch},
     database::Transaction,
+    ids::stored_id,
 };
 
 const ONE_MOMENT: &str = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY";
@@ -66,8 +67,4 @@ impl Export {
         let any = query("SELECT FROM suspended_edges LIMIT 1");
         Ok(any.fetch_optional(&mut *self.0).await?.is_some())
     }
-}
-
-pub(crate) fn stored_id(text: &str) -> Result<Id, LedgerError> {
-    (text.parse()).map_err(|_| LedgerError::Corrupt("an id that is not valid"))
 }

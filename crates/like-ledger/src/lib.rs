@@ -11,6 +11,7 @@ mod database;
 mod entities;
 mod error;
 mod export;
+mod ids;
 mod imports;
 mod inspect;
 mod items;

@@ -8,6 +8,7 @@ mod problem;
 mod routes;
 mod status;
 mod toggle;
+mod word;
 
 pub use audit::{AuditPage, Difference, Place, Repair, Verify};
 pub use job::{Job, JobRequest, JobState, JobType};
@@ -19,3 +20,4 @@ pub use status::{
     PartitionState, PartitionStatus, SinkState, SinkStatus, Status, StoreState, StoreStatus, Stores,
 };
 pub use toggle::{BatchReply, BatchResult, Tallied, ToggleState, Written};
+pub use word::{of_word, word};

@@ -15,8 +15,7 @@ use futures_util::future::join_all;
 use like_ledger::{Job, Ledger, LedgerError, NewJob};
 use like_redis::StoreError;
 use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
-use like_wire::{JobState, JobType};
-use serde::{Serialize, de::DeserializeOwned};
+use like_wire::{JobState, JobType, of_word, word};
 use tokio::{
     sync::{Mutex, Notify},
     time::{Instant, sleep, timeout, timeout_at},
@@ -67,16 +66,6 @@ impl Jobs {
         self.started.notify_one();
         drop(self.taking_turns.lock().await);
     }
-}
-
-/// The word by which the ledger keeps a type or a state, which is the API's.
-pub fn word(value: impl Serialize) -> String {
-    let word = serde_json::json!(value);
-    word.as_str().unwrap_or_default().into()
-}
-
-pub fn of_word<T: DeserializeOwned>(word: &str) -> Option<T> {
-    serde_json::from_value(word.into()).ok()
 }
 
 pub async fn start(likes: &Likes, job: &NewJob<'_>) -> Result<(), Unavailable> {
@@ -194,7 +183,7 @@ impl Step<'_> {
     }
 
     async fn work(&mut self) -> Result<(), Setback> {
-        match of_word(&self.job.job_type) {
+        match of_word(&self.job.job_type).ok() {
             Some(JobType::EraseItems) => self.erase_items().await,
             Some(JobType::EraseUsers) => self.erase_users().await,
             Some(JobType::SuspendUsers) => self.suspend().await,

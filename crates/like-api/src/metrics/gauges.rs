@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use like_runtime::Config;
-use like_wire::{PartitionStatus, SinkStatus, Status, StoreState};
+use like_wire::{PartitionStatus, SinkStatus, Status, StoreState, word};
 use prometheus::{GaugeVec, Opts, core::Collector, proto::MetricFamily};
-
-use crate::jobs::word;
 
 /// A gauge's name and help, and its value if that is known.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);

@@ -7,7 +7,11 @@ use like_log::{ActionName, Item, Version};
 use sqlx::{query, query_as, query_scalar};
 
 use crate::{
-    Ledger, LedgerError, Sink, apply::lock_partitions, database::BULK, rankings, sinks, totals,
+    Ledger, LedgerError, Sink,
+    apply::lock_partitions,
+    database::BULK,
+    ids::{keys, stored_id, texts},
+    rankings, sinks, totals,
 };
 
 /// The edges of some items, as far as a limit let them be read.
@@ -43,10 +47,6 @@ pub struct Owed {
     pub refusal: Option<String>,
 }
 
-fn texts(items: &[Id]) -> Vec<&str> {
-    items.iter().map(Id::as_str).collect()
-}
-
 impl Ledger {
     /// The next items that have a count or an edge, in order. Start after the empty string.
     pub async fn items_after(
@@ -60,8 +60,7 @@ impl Ledger {
             .bind(after)
             .bind(limit as i64);
         let items: Vec<String> = self.alone(async |to| read.fetch_all(to).await).await?;
-        let items: Result<_, _> = items.iter().map(|item| item.parse()).collect();
-        items.map_err(|_| LedgerError::Corrupt("an item that is not an id"))
+        items.iter().map(|item| stored_id(item)).collect()
     }
 
     /// Reads up to `limit` edges of these items in order, those of the first after `after_user`.
@@ -133,13 +132,10 @@ impl Ledger {
         let write = async {
             let mut transaction = self.begin().await?;
             let (partitions, _) = lock_partitions(&mut transaction).await?;
-            let (mut actions, mut ids, mut positions) = (Vec::new(), Vec::new(), Vec::new());
-            for item in &items {
-                let partition = item.partition(partitions.len() as u16);
-                actions.push(item.action.number());
-                ids.push(item.id.as_str());
-                positions.push(partitions[usize::from(partition)].position);
-            }
+            let (actions, ids) = keys(items.iter().copied());
+            let count = partitions.len() as u16;
+            let position = |item: &&Item| partitions[usize::from(item.partition(count))].position;
+            let positions: Vec<_> = items.iter().map(position).collect();
             let write = query(sql).bind(actions).bind(ids).bind(positions);
             let written = write.execute(&mut *transaction).await?.rows_affected();
             if written > 0 {

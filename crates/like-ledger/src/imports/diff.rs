@@ -12,6 +12,7 @@ use super::{
 use crate::{
     LedgerError,
     cursor::{declare, fetch},
+    ids::numbers,
 };
 
 /// Removals go first, so that nobody passes a cap on the way.
@@ -66,7 +67,7 @@ impl Staging {
             true => query(include_str!("differing_totals.sql")).bind(number),
             false => query(include_str!("differing_edges.sql"))
                 .bind(number)
-                .bind(Vec::from_iter(group.iter().map(ActionName::number)))
+                .bind(numbers(group))
                 .bind(as_of),
         };
         create.execute(&mut *self.transaction).await?;

@@ -7,7 +7,7 @@ use sqlx::{PgConnection, query, query_as, query_scalar};
 use uuid::Uuid;
 
 use super::{Fates, StagedRow};
-use crate::{Job, Ledger, LedgerError};
+use crate::{Job, Ledger, LedgerError, ids::texts};
 
 const USER_ERASED: &str = "the user was erased";
 
@@ -128,7 +128,7 @@ impl Ledger {
             [high, low, page] => (Uuid::from_u64_pair(high as u64, low as u64), page as i32),
             _ => (Uuid::nil(), 0),
         };
-        let items = job.kind.as_ref().map(|_| job.id_texts());
+        let items = job.kind.as_ref().map(|_| texts(&job.ids));
         let last = self.alone(async |to| thin_out(to, after, items, &cause).await);
         Ok(last.await?.map(|(import, page)| {
             let (high, low) = import.as_u64_pair();

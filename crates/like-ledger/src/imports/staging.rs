@@ -16,7 +16,7 @@ use crate::{
     Ledger, LedgerError,
     cursor::{UNHURRIED, declare, fetch},
     database::Transaction,
-    export::stored_id,
+    ids::stored_id,
 };
 
 /// A tally's rows have the empty user.

@@ -2,7 +2,7 @@
 
 use sqlx::{query, query_as};
 
-use crate::{Job, Ledger, LedgerError, Members};
+use crate::{Job, Ledger, LedgerError, Members, ids::texts};
 
 pub struct Bars {
     pub version: i64,
@@ -40,7 +40,7 @@ impl Ledger {
             let versions = query_as(include_str!("next_bars.sql"))
                 .fetch_one(&mut *to)
                 .await?;
-            query(change).bind(job.id_texts()).execute(to).await?;
+            query(change).bind(texts(&job.ids)).execute(to).await?;
             Ok(Some(versions))
         })
         .await

@@ -4,7 +4,7 @@ use like_log::{ActionName, Version};
 use sqlx::{Row, query, query_as};
 
 use super::Listing;
-use crate::{Ledger, LedgerError, database::PROMPT};
+use crate::{Ledger, LedgerError, database::PROMPT, ids::numbers};
 
 /// A user who has added to a capped action.
 #[derive(Clone, Copy, Debug)]
@@ -34,8 +34,7 @@ impl Ledger {
     pub async fn cap_checks(&self, limit: i64) -> Result<Vec<CapCheck>, LedgerError> {
         let read =
             "SELECT id, added, action FROM cap_checks WHERE action = ANY ($1) ORDER BY id LIMIT $2";
-        let capped: Vec<_> = self.capped.iter().map(ActionName::number).collect();
-        let read = query_as(read).bind(capped).bind(limit);
+        let read = query_as(read).bind(numbers(&self.capped)).bind(limit);
         let rows = self.alone(async |to| read.fetch_all(to).await).await?;
         let check = |(id, added, action)| CapCheck { id, added, action };
         Ok(rows.into_iter().map(check).collect())

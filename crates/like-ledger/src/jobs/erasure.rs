@@ -3,7 +3,7 @@
 use like_runtime::config::USER_KIND;
 use sqlx::{query, query_scalar};
 
-use crate::{Job, Ledger, LedgerError, SinkSpec, apply::lock_partitions};
+use crate::{Job, Ledger, LedgerError, SinkSpec, apply::lock_partitions, ids::texts};
 
 const SCRUB_STEP: i64 = 50_000;
 
@@ -24,14 +24,14 @@ impl Ledger {
 
     /// Forgets some of those who have unliked or viewed the job's items. True if more may be left.
     pub async fn scrub_items(&self, job: &Job, kind: &str) -> Result<bool, LedgerError> {
-        let scrub = query_scalar(include_str!("scrub_items.sql")).bind(job.id_texts());
+        let scrub = query_scalar(include_str!("scrub_items.sql")).bind(texts(&job.ids));
         let scrub = scrub.bind(kind).bind(SCRUB_STEP);
         self.durably(async |to| scrub.fetch_one(to).await).await
     }
 
     /// Removes the rows of the job's users that no write removes.
     pub async fn scrub_users(&self, job: &Job) -> Result<(), LedgerError> {
-        let scrub = query(include_str!("scrub_users.sql")).bind(job.id_texts());
+        let scrub = query(include_str!("scrub_users.sql")).bind(texts(&job.ids));
         self.durably(async |to| {
             lock_partitions(to).await?;
             scrub.bind(USER_KIND).execute(to).await.map(drop)

@@ -4,7 +4,10 @@ use like_events::Id;
 use like_log::{ActionName, Item, Version};
 use sqlx::{Row, postgres::PgRow, query};
 
-use crate::{Job, Ledger, LedgerError};
+use crate::{
+    Job, Ledger, LedgerError,
+    ids::{numbers, texts},
+};
 
 /// How many of the tallies' keys one step looks through.
 const SCAN_STEP: i64 = 250_000;
@@ -73,12 +76,12 @@ impl Ledger {
         sought: Sought<'_>,
         limit: usize,
     ) -> Result<Listing, LedgerError> {
-        let list = query(include_str!("listing.sql")).bind(job.id_texts());
+        let list = query(include_str!("listing.sql")).bind(texts(&job.ids));
         let list = list
             .bind(sought.edges)
             .bind(sought.suspended)
             .bind(limit as i64);
-        let list = list.bind(sought.kind).bind(self.tally_numbers());
+        let list = list.bind(sought.kind).bind(numbers(&self.tallies));
         Listing::read(&self.alone(async |to| list.fetch_one(to).await).await?)
     }
 
@@ -90,17 +93,13 @@ impl Ledger {
         from: i64,
         limit: usize,
     ) -> Result<(Listing, Option<i64>), LedgerError> {
-        let list = query(include_str!("remembered.sql")).bind(job.id_texts());
+        let list = query(include_str!("remembered.sql")).bind(texts(&job.ids));
         let list = list
-            .bind(self.tally_numbers())
+            .bind(numbers(&self.tallies))
             .bind(from)
             .bind(SCAN_STEP)
             .bind(limit as i64);
         let row = self.alone(async |to| list.fetch_one(to).await).await?;
         Ok((Listing::read(&row)?, row.try_get(5)?))
-    }
-
-    fn tally_numbers(&self) -> Vec<i32> {
-        self.tallies.iter().map(ActionName::number).collect()
     }
 }

@@ -16,7 +16,7 @@ pub use self::{
     caps::CapCheck,
     listing::{Listing, Sought, Trace},
 };
-use crate::{Ledger, LedgerError};
+use crate::{Ledger, LedgerError, database::PROMPT, ids::texts};
 
 /// Past this many running jobs, no more are taken.
 const MAX_RUNNING: i64 = 10_000;
@@ -64,10 +64,6 @@ impl Job {
         })
     }
 
-    pub(crate) fn id_texts(&self) -> Vec<&str> {
-        self.ids.iter().map(Id::as_str).collect()
-    }
-
     /// Whether it is still running at this stage. If so, it stays there until the commit.
     pub(crate) async fn is_current(&self, connection: &mut PgConnection) -> sqlx::Result<bool> {
         let find = "SELECT FROM jobs WHERE (id, stage, state) = ($1, $2, 'running') FOR UPDATE";
@@ -79,7 +75,6 @@ impl Job {
 impl Ledger {
     /// Records a job, unless one has its id. False if too many are running.
     pub async fn add_job(&self, job: &NewJob<'_>) -> Result<bool, LedgerError> {
-        let ids: Vec<_> = job.ids.iter().map(Id::as_str).collect();
         self.durably(async |to| {
             // One at a time, so that each sees those before it.
             query("SELECT FROM jobs_lease FOR UPDATE")
@@ -93,7 +88,7 @@ impl Ledger {
                     .bind(job.job_type);
                 add.bind(job.key_name)
                     .bind(job.kind)
-                    .bind(ids)
+                    .bind(texts(job.ids))
                     .execute(to)
                     .await?;
             }
@@ -156,6 +151,6 @@ impl Ledger {
     pub async fn running_jobs(&self) -> Result<(i64, i64, Vec<String>), LedgerError> {
         let read = sqlx::query_as(include_str!("running.sql"));
         let read = self.alone(async |to| read.fetch_one(to).await);
-        self.database.within(crate::database::PROMPT, read).await
+        self.database.within(PROMPT, read).await
     }
 }

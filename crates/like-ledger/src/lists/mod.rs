@@ -14,7 +14,7 @@ use like_events::Id;
 use like_log::{ActionName, Item};
 use sqlx::{AssertSqlSafe, PgConnection, query_as, query_scalar};
 
-use crate::{LedgerError, Reader};
+use crate::{LedgerError, Reader, ids::stored_id};
 
 const REACH: i64 = 10_000;
 
@@ -153,8 +153,7 @@ impl Reader {
                 page.next = page.entries.last().cloned();
                 break;
             }
-            let id = id.parse();
-            let id = id.map_err(|_| LedgerError::Corrupt("an edge whose end is not an id"))?;
+            let id = stored_id(&id)?;
             let listed = Listed { id, at };
             page.next = at_reach.then(|| listed.clone());
             page.entries.extend(kept.then_some(listed));

@@ -19,7 +19,7 @@ pub use buckets::{LONGEST_WINDOW, SHORTEST_WINDOW};
 pub(crate) use switch::turn_on;
 pub(crate) use upkeep::{expire, keep_up, recount};
 
-use crate::{LedgerError, Reader};
+use crate::{LedgerError, Reader, ids::stored_id};
 use buckets::Run;
 
 impl Reader {
@@ -41,10 +41,7 @@ impl Reader {
             let runs = buckets::cover(window, buckets::minute(now));
             top(connection, action, &runs, limit as i64).await.map(Some)
         };
-        let entry = |(item, count): (String, i64)| match item.parse() {
-            Ok(item) => Ok((item, count)),
-            Err(_) => Err(LedgerError::Corrupt("an item that is not an id")),
-        };
+        let entry = |(item, count): (String, i64)| Ok((stored_id(&item)?, count));
         let top = self.read(read).await?;
         top.map(|(items, counts)| items.into_iter().zip(counts).map(entry).collect())
             .transpose()

@@ -6,7 +6,7 @@ use like_log::Item;
 use sqlx::{PgConnection, query, query_scalar};
 
 use super::buckets::{ALL_TIME, holding, horizons, minute};
-use crate::apply::Effects;
+use crate::{apply::Effects, ids::keys};
 
 /// Applies effects to the buckets. The caller has locked the partitions and read `clock`.
 pub(crate) async fn keep_up(
@@ -55,8 +55,7 @@ async fn run_on_items(
     if items.is_empty() {
         return Ok(());
     }
-    let keys = items.iter().map(|i| (i.action.number(), i.id.as_str()));
-    let (actions, ids): (Vec<_>, Vec<_>) = keys.unzip();
+    let (actions, ids) = keys(items.iter().copied());
     let statement = query(sql).bind(actions).bind(ids);
     statement.execute(connection).await.map(drop)
 }

@@ -17,6 +17,7 @@ use crate::{
     LedgerError, Reader, Side,
     apply::lock_partitions,
     database::{BULK, PROMPT},
+    ids::numbers,
 };
 
 const COUNTED: i64 = 1000;
@@ -24,10 +25,9 @@ const COUNTED: i64 = 1000;
 impl Reader {
     /// The user's total for each action, in order.
     pub async fn totals(&self, user: &Id, actions: &[ActionName]) -> Result<Vec<i64>, LedgerError> {
-        let numbers: Vec<i32> = actions.iter().map(ActionName::number).collect();
         let read = query_as(include_str!("totals.sql"))
             .bind(user.as_str())
-            .bind(numbers)
+            .bind(numbers(actions))
             .bind(COUNTED + 1);
         let rows: Vec<(i64, bool)> = self.read(async |to| read.fetch_all(to).await).await?;
         let mut totals = Vec::new();

@@ -30,7 +30,7 @@ pub use like_wire::Scope;
 pub use load::ConfigArgs;
 pub use remark::Remark;
 
-pub const MAX_PARTITIONS: u16 = 256;
+const MAX_PARTITIONS: u16 = 256;
 /// actix-web takes no more.
 const MAX_WORKERS: usize = 512;
 const MAX_NAME_BYTES: usize = 32;

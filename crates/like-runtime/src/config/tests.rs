@@ -101,6 +101,14 @@ fn an_error_names_the_setting_and_the_cause() {
             "keys.a.scopes: is required",
         ),
         (
+            format!("{LIKE}[keys.a]\nscopes = 7"),
+            "keys.a.scopes: must be a list of words",
+        ),
+        (
+            format!("{LIKE}[keys.a]\nscopes = ['root']"),
+            "keys.a.scopes: unknown variant `root`",
+        ),
+        (
             format!("{LIKE}once_per = '30m'"),
             "like.once_per: is for tallies",
         ),

@@ -2,7 +2,10 @@ use std::{fmt, time::Duration};
 
 use anyhow::Result;
 use humantime_serde::re::humantime::parse_duration;
-use like_client::{Client, wire::Status};
+use like_client::{
+    Client,
+    wire::{Status, word},
+};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
@@ -73,11 +76,6 @@ pub async fn wait(client: &Client, patience: Duration) -> Result<Status> {
 #[derive(Serialize)]
 struct Report(Status);
 
-/// A state as the API spells it.
-fn word(state: impl Serialize) -> String {
-    (serde_json::json!(state).as_str().unwrap_or_default()).replace('_', " ")
-}
-
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(status) = self;
@@ -91,6 +89,7 @@ impl fmt::Display for Report {
             status.applied
         )?;
         let mut line = |name: &str, state: String, rest: String| {
+            let state = state.replace('_', " ");
             writeln!(f, "{}", format!("{name:<24} {state:<10} {rest}").trim_end())
         };
         for (name, store) in [

@@ -52,27 +52,18 @@ impl Ledger {
 
     /// Frees the locks that a stalled or vanished process holds. Returns how many sessions it ended.
     pub async fn end_stalled_sessions(&self) -> Result<u64, LedgerError> {
-        let end = async {
-            let mut transaction = self.begin().await?;
-            let ended = query(include_str!("end_stalled.sql"));
-            let ended = ended.execute(&mut *transaction).await?;
-            transaction.commit().await?;
-            Ok(ended.rows_affected())
-        };
-        self.database.within(PROMPT, end).await
+        let end = query(include_str!("end_stalled.sql"));
+        let end = self.alone(async |to| end.execute(to).await);
+        Ok(self.database.within(PROMPT, end).await?.rows_affected())
     }
 
     /// Keeps the start of a message that cannot be applied, for the operator to look at.
     pub async fn set_aside(&self, body: &[u8], reason: &str) -> Result<(), LedgerError> {
-        let write = async {
-            let mut transaction = self.begin().await?;
-            let insert = "WITH new AS (INSERT INTO set_aside (reason, body) VALUES ($1, $2) \
-                          RETURNING id) DELETE FROM set_aside WHERE id <= (SELECT id - $3 FROM new)";
-            let body = &body[..body.len().min(SET_ASIDE_BYTES)];
-            let insert = query(insert).bind(reason).bind(body).bind(SET_ASIDE_KEPT);
-            insert.execute(&mut *transaction).await?;
-            Ok(transaction.commit().await?)
-        };
-        self.database.within(PROMPT, write).await
+        let insert = "WITH new AS (INSERT INTO set_aside (reason, body) VALUES ($1, $2) \
+                      RETURNING id) DELETE FROM set_aside WHERE id <= (SELECT id - $3 FROM new)";
+        let body = &body[..body.len().min(SET_ASIDE_BYTES)];
+        let insert = query(insert).bind(reason).bind(body).bind(SET_ASIDE_KEPT);
+        let insert = self.alone(async |to| insert.execute(to).await.map(drop));
+        self.database.within(PROMPT, insert).await
     }
 }
