@@ -13,6 +13,7 @@ mod partition;
 mod relay;
 mod residency;
 mod serving;
+mod setback;
 mod startup;
 mod status;
 mod stopping;

@@ -31,7 +31,7 @@ impl Audit<'_> {
         let Some(sink) = self.our_sink(spec, page).await? else {
             return Ok(());
         };
-        let database = Database::of(settings, &instance.config, 1)?;
+        let database = Database::of(settings, &instance.config, 1).map_err(LedgerError::from)?;
         let read = async || {
             let column = CountColumn::find(&database, settings, spec.ids).await?;
             column.rows_after(after.as_deref(), ITEMS).await

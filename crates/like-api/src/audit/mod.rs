@@ -12,14 +12,12 @@ mod walk;
 
 use std::sync::Arc;
 
-use like_ledger::{LedgerError, SinkSpec};
+use like_ledger::SinkSpec;
 use like_log::{ActionName, Item};
-use like_redis::StoreError;
-use like_runtime::config::ConfigError;
 use like_wire::{AuditPage, Difference, Place};
 use serde::{Deserialize, Serialize};
 
-use crate::{likes::Likes, serving::Serving, unavailable::Unavailable};
+use crate::{likes::Likes, serving::Serving, setback::Setback, unavailable::Unavailable};
 use walk::Walk;
 
 /// How many items or rows are listed at a time.
@@ -30,13 +28,16 @@ pub enum Halt {
     #[error("is not the `next` of a page of this request")]
     Cursor,
     #[error(transparent)]
-    Unavailable(#[from] Unavailable),
-    #[error("Redis: {0}")]
-    Redis(#[from] StoreError),
-    #[error("Postgres: {0}")]
-    Ledger(#[from] LedgerError),
-    #[error(transparent)]
-    Config(#[from] ConfigError),
+    Setback(Setback),
+}
+
+impl<E> From<E> for Halt
+where
+    Setback: From<E>,
+{
+    fn from(error: E) -> Self {
+        Self::Setback(error.into())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -149,6 +149,16 @@ async fn writes<'a>(
     Ok(Some(writes))
 }
 
+fn wrong(part: &Part, found: i64, expected: i64, detail: String) -> Verdict {
+    Verdict::Wrong(difference(
+        &part.item,
+        Place::Redis,
+        found,
+        expected,
+        detail,
+    ))
+}
+
 fn judge_tally(part: &Part, set: &Compared, rests: bool) -> Verdict {
     let (found, expected) = (set.count, part.counted.count);
     match rests {
@@ -156,13 +166,7 @@ fn judge_tally(part: &Part, set: &Compared, rests: bool) -> Verdict {
         true if found == expected => Verdict::Right,
         true => {
             let detail = format!("its total in Redis is {found}, but the ledger has {expected}");
-            Verdict::Wrong(difference(
-                &part.item,
-                Place::Redis,
-                found,
-                expected,
-                detail,
-            ))
+            wrong(part, found, expected, detail)
         }
     }
 }
@@ -189,11 +193,5 @@ fn judge(part: &Part, set: &Compared, later: &Writes) -> Verdict {
     };
     let expected = edges.unwrap_or(part.counted.count);
     let found = if size == expected { count } else { size };
-    Verdict::Wrong(difference(
-        &part.item,
-        Place::Redis,
-        found,
-        expected,
-        detail,
-    ))
+    wrong(part, found, expected, detail)
 }

@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use like_ledger::{Job, Ledger, LedgerError, NewJob};
-use like_redis::StoreError;
 use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
 use like_wire::{JobState, JobType, of_word, word};
 use tokio::{
@@ -21,7 +20,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use crate::{likes::Likes, metrics::METRICS, unavailable::Unavailable};
+use crate::{likes::Likes, metrics::METRICS, setback::Setback, unavailable::Unavailable};
 
 const LEASE: Duration = Duration::from_secs(8);
 const STEP: Duration = Duration::from_secs(7);
@@ -30,19 +29,6 @@ const JOBS_AT_ONCE: i64 = 16;
 const POLL: Duration = Duration::from_millis(500);
 /// How long a job that could not get on leaves its turns to the others.
 const REST: Duration = Duration::from_millis(500);
-
-/// Why a step did not get to its end. It is taken again.
-#[derive(Debug, thiserror::Error)]
-pub enum Setback {
-    #[error(transparent)]
-    Unavailable(#[from] Unavailable),
-    #[error("Redis: {0}")]
-    Redis(#[from] StoreError),
-    #[error("Postgres: {0}")]
-    Ledger(#[from] LedgerError),
-    #[error("{0}")]
-    Waiting(String),
-}
 
 pub struct Jobs {
     /// Jobs have their own connections, so that no request waits behind one.

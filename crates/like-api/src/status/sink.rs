@@ -1,0 +1,50 @@
+//! One sink's state, from the ledger's report of it.
+
+use like_ledger::{SinkReport, SinkSpec};
+use like_wire::{SinkState, SinkStatus};
+
+use super::BEHIND_AFTER_MS;
+
+const UNDECIDED: &str = "counter-consumer has not looked at the column yet; check that it runs \
+    with this configuration";
+const BEHIND: &str = "counts are waiting. Check that counter-consumer runs, and look for long row \
+    locks";
+
+pub fn status((spec, report): (&SinkSpec, &SinkReport)) -> SinkStatus {
+    let (state, problem) = match (report.ours, &report.problem) {
+        (Some(false), _) => (SinkState::NotOurs, Some(spec.not_ours())),
+        (_, Some(problem)) => {
+            let problem = format!("{problem}. It catches up by itself once that is mended");
+            (SinkState::Failing, Some(problem))
+        }
+        (None, _) => (SinkState::Undecided, Some(UNDECIDED.into())),
+        _ if report.lag_ms > BEHIND_AFTER_MS => (SinkState::Behind, Some(BEHIND.into())),
+        _ => (SinkState::Ok, None),
+    };
+    let missing = report.missing_example.as_ref().map(|item| {
+        format!(
+            "{} items have no row, such as {item:?}; each is tried for an hour, and \
+             `likectl repair` tries again",
+            report.missing
+        )
+    });
+    let unwritable = report.unwritable_example.as_ref().map(|example| {
+        format!(
+            "{} rows refuse their count, such as {example:?}; widen the column or drop the rule",
+            report.unwritable
+        )
+    });
+    let problems: Vec<String> = [problem, missing, unwritable]
+        .into_iter()
+        .flatten()
+        .collect();
+    SinkStatus {
+        name: spec.name(),
+        state,
+        pending: report.pending,
+        lag_ms: report.lag_ms,
+        missing: report.missing,
+        unwritable: report.unwritable,
+        problem: (!problems.is_empty()).then(|| problems.join(". ")),
+    }
+}
