@@ -9,7 +9,7 @@ CREATE TABLE jobs (
     kind     text,                                -- of the ids, or NULL if they are users
     ids      text NOT NULL,                       -- one on each line; emptied when the job ends
     after    bigint[] NOT NULL,                   -- the earlier jobs about any of the same users
-    stage    smallint NOT NULL DEFAULT 0,
+    stage    text NOT NULL,
     staged   timestamptz NOT NULL DEFAULT now(),  -- when it came to this stage, or ended
     reached  bigint[] NOT NULL DEFAULT '{}',      -- how far it has come, as its stage keeps that
     due      timestamptz NOT NULL DEFAULT now(),  -- when its next step may be taken

@@ -17,9 +17,11 @@ use tokio::time::sleep;
 use crate::{
     epoch::{Fencer, Opener, Step, is_lost},
     instance::Instance,
+    jobs::bars,
     relay::{self, Fault, Margin},
     residency,
     serving::{Serving, Tasks},
+    setback::Setback,
     unavailable::Unavailable,
 };
 
@@ -244,14 +246,11 @@ impl Supervisor {
 
     /// Tells a new epoch whose writes to refuse. Returns what hinders it.
     async fn load_bars(&self, epoch: &Store) -> Result<Option<String>, StoreError> {
-        let bars = match self.instance.ledger.bars().await {
-            Ok(bars) => bars,
-            Err(error) => return Ok(Some(format!("cannot read the suspended users: {error}"))),
-        };
-        let users: Vec<_> = bars.users.iter().collect();
-        let mut session = epoch.session().await?;
-        session.replace_bars(bars.version, &users).await?;
-        Ok(None)
+        match bars::copy(&self.instance.ledger, &mut epoch.session().await?).await {
+            Ok(()) => Ok(None),
+            Err(Setback::Redis(error)) => Err(error),
+            Err(other) => Ok(Some(format!("cannot read the suspended users: {other}"))),
+        }
     }
 
     /// Serves the epoch for as long as both Redis and the ledger stand by it.

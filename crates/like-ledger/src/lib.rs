@@ -46,7 +46,7 @@ pub use imports::{
 };
 pub use inspect::Inspection;
 pub use items::{LastTimes, Members, Roll, SetLimits, Snapshot, Stored, Wanted};
-pub use jobs::{Bars, CapCheck, Job, Listing, NewJob, Sought, Trace};
+pub use jobs::{Bars, CapCheck, Job, Listing, NewJob, Stage, Trace};
 pub use lists::{List, Listed, Page, Side};
 pub use order::Partition;
 pub use rankings::{LONGEST_WINDOW, SHORTEST_WINDOW};

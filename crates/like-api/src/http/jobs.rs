@@ -4,7 +4,7 @@ use actix_web::{HttpResponse, http::StatusCode};
 use like_events::Id;
 use like_ledger::NewJob;
 use like_runtime::config::Key;
-use like_wire::{Job, JobState, JobType, Scope, of_word, word};
+use like_wire::{Job, JobState, JobType, Scope, word};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use uuid::Uuid;
@@ -116,7 +116,7 @@ pub async fn start(
     };
     let job = NewJob {
         id: request.import.unwrap_or_else(Uuid::new_v4),
-        job_type: &word(request.job_type),
+        job_type: request.job_type,
         key_name: &key.name,
         kind,
         ids: &ids,
@@ -145,13 +145,11 @@ pub async fn show(
     let id = path.id()?.parse().map_err(|_| unknown())?;
     let job = likes.instance.ledger.job(id).await;
     let job = job.map_err(|_| Unavailable::Jobs)?.ok_or_else(unknown)?;
-    let words = of_word(&job.job_type).ok().zip(of_word(&job.state).ok());
-    let (job_type, state) = words.ok_or_else(unknown)?;
-    permit(names, job_type, job.kind.as_deref())?;
+    permit(names, job.job_type, job.kind.as_deref())?;
     Ok(json(&Job {
         id: job.id.to_string(),
-        job_type,
-        state,
+        job_type: job.job_type,
+        state: job.state,
         changed: job.changed,
         problem: job.problem,
     }))

@@ -11,8 +11,8 @@ use like_log::{Op, Origin, Write};
 use like_runtime::{Config, telemetry::Alarm};
 use tokio::time::{Instant, sleep};
 
-use super::{STEP, Setback, sweep};
-use crate::{likes::Likes, unavailable::Unavailable};
+use super::{STEP, sweep};
+use crate::{likes::Likes, setback::Setback, unavailable::Unavailable};
 
 const POLL: Duration = Duration::from_millis(100);
 const CHECKS_AT_ONCE: i64 = 10_000;

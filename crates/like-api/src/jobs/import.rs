@@ -11,11 +11,10 @@ use like_ledger::{BARRED, Fates, StagedPage, StagedRow};
 use like_log::{Item, Op, Origin, Write};
 use like_redis::{Outcome, Verdict};
 use like_runtime::config::Action;
-use like_wire::JobState;
 use tokio::time::{Instant, timeout};
 
-use super::{Setback, Step};
-use crate::{residency, serving::Serving, unavailable::Unavailable};
+use super::{Step, step::Finished};
+use crate::{residency, serving::Serving, setback::Setback, unavailable::Unavailable};
 
 /// How many writes may wait for the ledger: two of its largest transactions, so that it never idles.
 const AHEAD: usize = 40_000;
@@ -35,14 +34,12 @@ struct Loaded {
 }
 
 impl Step<'_> {
-    pub(super) async fn import(&mut self) -> Result<(), Setback> {
+    pub(super) async fn import(&mut self) -> Finished {
         let Some(mut page) = self.ledger.take_page(self.job.id).await? else {
             if self.ledger.import(self.job.id).await?.is_none() {
                 return self.give_up("nothing is staged under this id".into()).await;
             }
-            self.likes.catch_up(None).await?;
-            self.end(JobState::Done);
-            return Ok(());
+            return Ok(true);
         };
         let actions = self.likes.instance.config.actions();
         let actions: Actions = actions.map(|a| (a.name.number(), a)).collect();
@@ -67,13 +64,13 @@ impl Step<'_> {
         try_join_all(overgrown.into_iter().map(Loaded::cool)).await?;
         let mut failures = results.into_iter().filter_map(Result::err);
         let failure = failures.find(|why| *why != Unavailable::TooLarge);
-        failure.map_or(Ok(()), |why| Err(why.into()))
+        failure.map_or(Ok(false), |why| Err(why.into()))
     }
 
-    async fn give_up(&mut self, problem: String) -> Result<(), Setback> {
+    async fn give_up(&mut self, problem: String) -> Finished {
         self.ledger.drop_import(self.job.id).await?;
         self.fail(problem);
-        Ok(())
+        Ok(false)
     }
 
     /// How many writes like these may wait for the ledger: at most half of the backlog's bound, and

@@ -4,23 +4,26 @@
 //! repeated, so a job outlasts any kill. Its writes are not sent after the runner's lease could have
 //! lapsed, so a paused runner cannot undo the work of the next.
 
+pub mod bars;
 pub mod caps;
+mod erasure;
 mod import;
+mod step;
 mod sweep;
-mod users;
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use like_ledger::{Job, Ledger, LedgerError, NewJob};
+use like_ledger::{Ledger, NewJob};
 use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
-use like_wire::{JobState, JobType, of_word, word};
+use like_wire::word;
 use tokio::{
     sync::{Mutex, Notify},
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, sleep, timeout},
 };
 
-use crate::{likes::Likes, metrics::METRICS, setback::Setback, unavailable::Unavailable};
+use crate::{likes::Likes, unavailable::Unavailable};
+use step::Step;
 
 const LEASE: Duration = Duration::from_secs(8);
 const STEP: Duration = Duration::from_secs(7);
@@ -61,7 +64,7 @@ pub async fn start(likes: &Likes, job: &NewJob<'_>) -> Result<(), Unavailable> {
     }
     // No id is logged: a log must not keep what an erasure removes.
     let (key, ids) = (job.key_name, job.ids.len());
-    tracing::info!(key, job = %job.id, kind = job.kind, ids, "started {}", job.job_type);
+    tracing::info!(key, job = %job.id, kind = job.kind, ids, "started {}", word(job.job_type));
     likes.instance.jobs.started.notify_one();
     Ok(())
 }
@@ -100,17 +103,9 @@ async fn take_turns(likes: &Likes) {
             continue;
         }
         has_claimed = true;
-        let steps = jobs.into_iter().map(|job| {
-            let step = Step {
-                likes,
-                ledger,
-                job,
-                until,
-                rest: Duration::ZERO,
-                changed: 0,
-            };
-            step.take()
-        });
+        let steps = jobs
+            .into_iter()
+            .map(|job| Step::new(likes, job, until).take());
         match join_all(steps).await.into_iter().find_map(Result::err) {
             None => alarm.clear(),
             Some(error) => {
@@ -122,69 +117,5 @@ async fn take_turns(likes: &Likes) {
     // Writes that went unanswered get as long to land as when the lease lapses.
     if has_claimed && let Err(error) = ledger.resign_jobs(&likes.instance.id, LEASE - STEP).await {
         alarm.raise(error);
-    }
-}
-
-/// One turn of a job.
-struct Step<'a> {
-    likes: &'a Likes,
-    ledger: &'a Ledger,
-    job: Job,
-    /// No write is sent after this.
-    until: Instant,
-    /// How long the job then waits for its next.
-    rest: Duration,
-    /// How many of its writes have changed something.
-    changed: i64,
-}
-
-impl Step<'_> {
-    /// Takes the step and records it.
-    async fn take(mut self) -> Result<(), LedgerError> {
-        let stage = self.job.stage;
-        let result = timeout_at(self.until, self.work()).await;
-        let result = result.unwrap_or(Err(Unavailable::Timeout.into()));
-        let got_on = result.is_ok() || self.changed > 0;
-        if self.job.state != word(JobState::Failed) {
-            self.job.problem = result.err().filter(|_| !got_on).map(|why| why.to_string());
-        }
-        let rest = if got_on { self.rest } else { REST };
-        self.ledger
-            .save_job(&self.job, stage, self.changed, rest)
-            .await?;
-        if self.job.state != word(JobState::Running) {
-            let Job {
-                id,
-                job_type,
-                state,
-                ..
-            } = &self.job;
-            tracing::info!(job = %id, "{job_type} is {state}");
-            match *state == word(JobState::Failed) {
-                true => METRICS.jobs_failed.inc(),
-                false => METRICS.jobs_done.inc(),
-            }
-        }
-        Ok(())
-    }
-
-    async fn work(&mut self) -> Result<(), Setback> {
-        match of_word(&self.job.job_type).ok() {
-            Some(JobType::EraseItems) => self.erase_items().await,
-            Some(JobType::EraseUsers) => self.erase_users().await,
-            Some(JobType::SuspendUsers) => self.suspend().await,
-            Some(JobType::RestoreUsers) => self.restore().await,
-            Some(JobType::Import) => self.import().await,
-            None => Err(Setback::Waiting("it needs a newer like-api".into())),
-        }
-    }
-
-    fn fail(&mut self, problem: String) {
-        self.job.problem = Some(problem);
-        self.end(JobState::Failed);
-    }
-
-    fn end(&mut self, state: JobState) {
-        self.job.state = word(state);
     }
 }

@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
-use like_ledger::{Listing, Sought, Trace};
+use like_ledger::{Listing, Trace};
 use like_log::{ActionName, Op, Origin, Write};
 use like_redis::Verdict;
-use like_wire::JobState;
+use like_wire::JobType;
 use tokio::time::Instant;
 
-use super::{Setback, Step};
-use crate::{likes::Likes, unavailable::Unavailable};
+use super::{Step, step::Finished};
+use crate::{likes::Likes, setback::Setback, unavailable::Unavailable};
 
 const PAGE: usize = 5000;
 /// Each write may load a set, and live writes wait for their loads in the same queue.
 const WRITES_AT_ONCE: usize = 250;
-/// How long one step looks through staged pages.
-const THINNING: Duration = Duration::from_millis(500);
 /// The writes end this long before their step, so that those that were made are counted.
 const COUNTING: Duration = Duration::from_millis(100);
 
@@ -38,25 +36,19 @@ pub fn undo(origin: Origin) -> impl Fn(Trace) -> Write {
             (_, Origin::Restore) => Op::On,
             _ => Op::Off,
         };
-        let at = at.filter(|_| matches!(origin, Origin::Suspend | Origin::Restore));
         Write {
-            item,
-            user,
-            op,
             origin,
-            at,
+            at: at.filter(|_| matches!(origin, Origin::Suspend | Origin::Restore)),
+            ..Write::new(item, user, op)
         }
     }
 }
 
 fn forget(Trace { item, user, at }: Trace) -> Write {
-    let (op, origin) = (Op::Forget, Origin::Erase);
     Write {
-        item,
-        user,
-        op,
-        origin,
+        origin: Origin::Erase,
         at,
+        ..Write::new(item, user, Op::Forget)
     }
 }
 
@@ -88,31 +80,28 @@ pub async fn send(
 }
 
 impl Step<'_> {
-    /// Takes one page, and moves to the next stage after the last.
-    pub(super) async fn sweep(
-        &mut self,
-        sought: Sought<'_>,
-        origin: Origin,
-    ) -> Result<(), Setback> {
-        let heads = self.likes.catch_up(None).await?;
-        let listing = self.ledger.listing(&self.job, sought, PAGE).await?;
+    pub(super) async fn sweep(&mut self) -> Finished {
+        let origin = match self.job.job_type {
+            JobType::SuspendUsers => Origin::Suspend,
+            JobType::RestoreUsers => Origin::Restore,
+            _ => Origin::Erase,
+        };
+        let heads = self.catch_up().await?;
+        let listing = self.ledger.listing(&self.job, PAGE).await?;
         let is_last = listing.traces.len() < PAGE;
-        if self.send_all(listing, &heads, undo(origin)).await? && is_last {
-            self.job.stage += 1;
-        }
-        Ok(())
+        Ok(self.send_all(listing, &heads, undo(origin)).await? && is_last)
     }
 
-    /// Has the tallies forget the job's users, a part of the scan at a time.
-    pub(super) async fn sweep_tallies(&mut self) -> Result<(), Setback> {
-        let heads = self.likes.catch_up(None).await?;
+    /// Takes a part of the scan of what tallies remember.
+    pub(super) async fn forget(&mut self) -> Finished {
+        let heads = self.catch_up().await?;
         let from = self.job.reached.first().copied().unwrap_or_default();
         let (listing, next) = self.ledger.remembered(&self.job, from, PAGE).await?;
-        if self.send_all(listing, &heads, forget).await? {
-            self.job.reached = Vec::from_iter(next);
-            self.job.stage += i16::from(next.is_none());
+        if !self.send_all(listing, &heads, forget).await? {
+            return Ok(false);
         }
-        Ok(())
+        self.job.reached = Vec::from_iter(next);
+        Ok(next.is_none())
     }
 
     /// True if nothing of the listing is left.
@@ -139,46 +128,5 @@ impl Step<'_> {
             ));
         }
         Ok(!sent.superseded && sent.too_large.is_none())
-    }
-
-    /// Takes the job's ids out of staged imports, and moves to the next stage after the last page.
-    pub(super) async fn forget_staged(&mut self, kind: &str) -> Result<(), Setback> {
-        if self.job.reached.is_empty() && self.ledger.is_staging().await? {
-            let waiting = "an import or a diff is reading its source, or is waiting for an answer";
-            return Err(Setback::Waiting(waiting.into()));
-        }
-        let actions = self.likes.instance.config.actions().map(|a| &a.name);
-        let actions: Vec<_> = actions.filter(|name| name.kind() == kind).collect();
-        let enough = Instant::now() + THINNING;
-        while let Some(reached) = self.ledger.forget_staged(&self.job, &actions).await? {
-            self.job.reached = reached;
-            if Instant::now() > enough {
-                return Ok(());
-            }
-        }
-        (self.job.stage, self.job.reached) = (self.job.stage + 1, Vec::new());
-        Ok(())
-    }
-
-    /// Drops a page of the unlikes and views of the job's items. True once none is left.
-    pub(super) async fn scrub(&self, kind: &str) -> Result<bool, Setback> {
-        self.likes.catch_up(None).await?;
-        Ok(!self.ledger.scrub_items(&self.job, kind).await?)
-    }
-
-    pub(super) async fn erase_items(&mut self) -> Result<(), Setback> {
-        let kind = self.job.kind.clone().unwrap_or_default();
-        let sought = Sought {
-            kind: Some(&kind),
-            ..Sought::default()
-        };
-        match self.job.stage {
-            0 => self.forget_staged(&kind).await?,
-            1 => self.job.stage += i16::from(self.scrub(&kind).await?),
-            2 => self.sweep(sought, Origin::Erase).await?,
-            _ if self.scrub(&kind).await? => self.end(JobState::Done),
-            _ => {}
-        }
-        Ok(())
     }
 }

@@ -1,6 +1,5 @@
 //! Removes what still names users or items once their edges have gone through the write path.
 
-use like_runtime::config::USER_KIND;
 use sqlx::{query, query_scalar};
 
 use crate::{Job, Ledger, LedgerError, SinkSpec, apply::lock_partitions, ids::texts};
@@ -23,9 +22,9 @@ impl Ledger {
     }
 
     /// Forgets some of those who have unliked or viewed the job's items. True if more may be left.
-    pub async fn scrub_items(&self, job: &Job, kind: &str) -> Result<bool, LedgerError> {
+    pub async fn scrub_items(&self, job: &Job) -> Result<bool, LedgerError> {
         let scrub = query_scalar(include_str!("scrub_items.sql")).bind(texts(&job.ids));
-        let scrub = scrub.bind(kind).bind(SCRUB_STEP);
+        let scrub = scrub.bind(job.item_kind()).bind(SCRUB_STEP);
         self.durably(async |to| scrub.fetch_one(to).await).await
     }
 
@@ -34,7 +33,7 @@ impl Ledger {
         let scrub = query(include_str!("scrub_users.sql")).bind(texts(&job.ids));
         self.durably(async |to| {
             lock_partitions(to).await?;
-            scrub.bind(USER_KIND).execute(to).await.map(drop)
+            scrub.bind(job.item_kind()).execute(to).await.map(drop)
         })
         .await
     }

@@ -2,6 +2,7 @@
 
 use like_events::Id;
 use like_log::{ActionName, Item, Version};
+use like_wire::JobType;
 use sqlx::{Row, postgres::PgRow, query};
 
 use crate::{
@@ -11,16 +12,6 @@ use crate::{
 
 /// How many of the tallies' keys one step looks through.
 const SCAN_STEP: i64 = 250_000;
-
-/// What to list of a job's ids.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sought<'a> {
-    /// Of users: their edges, and their suspended edges.
-    pub edges: bool,
-    pub suspended: bool,
-    /// Of items of this kind: every edge, suspended or not, and each tally's total.
-    pub kind: Option<&'a str>,
-}
 
 /// An edge, a user whom a tally remembers, or a tally's total.
 #[derive(Clone, Debug)]
@@ -69,19 +60,16 @@ impl Listing {
 }
 
 impl Ledger {
-    /// Lists from the start each time: what a job has dealt with is no longer there.
-    pub async fn listing(
-        &self,
-        job: &Job,
-        sought: Sought<'_>,
-        limit: usize,
-    ) -> Result<Listing, LedgerError> {
+    /// Lists what the job has to write: always from the start, since what it has dealt with is no
+    /// longer there.
+    pub async fn listing(&self, job: &Job, limit: usize) -> Result<Listing, LedgerError> {
+        use JobType::*;
+        let edges = matches!(job.job_type, EraseUsers | SuspendUsers);
+        let suspended = matches!(job.job_type, EraseUsers | RestoreUsers);
+        let kind = matches!(job.job_type, EraseUsers | EraseItems).then(|| job.item_kind());
         let list = query(include_str!("listing.sql")).bind(texts(&job.ids));
-        let list = list
-            .bind(sought.edges)
-            .bind(sought.suspended)
-            .bind(limit as i64);
-        let list = list.bind(sought.kind).bind(numbers(&self.tallies));
+        let list = list.bind(edges).bind(suspended).bind(limit as i64);
+        let list = list.bind(kind).bind(numbers(&self.tallies));
         Listing::read(&self.alone(async |to| list.fetch_one(to).await).await?)
     }
 
@@ -101,5 +89,21 @@ impl Ledger {
             .bind(limit as i64);
         let row = self.alone(async |to| list.fetch_one(to).await).await?;
         Ok((Listing::read(&row)?, row.try_get(5)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_is_whole_only_if_no_partition_is_behind_its_head() {
+        let listing = Listing {
+            positions: vec![10, 20],
+            traces: Vec::new(),
+        };
+        assert!(listing.has_reached(&[10, 19]));
+        assert!(!listing.has_reached(&[11, 20]));
+        assert!(!listing.has_reached(&[9, 21]));
     }
 }

@@ -4,17 +4,22 @@ mod bars;
 mod caps;
 mod erasure;
 mod listing;
+mod stage;
 
 use std::time::Duration;
 
 use like_events::Id;
+use like_runtime::config::USER_KIND;
+use like_wire::{JobState, JobType, of_word, word};
+use serde::de::DeserializeOwned;
 use sqlx::{PgConnection, Row, postgres::PgRow, query, query_scalar};
 use uuid::Uuid;
 
 pub use self::{
     bars::Bars,
     caps::CapCheck,
-    listing::{Listing, Sought, Trace},
+    listing::{Listing, Trace},
+    stage::Stage,
 };
 use crate::{Ledger, LedgerError, database::PROMPT, ids::texts};
 
@@ -23,7 +28,7 @@ const MAX_RUNNING: i64 = 10_000;
 
 pub struct NewJob<'a> {
     pub id: Uuid,
-    pub job_type: &'a str,
+    pub job_type: JobType,
     pub key_name: &'a str,
     /// The kind of the ids, or `None` if they are users.
     pub kind: Option<&'a str>,
@@ -33,12 +38,12 @@ pub struct NewJob<'a> {
 #[derive(Clone, Debug)]
 pub struct Job {
     pub id: Uuid,
-    pub job_type: String,
-    pub state: String,
+    pub job_type: JobType,
+    pub state: JobState,
     pub kind: Option<String>,
     /// None are kept once it has ended.
     pub ids: Vec<Id>,
-    pub stage: i16,
+    pub stage: Stage,
     /// How far it has come, as its stage keeps that.
     pub reached: Vec<i64>,
     /// How many of its writes have changed something.
@@ -47,27 +52,36 @@ pub struct Job {
     pub problem: Option<String>,
 }
 
+fn variant<T: DeserializeOwned>(row: &PgRow, column: &str) -> sqlx::Result<T> {
+    of_word(row.try_get(column)?).map_err(|error| sqlx::Error::Decode(error.into()))
+}
+
 impl Job {
     fn read(row: PgRow) -> sqlx::Result<Self> {
         let ids = row.try_get::<&str, _>("ids")?.split_terminator('\n');
         let ids: Result<_, _> = ids.map(str::parse::<Id>).collect();
         Ok(Self {
             id: row.try_get("id")?,
-            job_type: row.try_get("job_type")?,
-            state: row.try_get("state")?,
+            job_type: variant(&row, "job_type")?,
+            state: variant(&row, "state")?,
             kind: row.try_get("kind")?,
             ids: ids.map_err(|error| sqlx::Error::Decode(error.into()))?,
-            stage: row.try_get("stage")?,
+            stage: variant(&row, "stage")?,
             reached: row.try_get("reached")?,
             changed: row.try_get("changed")?,
             problem: row.try_get("problem")?,
         })
     }
 
+    /// The kind of which its ids are items. Users are items too.
+    pub fn item_kind(&self) -> &str {
+        self.kind.as_deref().unwrap_or(USER_KIND)
+    }
+
     /// Whether it is still running at this stage. If so, it stays there until the commit.
     pub(crate) async fn is_current(&self, connection: &mut PgConnection) -> sqlx::Result<bool> {
         let find = "SELECT FROM jobs WHERE (id, stage, state) = ($1, $2, 'running') FOR UPDATE";
-        let find = query(find).bind(self.id).bind(self.stage);
+        let find = query(find).bind(self.id).bind(word(self.stage));
         Ok(find.fetch_optional(connection).await?.is_some())
     }
 }
@@ -85,10 +99,11 @@ impl Ledger {
             if running < MAX_RUNNING {
                 let add = query(include_str!("add.sql"))
                     .bind(job.id)
-                    .bind(job.job_type);
+                    .bind(word(job.job_type));
                 add.bind(job.key_name)
                     .bind(job.kind)
                     .bind(texts(job.ids))
+                    .bind(word(Stage::first(job.job_type)))
                     .execute(to)
                     .await?;
             }
@@ -132,14 +147,16 @@ impl Ledger {
     pub async fn save_job(
         &self,
         job: &Job,
-        stage: i16,
+        stage: Stage,
         changed: i64,
         rest: Duration,
     ) -> Result<(), LedgerError> {
-        let save = query(include_str!("save.sql")).bind(job.id).bind(stage);
+        let save = query(include_str!("save.sql"))
+            .bind(job.id)
+            .bind(word(stage));
         let save = save
-            .bind(job.stage)
-            .bind(&job.state)
+            .bind(word(job.stage))
+            .bind(word(job.state))
             .bind(changed)
             .bind(&job.problem);
         let save = save.bind(&job.reached).bind(rest.as_secs_f64());

@@ -224,7 +224,7 @@ async fn an_erasure_finds_its_users_among_many_viewers_and_keeps_the_newest_of_t
         json!({ "type": "erase_users", "users": [ERASED.to_string(), "10000", "310000"] }),
     )
     .await;
-    eventually_eq(1, || rows(&likes, "jobs", "stage >= 6")).await;
+    eventually_eq(1, || rows(&likes, "jobs", "stage IN ('drain', 'clear')")).await;
     api.like("post", 1, ERASED + 1).await.ok();
     api.settle().await;
     done(&api, &job).await;

@@ -123,3 +123,20 @@ async fn jobs_about_one_user_run_in_order_and_an_erased_item_is_not_restored() {
         assert_eq!(post(&api, id, 7).await["counts"]["like"], count);
     }
 }
+
+#[tokio::test]
+async fn a_bar_that_the_ledger_has_lost_comes_back_with_the_suspensions_writes() {
+    let mut likes = Installation::shared().start().await;
+    let api = likes.api(0);
+    api.like("post", 1, 7).await.ok();
+    api.settle().await;
+    likes.consumers[0].stop().await;
+    let job = start(&api, json!({ "type": "suspend_users", "users": [7] })).await;
+    eventually_eq(state(false, 0), || answered(|| api.state("post", 1, 7))).await;
+    likes
+        .sql(&format!("DELETE FROM {}.bars", likes.namespace))
+        .await;
+    likes.start().await;
+    done(&api, &job).await;
+    assert_eq!(rows(&likes, "bars", "user_id = '7'").await, 1);
+}

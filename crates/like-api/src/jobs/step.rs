@@ -1,0 +1,105 @@
+//! One turn of a job: some of its stage's work, and the record of it.
+
+use std::time::Duration;
+
+use like_ledger::{Job, Ledger, LedgerError, Stage};
+use like_log::Version;
+use like_wire::{JobState, word};
+use tokio::time::{Instant, timeout_at};
+
+use super::REST;
+use crate::{likes::Likes, metrics::METRICS, setback::Setback, unavailable::Unavailable};
+
+/// An erasure trims the outbox only once the ledger has had its writes for this long. A Postgres
+/// failover that loses its last commits can then still be filled in.
+const KEPT_MARGIN: Duration = Duration::from_secs(3);
+
+/// Whether the stage's work is finished.
+pub type Finished = Result<bool, Setback>;
+
+pub struct Step<'a> {
+    pub likes: &'a Likes,
+    pub ledger: &'a Ledger,
+    pub job: Job,
+    /// No write is sent after this.
+    pub until: Instant,
+    /// How many of its writes have changed something.
+    pub changed: i64,
+}
+
+impl<'a> Step<'a> {
+    pub fn new(likes: &'a Likes, job: Job, until: Instant) -> Self {
+        Self {
+            likes,
+            ledger: &likes.instance.jobs.ledger,
+            job,
+            until,
+            changed: 0,
+        }
+    }
+
+    /// Takes the step and records it.
+    pub async fn take(mut self) -> Result<(), LedgerError> {
+        let stage = self.job.stage;
+        self.job.problem = None;
+        let finished = timeout_at(self.until, self.work()).await;
+        let mut rest = Duration::ZERO;
+        match finished.unwrap_or(Err(Unavailable::Timeout.into())) {
+            Ok(true) => {
+                if matches!(stage, Stage::Settle | Stage::Drain) {
+                    rest = KEPT_MARGIN / 2;
+                }
+                self.move_on();
+            }
+            Err(why) if self.changed == 0 => {
+                (self.job.problem, rest) = (Some(why.to_string()), REST)
+            }
+            // It got on, and the next step goes on from there.
+            Ok(false) | Err(_) => {}
+        }
+        let job = &self.job;
+        self.ledger.save_job(job, stage, self.changed, rest).await?;
+        match job.state {
+            JobState::Running => return Ok(()),
+            JobState::Done => METRICS.jobs_done.inc(),
+            JobState::Failed => METRICS.jobs_failed.inc(),
+        }
+        tracing::info!(job = %job.id, "{} is {}", word(job.job_type), word(job.state));
+        Ok(())
+    }
+
+    async fn work(&mut self) -> Finished {
+        match self.job.stage {
+            Stage::Import => return self.import().await,
+            Stage::Unstage => return self.unstage().await,
+            Stage::Scrub | Stage::Rescrub => return self.scrub().await,
+            Stage::Forget => return self.forget().await,
+            Stage::Sweep => return self.sweep().await,
+            Stage::Clear => return self.clear().await,
+            Stage::Bar => self.set_bars(true).await?,
+            Stage::Settle => self.job.reached = self.catch_up().await?,
+            Stage::Drain => self.check_sinks().await?,
+            Stage::Lift => {
+                self.catch_up().await?;
+                self.set_bars(false).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn move_on(&mut self) {
+        match self.job.stage.next(self.job.job_type) {
+            Some(next) => self.job.stage = next,
+            None => self.job.state = JobState::Done,
+        }
+    }
+
+    pub fn fail(&mut self, problem: String) {
+        (self.job.state, self.job.problem) = (JobState::Failed, Some(problem));
+    }
+
+    /// Waits until the ledger has the writes so far. Returns each partition's head.
+    pub async fn catch_up(&mut self) -> Result<Vec<Version>, Unavailable> {
+        self.likes.catch_up(None).await
+    }
+}
