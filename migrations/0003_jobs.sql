@@ -28,7 +28,8 @@ INSERT INTO jobs_lease VALUES ('', '-infinity');
 
 -- The users whose writes are refused.
 CREATE TABLE bars (
-    user_id text COLLATE "C" PRIMARY KEY
+    user_id text COLLATE "C" PRIMARY KEY,
+    erased  boolean NOT NULL DEFAULT false  -- then so are writes to their own item
 );
 -- One row, which grows with every change to bars. It follows the clock, so that it also grows
 -- across a restore from a backup.

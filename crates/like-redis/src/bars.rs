@@ -2,13 +2,20 @@
 
 use crate::{Session, StoreError, scripts};
 
+#[derive(Default)]
+pub struct Barred<'a> {
+    /// Writes to their own items are refused too.
+    pub erased: Vec<&'a str>,
+    pub suspended: Vec<&'a str>,
+}
+
 impl Session {
     /// Bars users or lifts their bars, which makes `version` of the list out of `previous`.
     /// False if the list is older than that, and has to be replaced.
     pub async fn change_bars(
         &mut self,
         (previous, version): (i64, i64),
-        users: &[&str],
+        users: &Barred<'_>,
         barred: bool,
     ) -> Result<bool, StoreError> {
         let command = if barred { "SADD" } else { "SREM" };
@@ -17,7 +24,11 @@ impl Session {
     }
 
     /// Replaces the list, unless it is at this version or a later one.
-    pub async fn replace_bars(&mut self, version: i64, users: &[&str]) -> Result<(), StoreError> {
+    pub async fn replace_bars(
+        &mut self,
+        version: i64,
+        users: &Barred<'_>,
+    ) -> Result<(), StoreError> {
         self.bar(version, "SADD", "", users).await.map(drop)
     }
 
@@ -26,11 +37,15 @@ impl Session {
         version: i64,
         command: &str,
         previous: &str,
-        users: &[&str],
+        users: &Barred<'_>,
     ) -> Result<bool, StoreError> {
-        let mut call = scripts::BAR.call(2);
-        call.arg(&self.keys.meta).arg(&self.keys.barred);
+        let mut call = scripts::BAR.call(3);
+        call.arg(&self.keys.meta)
+            .arg(&self.keys.barred)
+            .arg(&self.keys.erased);
         call.arg(self.keys.epoch).arg(version).arg(command);
-        self.run(&scripts::BAR, call.arg(previous).arg(users)).await
+        call.arg(previous).arg(users.erased.len());
+        call.arg(&users.erased).arg(&users.suspended);
+        self.run(&scripts::BAR, &call).await
     }
 }

@@ -183,6 +183,7 @@ impl Session {
                 .arg(&old.safe)
                 .arg(&old.large)
                 .arg(&old.barred)
+                .arg(&old.erased)
                 .arg(&old.roster)
                 .arg(&old.expiring),
         )

@@ -28,6 +28,8 @@ pub(crate) struct Keys {
     pub safe: String,
     /// Set: the users whose writes are refused.
     pub barred: String,
+    /// Set: those of them who are being erased.
+    pub erased: String,
     partition_prefix: String,
     prefix: String,
 }
@@ -55,6 +57,7 @@ impl Keys {
             outbox: format!("{prefix}outbox"),
             safe: format!("{prefix}safe"),
             barred: format!("{prefix}barred"),
+            erased: format!("{prefix}erased"),
             partition_prefix: partition,
             prefix,
         }

@@ -7,6 +7,7 @@
 mod audit;
 mod bars;
 mod epoch;
+mod erased;
 mod error;
 mod eviction;
 mod keys;
@@ -22,6 +23,7 @@ mod topology;
 mod writes;
 
 pub use audit::{Compared, Comparison, Listed};
+pub use bars::Barred;
 pub use epoch::{Lease, State};
 pub use error::StoreError;
 pub use eviction::{Memory, Resident};

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashMapExt};
 use like_events::Id;
 use like_log::{ActionName, Entry, Item, Op, Origin, Version, Write};
 
-use crate::{Record, Session, StoreError, roster, scripts, sets::TOGGLE};
+use crate::{Record, Session, StoreError, erased, roster, scripts, sets::TOGGLE};
 
 // The codes of write.lua.
 const LOOK: u8 = 2;
@@ -39,6 +39,8 @@ pub enum Verdict {
     Superseded,
     /// The user is suspended or is being erased.
     Barred,
+    /// The item is a user who is being erased.
+    ItemErased,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -231,21 +233,20 @@ impl<'a> Plan<'a> {
 }
 
 impl Session {
-    /// Applies writes in order. The guarded ones were decided on the outbox through `since`.
-    /// After an error other than a refusal they may have been applied.
-    pub async fn write(
+    /// Applies all of the writes, or none and returns the users they name who are being erased.
+    pub(crate) async fn try_write(
         &mut self,
         commands: &[Command<'_>],
         since: Version,
         max_backlog: u32,
-    ) -> Result<Written, StoreError> {
+    ) -> Result<(Written, Vec<String>), StoreError> {
         let plan = Plan::of(commands);
         let writes: Vec<&Write> = commands.iter().map(|command| command.write).collect();
         let keys = &self.keys;
-        let mut call = scripts::WRITE.call(7 + plan.sets.len());
+        let mut call = scripts::WRITE.call(8 + plan.sets.len());
         call.arg(&keys.meta).arg(&keys.items).arg(&keys.large);
         call.arg(&keys.outbox).arg(&keys.barred).arg(&keys.expiring);
-        call.arg(&keys.roster);
+        call.arg(&keys.roster).arg(&keys.erased);
         let (mut buffer, mut prints) = (String::new(), Vec::with_capacity(plan.sets.len()));
         for (action, id) in plan.sets {
             call.arg(keys.set_of(action, id, &mut buffer));
@@ -255,20 +256,22 @@ impl Session {
         call.arg(keys.epoch).arg(max_backlog).arg(&encoded);
         call.arg(plan.steps).arg(plan.spans).arg(since);
         call.arg(prints.as_flattened()).arg(plan.types);
+        call.arg(erased::named(&writes));
         for write in &writes {
             call.arg(write.user_text());
         }
-        let (head, degraded, at, outcomes): (_, _, _, Vec<u8>) =
+        let (head, degraded, at, outcomes, erased): (_, _, _, Vec<u8>, _) =
             self.run(&scripts::WRITE, &call).await?;
         let own = unpack(&outcomes).filter(|(code, _)| *code < DISPLACED);
         let attempts = writes.into_iter().zip(own);
-        Ok(Written {
+        let written = Written {
             head,
             degraded,
             attempts: attempts.map(|(write, own)| attempt(write, own)).collect(),
             encoded,
             outcomes,
             at,
-        })
+        };
+        Ok((written, erased))
     }
 }

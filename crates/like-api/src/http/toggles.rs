@@ -66,6 +66,10 @@ pub fn written(outcome: Outcome) -> Result<Written, Refusal> {
         let cause = "is suspended, or is being erased";
         return Err(Refusal::field(StatusCode::CONFLICT, "user", cause));
     }
+    if outcome.verdict == Verdict::ItemErased {
+        let cause = "is a user who is being erased";
+        return Err(Refusal::field(StatusCode::CONFLICT, "item", cause));
+    }
     Ok(Written {
         active: outcome.active,
         changed: outcome.verdict == Verdict::Changed,

@@ -3,7 +3,8 @@
 use futures_util::future::try_join_all;
 use like_events::Id;
 use like_ledger::Ledger;
-use like_redis::Session;
+use like_redis::{Barred, Session};
+use like_wire::JobType;
 
 use super::Step;
 use crate::{serving::Serving, setback::Setback};
@@ -11,7 +12,10 @@ use crate::{serving::Serving, setback::Setback};
 /// Replaces a partition's copy with the ledger's list.
 pub async fn copy(ledger: &Ledger, session: &mut Session) -> Result<(), Setback> {
     let bars = ledger.bars().await?;
-    let users: Vec<_> = bars.users.iter().collect();
+    let users = Barred {
+        erased: bars.erased.iter().collect(),
+        suspended: bars.suspended.iter().collect(),
+    };
     Ok(session.replace_bars(bars.version, &users).await?)
 }
 
@@ -21,7 +25,13 @@ impl Step<'_> {
     pub(super) async fn set_bars(&self, barred: bool) -> Result<(), Setback> {
         let versions = self.ledger.set_bars(&self.job, barred).await?;
         let versions = versions.ok_or(Setback::Waiting("another instance has the job".into()))?;
-        let users: Vec<_> = self.job.ids.iter().map(Id::as_str).collect();
+        let mut users = Barred::default();
+        // A restoration also lifts what a failed erasure has left.
+        let list = match self.job.job_type {
+            JobType::SuspendUsers => &mut users.suspended,
+            _ => &mut users.erased,
+        };
+        list.extend(self.job.ids.iter().map(Id::as_str));
         self.in_each_partition(async |serving| {
             let mut session = serving.store.session().await?;
             if !session.change_bars(versions, &users, barred).await? {

@@ -184,7 +184,9 @@ impl Step<'_> {
                 Ok(Verdict::Superseded) if page.tried => doubtful.push(row),
                 Ok(Verdict::Unchanged) => fates.already_there += 1,
                 Ok(Verdict::Superseded) => fates.superseded += 1,
-                Ok(Verdict::Barred) => rejections.push((row.line, BARRED.into())),
+                Ok(Verdict::Barred | Verdict::ItemErased) => {
+                    rejections.push((row.line, BARRED.into()))
+                }
                 Err(why @ Unavailable::TooLarge) => rejections.push((row.line, why.to_string())),
                 Err(_) => page.rows.push(row),
             }

@@ -1,24 +1,25 @@
 //! The users whose writes are refused. Each partition keeps a copy of the list.
 
+use like_wire::JobType;
 use sqlx::{query, query_as};
 
 use crate::{Job, Ledger, LedgerError, Members, ids::texts};
 
 pub struct Bars {
     pub version: i64,
-    pub users: Members,
+    /// Those who are being erased.
+    pub erased: Members,
+    pub suspended: Members,
 }
 
 impl Ledger {
     pub async fn bars(&self) -> Result<Bars, LedgerError> {
-        let read =
-            "SELECT version, (SELECT string_agg(user_id, E'\\n') FROM bars) FROM bars_version";
-        let (version, users): (_, Option<String>) = self
-            .alone(async |to| query_as(read).fetch_one(to).await)
-            .await?;
+        let read = query_as(include_str!("bars.sql"));
+        let (version, erased, suspended) = self.alone(async |to| read.fetch_one(to).await).await?;
         Ok(Bars {
             version,
-            users: Members(users.unwrap_or_default()),
+            erased: Members(erased),
+            suspended: Members(suspended),
         })
     }
 
@@ -30,8 +31,10 @@ impl Ledger {
         barred: bool,
     ) -> Result<Option<(i64, i64)>, LedgerError> {
         let change = match barred {
-            true => "INSERT INTO bars SELECT unnest($1::text[]) ON CONFLICT DO NOTHING",
-            false => "DELETE FROM bars WHERE user_id = ANY ($1)",
+            true => query(include_str!("bar.sql"))
+                .bind(texts(&job.ids))
+                .bind(job.job_type == JobType::EraseUsers),
+            false => query("DELETE FROM bars WHERE user_id = ANY ($1)").bind(texts(&job.ids)),
         };
         self.durably(async |to| {
             if !job.is_current(to).await? {
@@ -40,7 +43,7 @@ impl Ledger {
             let versions = query_as(include_str!("next_bars.sql"))
                 .fetch_one(&mut *to)
                 .await?;
-            query(change).bind(texts(&job.ids)).execute(to).await?;
+            change.execute(to).await?;
             Ok(Some(versions))
         })
         .await

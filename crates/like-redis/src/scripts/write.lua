@@ -1,25 +1,38 @@
 -- Applies a batch of writes and appends it to the outbox.
--- KEYS: meta, items, large, outbox, barred, expiring, roster, then each item's set. Those of a group
---   are adjacent.
+-- KEYS: meta, items, large, outbox, barred, expiring, roster, erased, then each item's set. Those
+--   of a group are adjacent.
 -- ARGV: epoch, backlog bound, the encoded writes, the plan, the first and last set of each group
 --   ('HH'), the version as of which the guarded writes were decided, each set's print for the roster,
---   for each set 0 if it is a tally or else TOGGLE ('b'), then each write's user or ''.
+--   for each set 0 if it is a tally or else TOGGLE ('b'), the users whom the batch names (one on each
+--   line), then each write's user or ''.
 --   The plan has, for each write, the number of its set ('H') and its op and flags ('B'); then if it
 --   is guarded its trace ('Hc0'); then for ADD how long the user and the request are remembered and
 --   the request's key ('ddBc0'), or for RAISE the total ('d').
 -- Returns the head, 1 if degraded, the time if anything was appended or else 0, and for each write
 --   its outcome ('B') and the count ('d'). Before that, each action of its group that it turned off
---   has DISPLACED plus its place in the group.
+--   has DISPLACED plus its place in the group. Last come those named who are being erased: if there
+--   are any, nothing was done.
 local OFF, ON, LOOK, ADD, RAISE, FORGET, RESET = 0, 1, 2, 3, 4, 5, 6
 local GUARDED, UNBARRED = 16, 32
 local UNCHANGED, CHANGED, COLD, AGAIN, BARRED, SEEN_OFF, DISPLACED = 0, 1, 2, 3, 4, 5, 128
-local SETS, USERS, LONGEST_GAP = 7, 8, 8000
+local SETS, USERS, LONGEST_GAP = 8, 9, 8000
 local call, pack, read = redis.call, struct.pack, struct.unpack
 
-local before, applied, degraded, evicted, trimmed, barred =
-  trusted('head', 'applied', 'degraded', 'evicted', 'trimmed', 'barred')
+local before, applied, degraded, evicted, trimmed, barred, erased =
+  trusted('head', 'applied', 'degraded', 'evicted', 'trimmed', 'barred', 'erased')
 if before - applied >= tonumber(ARGV[2]) then
   return redis.error_reply('BACKLOG the backlog is at its bound')
+end
+if (erased or 0) > 0 then
+  local found = {}
+  for user in string.gmatch(ARGV[9], '[^\n]+') do
+    if call('SISMEMBER', KEYS[8], user) == 1 then
+      found[#found + 1] = user
+    end
+  end
+  if #found > 0 then
+    return {before, degraded, 0, '', found}
+  end
 end
 local now = microseconds()
 local now_ms = math.floor(now / 1000)
@@ -191,4 +204,4 @@ if head > before then
   call('XADD', KEYS[4], digits(head) .. '-0', 'writes', ARGV[3], 'outcomes', outcomes, 'at', digits(now))
   call('HSET', META, 'head', digits(head))
 end
-return {head, degraded, head > before and now or 0, outcomes}
+return {head, degraded, head > before and now or 0, outcomes, {}}

@@ -133,6 +133,54 @@ async fn a_user_with_likes_still_in_the_queue_is_erased_from_every_count_row_and
 }
 
 #[tokio::test]
+async fn what_arrives_late_in_an_erasure_is_refused_and_does_not_name_the_user() {
+    let redis = Redis::start().await.unwrap();
+    let likes = with_all(on_redis(redis.url())).start().await;
+    let api = likes.api(0);
+    api.like("post", 1, ERASED).await.ok();
+    api.settle().await;
+    // A row that cannot be written holds the erasure up, after its sweep.
+    let mut held = likes.database.begin().await.unwrap();
+    let lock = sqlx::query("SELECT FROM posts WHERE id = 1 FOR UPDATE");
+    lock.execute(&mut *held).await.unwrap();
+    let job = start(
+        &api,
+        json!({ "type": "erase_users", "users": [ERASED.to_string()] }),
+    )
+    .await;
+    eventually_eq(1, || rows(&likes, "jobs", "stage = 'drain'")).await;
+
+    let writes = [
+        toggle("post.like", 1, ERASED, true),
+        toggle("post.like", 1, 8, true),
+        toggle("user.follow", ERASED, 8, true),
+        toggle("post.like", ERASED + 1, 8, true),
+    ];
+    for wipe in [false, true] {
+        if wipe {
+            redis.command::<()>(&["FLUSHALL"]).await.unwrap();
+        }
+        let fields = || async {
+            let reply = api.batch(&writes).await.body;
+            let result = |place: usize| &reply["results"][place];
+            json!([0, 1, 2, 3].map(|n| [&result(n)["error"]["field"], &result(n)["count"]]))
+        };
+        let expected = json!([
+            ["writes[0].user", null],
+            [null, 1],
+            ["writes[2].item", null],
+            [null, 1]
+        ]);
+        eventually_eq(expected, fields).await;
+    }
+    drop(held);
+    done(&api, &job).await;
+    assert_eq!(traces(&likes, &redis, ERASED).await, [""; 0]);
+    let follow = api.write(toggle("user.follow", ERASED, 8, true)).await;
+    assert_eq!(follow.ok(), written(true, true, 1));
+}
+
+#[tokio::test]
 async fn an_erasure_outlasts_a_kill_halfway() {
     const POSTS: i64 = 16_000;
     let mut likes = Installation::shared()
