@@ -13,6 +13,7 @@ CREATE TABLE jobs (
     staged   timestamptz NOT NULL DEFAULT now(),  -- when it came to this stage, or ended
     reached  bigint[] NOT NULL DEFAULT '{}',      -- how far it has come, as its stage keeps that
     due      timestamptz NOT NULL DEFAULT now(),  -- when its next step may be taken
+    left_out bytea,                               -- the items found too large for Redis, while it runs
     changed  bigint NOT NULL DEFAULT 0,
     problem  text
 );

@@ -2,6 +2,7 @@
 
 use like_events::Id;
 use like_log::{ActionName, Item};
+use serde::de::DeserializeOwned;
 
 use crate::LedgerError;
 
@@ -21,4 +22,9 @@ pub(crate) fn keys<'a>(items: impl IntoIterator<Item = &'a Item>) -> (Vec<i32>, 
 
 pub(crate) fn stored_id(text: &str) -> Result<Id, LedgerError> {
     (text.parse()).map_err(|_| LedgerError::Corrupt("an id that is not valid"))
+}
+
+/// Reads a column that is in like-log's encoding.
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> sqlx::Result<T> {
+    like_log::decode(bytes).map_err(|error| sqlx::Error::Decode(error.into()))
 }

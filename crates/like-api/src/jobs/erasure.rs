@@ -86,7 +86,9 @@ impl Step<'_> {
                 id: id.clone(),
             };
             let items: Vec<_> = self.job.ids.iter().map(item).collect();
-            session.make_cold(&Vec::from_iter(&items), last).await?;
+            if !items.is_empty() {
+                session.make_cold(&Vec::from_iter(&items), last).await?;
+            }
         }
         Ok(())
     }

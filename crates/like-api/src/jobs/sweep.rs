@@ -1,9 +1,9 @@
 //! Lists what the ledger has of a job's ids, and sends a write for each, a page at a time.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use like_ledger::{Listing, Trace};
-use like_log::{ActionName, Op, Origin, Write};
+use like_log::{Item, Op, Origin, Write};
 use like_redis::Verdict;
 use like_wire::JobType;
 use tokio::time::Instant;
@@ -23,8 +23,8 @@ pub struct Sent {
     pub changed: i64,
     /// Some edges were written after they were listed, and were left alone.
     pub superseded: bool,
-    /// An action with an item that cannot be written until Redis has more memory.
-    pub too_large: Option<ActionName>,
+    /// The items that cannot be written until Redis has more memory.
+    pub too_large: BTreeSet<Item>,
     pub failure: Option<Unavailable>,
 }
 
@@ -68,7 +68,7 @@ pub async fn send(
                     sent.changed += i64::from(verdict == Verdict::Changed);
                     sent.superseded |= verdict == Verdict::Superseded;
                 }
-                Err(Unavailable::TooLarge) => sent.too_large = Some(trace.item.action.clone()),
+                Err(Unavailable::TooLarge) => drop(sent.too_large.insert(trace.item.clone())),
                 Err(why) => sent.failure = Some(why),
             }
         }
@@ -87,9 +87,29 @@ impl Step<'_> {
             _ => Origin::Erase,
         };
         let heads = self.catch_up().await?;
-        let listing = self.ledger.listing(&self.job, PAGE).await?;
+        let listing = self
+            .ledger
+            .listing(&self.job, &self.job.left_out, PAGE)
+            .await?;
         let is_last = listing.traces.len() < PAGE;
         Ok(self.send_all(listing, &heads, undo(origin)).await? && is_last)
+    }
+
+    /// Whatever is still listed after the sweep is of an item that it left out.
+    pub(super) async fn narrow(&mut self) -> Finished {
+        if self.job.left_out.is_empty() {
+            return Ok(true);
+        }
+        self.catch_up().await?;
+        let traces = self.ledger.listing(&self.job, &[], PAGE).await?.traces;
+        let mut named = BTreeSet::new();
+        for Trace { item, user, .. } in &traces {
+            let is_erased = self.job.job_type == JobType::EraseUsers
+                && item.action.kind() == self.job.item_kind();
+            named.extend(user.iter().chain(is_erased.then_some(&item.id)));
+        }
+        self.job.ids.retain(|id| !named.contains(id));
+        Ok(traces.is_empty())
     }
 
     /// Takes a part of the scan of what tallies remember.
@@ -104,7 +124,7 @@ impl Step<'_> {
         Ok(next.is_none())
     }
 
-    /// True if nothing of the listing is left.
+    /// True if nothing of the listing is left but the items that are too large.
     async fn send_all(
         &mut self,
         listing: Listing,
@@ -116,17 +136,10 @@ impl Step<'_> {
         }
         let sent = send(self.likes, listing, write, self.until - COUNTING).await;
         self.changed += sent.changed;
+        self.job.left_out.extend(sent.too_large);
         if let Some(why) = sent.failure {
             return Err(why.into());
         }
-        // Once the rest of the page is done. The item is not named, since it may be a user who is
-        // being erased.
-        if let (Some(action), 0, false) = (&sent.too_large, sent.changed, sent.superseded) {
-            self.fail(format!(
-                "an item of {action} is too large for Redis's memory limit; raise maxmemory, and \
-                 start the job again"
-            ));
-        }
-        Ok(!sent.superseded && sent.too_large.is_none())
+        Ok(!sent.superseded)
     }
 }

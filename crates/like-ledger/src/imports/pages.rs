@@ -7,7 +7,10 @@ use sqlx::{PgConnection, query, query_as, query_scalar};
 use uuid::Uuid;
 
 use super::{Fates, StagedRow};
-use crate::{Job, Ledger, LedgerError, ids::texts};
+use crate::{
+    Job, Ledger, LedgerError,
+    ids::{decode, texts},
+};
 
 const USER_ERASED: &str = "the user was erased";
 
@@ -26,10 +29,6 @@ pub struct StagedPage {
     /// Whether an earlier step may have written some of the rows.
     pub tried: bool,
     pub rows: Vec<StagedRow>,
-}
-
-fn decode(bytes: &[u8]) -> sqlx::Result<Vec<StagedRow>> {
-    like_log::decode(bytes).map_err(|error| sqlx::Error::Decode(error.into()))
 }
 
 impl Ledger {
@@ -152,7 +151,7 @@ async fn thin_out(
         next.bind(items).fetch_all(&mut *connection).await?;
     let last = pages.last().map(|page| (page.0, page.1));
     for (import, number, tried, rows) in pages {
-        let mut rows = decode(&rows)?;
+        let mut rows: Vec<StagedRow> = decode(&rows)?;
         let before = rows.len() as i64;
         let gone = rows.extract_if(.., |row| cause(row).is_some());
         let gone: Vec<_> = gone

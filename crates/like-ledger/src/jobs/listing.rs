@@ -7,7 +7,7 @@ use sqlx::{Row, postgres::PgRow, query};
 
 use crate::{
     Job, Ledger, LedgerError,
-    ids::{numbers, texts},
+    ids::{keys, numbers, texts},
 };
 
 /// How many of the tallies' keys one step looks through.
@@ -61,8 +61,13 @@ impl Listing {
 
 impl Ledger {
     /// Lists what the job has to write: always from the start, since what it has dealt with is no
-    /// longer there.
-    pub async fn listing(&self, job: &Job, limit: usize) -> Result<Listing, LedgerError> {
+    /// longer there. Nothing is listed of the items `without`.
+    pub async fn listing(
+        &self,
+        job: &Job,
+        without: &[Item],
+        limit: usize,
+    ) -> Result<Listing, LedgerError> {
         use JobType::*;
         let edges = matches!(job.job_type, EraseUsers | SuspendUsers);
         let suspended = matches!(job.job_type, EraseUsers | RestoreUsers);
@@ -70,6 +75,8 @@ impl Ledger {
         let list = query(include_str!("listing.sql")).bind(texts(&job.ids));
         let list = list.bind(edges).bind(suspended).bind(limit as i64);
         let list = list.bind(kind).bind(numbers(&self.tallies));
+        let (actions, items) = keys(without);
+        let list = list.bind(actions).bind(items);
         Listing::read(&self.alone(async |to| list.fetch_one(to).await).await?)
     }
 
@@ -87,6 +94,8 @@ impl Ledger {
             .bind(from)
             .bind(SCAN_STEP)
             .bind(limit as i64);
+        let (actions, items) = keys(&job.left_out);
+        let list = list.bind(actions).bind(items);
         let row = self.alone(async |to| list.fetch_one(to).await).await?;
         Ok((Listing::read(&row)?, row.try_get(5)?))
     }

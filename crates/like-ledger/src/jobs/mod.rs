@@ -9,6 +9,7 @@ mod stage;
 use std::time::Duration;
 
 use like_events::Id;
+use like_log::Item;
 use like_runtime::config::USER_KIND;
 use like_wire::{JobState, JobType, of_word, word};
 use serde::de::DeserializeOwned;
@@ -21,7 +22,11 @@ pub use self::{
     listing::{Listing, Trace},
     stage::Stage,
 };
-use crate::{Ledger, LedgerError, database::PROMPT, ids::texts};
+use crate::{
+    Ledger, LedgerError,
+    database::PROMPT,
+    ids::{decode, texts},
+};
 
 /// Past this many running jobs, no more are taken.
 const MAX_RUNNING: i64 = 10_000;
@@ -46,6 +51,8 @@ pub struct Job {
     pub stage: Stage,
     /// How far it has come, as its stage keeps that.
     pub reached: Vec<i64>,
+    /// Items that it cannot write, because they are too large for Redis.
+    pub left_out: Vec<Item>,
     /// How many of its writes have changed something.
     pub changed: i64,
     /// What holds it up, or why it failed.
@@ -60,6 +67,7 @@ impl Job {
     fn read(row: PgRow) -> sqlx::Result<Self> {
         let ids = row.try_get::<&str, _>("ids")?.split_terminator('\n');
         let ids: Result<_, _> = ids.map(str::parse::<Id>).collect();
+        let left_out = row.try_get::<Option<&[u8]>, _>("left_out")?.map(decode);
         Ok(Self {
             id: row.try_get("id")?,
             job_type: variant(&row, "job_type")?,
@@ -68,6 +76,7 @@ impl Job {
             ids: ids.map_err(|error| sqlx::Error::Decode(error.into()))?,
             stage: variant(&row, "stage")?,
             reached: row.try_get("reached")?,
+            left_out: left_out.transpose()?.unwrap_or_default(),
             changed: row.try_get("changed")?,
             problem: row.try_get("problem")?,
         })
@@ -160,6 +169,9 @@ impl Ledger {
             .bind(changed)
             .bind(&job.problem);
         let save = save.bind(&job.reached).bind(rest.as_secs_f64());
+        let save = save
+            .bind(texts(&job.ids))
+            .bind(like_log::encode(&job.left_out));
         self.durably(async |to| save.execute(to).await.map(drop))
             .await
     }

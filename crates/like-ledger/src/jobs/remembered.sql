@@ -1,6 +1,7 @@
 -- Where the tallies $2 remember the users $1, among the next $4 keys that expire at $3 or later: up
 -- to $5 of them, and then where the next scan starts, or NULL. An index by user would slow every view.
--- What tallies that are no longer configured remember of them is dropped here.
+-- What tallies that are no longer configured remember of them is dropped here. The items with the
+-- actions $6 and the ids $7 are left out.
 WITH next AS (
     SELECT (
         SELECT expires + 1 FROM tally_keys WHERE expires >= $3 AND action <> -1
@@ -10,6 +11,7 @@ WITH next AS (
     SELECT ctid AS row, action, item, key, expires FROM tally_keys
     WHERE expires >= $3 AND expires < coalesce((SELECT start FROM next), 1::bigint << 62)
       AND action <> -1 AND key = ANY ($1)
+      AND (action, item) NOT IN (SELECT * FROM unnest($6::integer[], $7::text[]))
     ORDER BY expires
     LIMIT $5
 ), dropped AS (

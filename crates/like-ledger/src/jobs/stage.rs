@@ -19,6 +19,8 @@ pub enum Stage {
     Forget,
     /// Lists the ids' edges, and sends a write for each.
     Sweep,
+    /// Drops the users who have an edge that could not be written from the job. They stay barred.
+    Narrow,
     /// Scrubs what has come during the sweep.
     Rescrub,
     /// Waits until the ledger has the job's writes.
@@ -37,9 +39,11 @@ impl Stage {
         match job_type {
             JobType::Import => &[Import, Settle],
             JobType::SuspendUsers => &[Bar, Sweep, Settle],
-            JobType::RestoreUsers => &[Sweep, Lift],
+            JobType::RestoreUsers => &[Sweep, Narrow, Lift],
             JobType::EraseItems => &[Unstage, Scrub, Sweep, Rescrub],
-            JobType::EraseUsers => &[Bar, Unstage, Scrub, Forget, Sweep, Settle, Drain, Clear],
+            JobType::EraseUsers => &[
+                Bar, Unstage, Scrub, Forget, Sweep, Narrow, Settle, Drain, Clear,
+            ],
         }
     }
 

@@ -4,7 +4,7 @@ use like_testkit::{Api, Installation, Proxy, Redis, eventually_eq, toggle};
 use serde_json::json;
 
 use super::{rows, set, with_all};
-use crate::outages::on_redis;
+use crate::{outages::on_redis, residency::stock};
 
 /// Those of the first 40 posts that are among the user's favourites.
 async fn favourites(api: &Api, user: i64) -> Vec<i64> {
@@ -111,4 +111,26 @@ async fn in_a_batch_an_addition_waits_for_the_removal_before_it() {
     assert!(!seen.unwrap().active);
     checked(&likes).await;
     assert_eq!(favourites(&api, 7).await, [1, 2, 4]);
+}
+
+#[tokio::test]
+async fn removals_from_an_item_too_large_for_redis_do_not_hold_up_the_others() {
+    let redis = Redis::start_with(&["--maxmemory", "4mb"]).await.unwrap();
+    let setup = on_redis(redis.url()).kinds("[kinds.post.actions.like]\nmax_per_user = 1");
+    let likes = setup.start().await;
+    let (api, ledger) = (likes.api(0), &likes.namespace);
+    stock(&likes, 1..=1, 60_000).await;
+    // More users than a round takes are past the cap, and their oldest edge is on that item.
+    stock(&likes, 2..=2, 5100).await;
+    likes
+        .sql(&format!(
+            "INSERT INTO {ledger}.cap_checks (added, action, user_id) \
+         SELECT 1, action, user_id FROM {ledger}.edges WHERE item = '2'"
+        ))
+        .await;
+    for post in [3, 4] {
+        api.like("post", post, 70_000).await.ok();
+    }
+    let oldest = || async { api.state("post", 3, 70_000).await.body["active"].take() };
+    eventually_eq(json!(false), oldest).await;
 }

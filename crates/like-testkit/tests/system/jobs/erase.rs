@@ -291,19 +291,25 @@ async fn an_item_too_large_for_redis_fails_the_job_once_all_else_is_done() {
     let likes = on_redis(redis.url()).start().await;
     let api = likes.api(0);
     stock(&likes, 1..=1, 60_000).await;
-    api.like("post", 2, 7).await.ok();
-    let request = json!({ "type": "erase_users", "users": [7] });
-    let id = start(&api, request.clone()).await;
-    eventually_eq(json!("failed"), || async {
-        api.job(&id).await.ok()["state"].take()
-    })
-    .await;
-    let job = api.job(&id).await.ok();
-    assert!(
-        job["problem"].as_str().unwrap().contains("raise maxmemory"),
-        "{job}"
-    );
-    assert_eq!(job["changed"], 1);
+    for (post, user) in [(2, 7), (2, ERASED), (3, 8)] {
+        api.like("post", post, user).await.ok();
+    }
+    let changed_by_failing = async |request| {
+        let id = start(&api, request).await;
+        let state = || async { api.job(&id).await.ok()["state"].take() };
+        eventually_eq(json!("failed"), state).await;
+        let mut job = api.job(&id).await.ok();
+        let problem = job["problem"].as_str().unwrap();
+        assert!(problem.contains("raise maxmemory"), "{job}");
+        job["changed"].take()
+    };
+    // The large item's edges alone fill many pages.
+    let items = json!({ "type": "erase_items", "kind": "post", "items": [1, 3] });
+    assert_eq!(changed_by_failing(items).await, 1);
+    let request = json!({ "type": "erase_users", "users": [7, ERASED.to_string()] });
+    assert_eq!(changed_by_failing(request.clone()).await, 2);
+    assert_eq!(traces(&likes, &redis, ERASED).await, [""; 0]);
+    api.like("post", 2, 7).await.problem(409);
 
     redis
         .command::<()>(&["CONFIG", "SET", "maxmemory", "0"])
