@@ -21,7 +21,7 @@ CREATE TABLE import_pages (
     import uuid NOT NULL REFERENCES imports ON DELETE CASCADE,
     number integer NOT NULL,
     size   integer NOT NULL,
-    tried  boolean NOT NULL DEFAULT false,  -- some of its rows may have been written
+    tried  integer NOT NULL DEFAULT 0,      -- how many of its first rows may have been written
     rows   bytea NOT NULL,
     first_item text COLLATE "C" NOT NULL,   -- the least and the greatest, for an erasure of items
     last_item  text COLLATE "C" NOT NULL,

@@ -35,7 +35,7 @@ struct Loaded {
 
 impl Step<'_> {
     pub(super) async fn import(&mut self) -> Finished {
-        let Some(mut page) = self.ledger.take_page(self.job.id).await? else {
+        let Some(mut page) = self.ledger.first_page(self.job.id).await? else {
             if self.ledger.import(self.job.id).await?.is_none() {
                 return self.give_up("nothing is staged under this id".into()).await;
             }
@@ -50,8 +50,13 @@ impl Step<'_> {
             let problem = "it has rows of an action that like-api is not configured with";
             return self.give_up(problem.into()).await;
         };
+        if page.tried > 0 {
+            // The ledger is to tell which of those rows an earlier step wrote.
+            self.catch_up().await?;
+        }
         self.keep_pace(ahead - writes.len()).await?;
         let loaded = self.cold_among(&writes).await?;
+        self.ledger.note_tried(&page).await?;
 
         let until = (self.until - RECORDING).max(Instant::now());
         let results = self.likes.write_for_job(writes, None, until).await;
@@ -176,12 +181,14 @@ impl Step<'_> {
         results: &[Result<Outcome, Unavailable>],
     ) -> Result<(), Setback> {
         let (mut fates, mut rejections, mut doubtful) = (Fates::default(), Vec::new(), Vec::new());
-        for (row, result) in std::mem::take(&mut page.rows).into_iter().zip(results) {
+        let sent = std::mem::take(&mut page.rows).into_iter().zip(results);
+        for (place, (row, result)) in sent.enumerate() {
+            let tried = place < page.tried;
             match result.map(|outcome| outcome.verdict) {
                 Ok(Verdict::Changed) => fates.note_written(&row),
-                // No staged row was in the ledger, so this is the work of a step that was cut short.
-                Ok(Verdict::Unchanged) if page.tried => fates.note_written(&row),
-                Ok(Verdict::Superseded) if page.tried => doubtful.push(row),
+                // A total was staged only if it was higher, so take this for an earlier step's work.
+                Ok(Verdict::Unchanged) if tried && row.user.is_none() => fates.note_written(&row),
+                Ok(Verdict::Superseded) if tried => doubtful.push(row),
                 Ok(Verdict::Unchanged) => fates.already_there += 1,
                 Ok(Verdict::Superseded) => fates.superseded += 1,
                 Ok(Verdict::Barred | Verdict::ItemErased) => {
@@ -192,7 +199,6 @@ impl Step<'_> {
             }
         }
         if !doubtful.is_empty() {
-            self.likes.catch_up(None).await?;
             for (row, agrees) in doubtful.iter().zip(self.ledger.agrees(&doubtful).await?) {
                 match agrees {
                     true => fates.note_written(row),
@@ -201,6 +207,7 @@ impl Step<'_> {
             }
         }
         fates.rejected = rejections.len() as i64;
+        page.tried = page.rows.len() + page.tried.saturating_sub(results.len());
         page.rows.extend(later);
         self.ledger.settle_page(&page, fates, &rejections).await?;
         self.changed += fates.added + fates.removed;

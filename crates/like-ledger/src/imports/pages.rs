@@ -26,8 +26,8 @@ pub struct Import {
 pub struct StagedPage {
     pub import: Uuid,
     pub number: i32,
-    /// Whether an earlier step may have written some of the rows.
-    pub tried: bool,
+    /// How many of the first rows an earlier step may have written.
+    pub tried: usize,
     pub rows: Vec<StagedRow>,
 }
 
@@ -54,22 +54,30 @@ impl Ledger {
         }))
     }
 
-    /// An import's first page, which counts as tried from now on.
-    pub async fn take_page(&self, import: Uuid) -> Result<Option<StagedPage>, LedgerError> {
-        let take = async |connection: &mut PgConnection| {
-            let take = query_as(include_str!("take_page.sql")).bind(import);
-            let row: Option<(i32, bool, Vec<u8>)> = take.fetch_optional(connection).await?;
-            let page = |(number, tried, rows): (_, _, Vec<u8>)| {
-                Ok(StagedPage {
-                    import,
-                    number,
-                    tried,
-                    rows: decode(&rows)?,
-                })
-            };
-            row.map(page).transpose()
+    pub async fn first_page(&self, import: Uuid) -> Result<Option<StagedPage>, LedgerError> {
+        let read = "SELECT number, tried, rows FROM import_pages WHERE import = $1 \
+                    ORDER BY number LIMIT 1";
+        let read = query_as(read).bind(import);
+        let row = self.alone(async |to| read.fetch_optional(to).await).await?;
+        let page = |(number, tried, rows): (_, i32, Vec<u8>)| {
+            Ok(StagedPage {
+                import,
+                number,
+                tried: tried as usize,
+                rows: decode(&rows)?,
+            })
         };
-        self.alone(take).await
+        row.map(page).transpose()
+    }
+
+    /// Records that `page.rows`, the first of the page, are about to be sent.
+    pub async fn note_tried(&self, page: &StagedPage) -> Result<(), LedgerError> {
+        let note = "UPDATE import_pages SET tried = greatest(tried, $3) \
+                    WHERE (import, number) = ($1, $2)";
+        let note = query(note).bind(page.import).bind(page.number);
+        let note = note.bind(page.rows.len() as i32);
+        self.alone(async |to| note.execute(to).await.map(drop))
+            .await
     }
 
     /// Drops from a page the rows that have met their fates, and counts them. `page.rows` are those
@@ -90,7 +98,7 @@ impl Ledger {
         self.alone(settle).await
     }
 
-    /// For each row, whether its edge is on or off in the ledger as the row would have it.
+    /// For each row, whether the ledger shows its write: its edge is so, with its time.
     pub async fn agrees(&self, rows: &[StagedRow]) -> Result<Vec<bool>, LedgerError> {
         let look = query_scalar(include_str!("agrees.sql"))
             .bind(Vec::from_iter(rows.iter().map(|row| row.action)))
@@ -98,7 +106,8 @@ impl Ledger {
             .bind(Vec::from_iter(
                 rows.iter().map(|row| row.user.as_ref().map(Id::as_str)),
             ))
-            .bind(Vec::from_iter(rows.iter().map(|row| row.active)));
+            .bind(Vec::from_iter(rows.iter().map(|row| row.active)))
+            .bind(Vec::from_iter(rows.iter().map(|row| row.value)));
         self.alone(async |to| look.fetch_all(to).await).await
     }
 
@@ -147,12 +156,14 @@ async fn thin_out(
     let next = query_as(include_str!("pages_after.sql"))
         .bind(after.0)
         .bind(after.1);
-    let pages: Vec<(Uuid, i32, bool, Vec<u8>)> =
+    let pages: Vec<(Uuid, i32, i32, Vec<u8>)> =
         next.bind(items).fetch_all(&mut *connection).await?;
     let last = pages.last().map(|page| (page.0, page.1));
     for (import, number, tried, rows) in pages {
         let mut rows: Vec<StagedRow> = decode(&rows)?;
         let before = rows.len() as i64;
+        let tried = rows.iter().take(tried as usize);
+        let tried = tried.filter(|row| cause(row).is_none()).count();
         let gone = rows.extract_if(.., |row| cause(row).is_some());
         let gone: Vec<_> = gone
             .filter_map(|row| Some((row.line, cause(&row)?.into())))
@@ -182,12 +193,13 @@ async fn replace(
     size: i64,
 ) -> sqlx::Result<bool> {
     let delete = "DELETE FROM import_pages WHERE (import, number, size) = ($1, $2, $3)";
-    let update = "UPDATE import_pages SET (size, rows) = ($4, $5) \
+    let update = "UPDATE import_pages SET (size, rows, tried) = ($4, $5, $6) \
                   WHERE (import, number, size) = ($1, $2, $3)";
     let statement = query(if page.rows.is_empty() { delete } else { update });
     let mut statement = statement.bind(page.import).bind(page.number).bind(size);
     if !page.rows.is_empty() {
         statement = (statement.bind(page.rows.len() as i32)).bind(like_log::encode(&page.rows));
+        statement = statement.bind(page.tried as i32);
     }
     Ok(statement.execute(connection).await?.rows_affected() > 0)
 }

@@ -91,6 +91,18 @@ async fn a_user_who_unlikes_during_an_import_that_holds_their_old_like_stays_unl
 }
 
 #[tokio::test]
+async fn a_row_that_a_live_write_supplies_meanwhile_is_not_counted_as_added() {
+    let likes = with_file().await;
+    let (import, held) = hold(&likes).await;
+    // Both are in the page of which the first rows have been sent.
+    likes.api(0).like("post", 140, 7).await.ok();
+    super::put_at(&likes.api(0), "post.like", 141, 7, "2019-01-01T00:00:00Z").await;
+    drop(held);
+    let report = finish(import).await.exits(0).json();
+    assert_eq!(fates(&report), [ROWS, ROWS - 2, 1, 1, 0]);
+}
+
+#[tokio::test]
 async fn an_import_resumes_with_exact_numbers_after_likectl_and_like_api_are_killed() {
     let mut likes = with_file().await;
     let mut reading = spawn(&likes, "import post.like -");
