@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use like_ledger::{Job, Ledger, LedgerError, Stage};
 use like_log::Version;
 use like_wire::{JobState, word};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::REST;
 use crate::{likes::Likes, metrics::METRICS, setback::Setback, unavailable::Unavailable};
@@ -13,6 +14,8 @@ use crate::{likes::Likes, metrics::METRICS, setback::Setback, unavailable::Unava
 /// An erasure trims the outbox only once the ledger has had its writes for this long. A Postgres
 /// failover that loses its last commits can then still be filled in.
 const KEPT_MARGIN: Duration = Duration::from_secs(3);
+/// Leaves the rest of the step for its work.
+const CATCH_UP: Duration = Duration::from_secs(3);
 
 /// Whether the stage's work is finished.
 pub type Finished = Result<bool, Setback>;
@@ -108,8 +111,20 @@ impl<'a> Step<'a> {
         (self.job.state, self.job.problem) = (JobState::Failed, Some(problem));
     }
 
-    /// Waits until the ledger has the writes so far. Returns each partition's head.
+    /// Waits until the ledger has the writes so far, and returns each partition's head. A step that
+    /// gives up hands its heads to the next: a ledger that stays behind would never reach new ones.
     pub async fn catch_up(&mut self) -> Result<Vec<Version>, Unavailable> {
-        self.likes.catch_up(None).await
+        let (partitions, gate) = (self.likes.partitions(), &self.likes.instance.gate);
+        if self.job.awaited.len() != partitions.len() {
+            let heads = partitions
+                .iter()
+                .map(async |one| one.serving()?.head().await);
+            self.job.awaited = try_join_all(heads).await?;
+        }
+        let heads = partitions.iter().zip(&self.job.awaited);
+        let waits = heads.map(|(partition, head)| gate.reach(partition.id, *head));
+        let reached = timeout(CATCH_UP, try_join_all(waits)).await;
+        reached.unwrap_or(Err(Unavailable::Behind))?;
+        Ok(std::mem::take(&mut self.job.awaited))
     }
 }

@@ -9,7 +9,7 @@ mod stage;
 use std::time::Duration;
 
 use like_events::Id;
-use like_log::Item;
+use like_log::{Item, Version};
 use like_runtime::config::USER_KIND;
 use like_wire::{JobState, JobType, of_word, word};
 use serde::de::DeserializeOwned;
@@ -51,6 +51,8 @@ pub struct Job {
     pub stage: Stage,
     /// How far it has come, as its stage keeps that.
     pub reached: Vec<i64>,
+    /// Each partition's head, while it waits for the ledger to get there.
+    pub awaited: Vec<Version>,
     /// Items that it cannot write, because they are too large for Redis.
     pub left_out: Vec<Item>,
     /// How many of its writes have changed something.
@@ -76,6 +78,7 @@ impl Job {
             ids: ids.map_err(|error| sqlx::Error::Decode(error.into()))?,
             stage: variant(&row, "stage")?,
             reached: row.try_get("reached")?,
+            awaited: row.try_get("awaited")?,
             left_out: left_out.transpose()?.unwrap_or_default(),
             changed: row.try_get("changed")?,
             problem: row.try_get("problem")?,
@@ -172,6 +175,7 @@ impl Ledger {
         let save = save
             .bind(texts(&job.ids))
             .bind(like_log::encode(&job.left_out));
+        let save = save.bind(&job.awaited);
         self.durably(async |to| save.execute(to).await.map(drop))
             .await
     }

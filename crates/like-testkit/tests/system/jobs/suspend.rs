@@ -140,3 +140,36 @@ async fn a_bar_that_the_ledger_has_lost_comes_back_with_the_suspensions_writes()
     done(&api, &job).await;
     assert_eq!(rows(&likes, "bars", "user_id = '7'").await, 1);
 }
+
+#[tokio::test]
+async fn a_job_gets_on_while_the_ledger_stays_behind() {
+    let likes = Installation::shared().start().await;
+    let (api, ledger) = (likes.api(0), &likes.namespace);
+    api.like("post", 1, 7).await.ok();
+    api.settle().await;
+    // The ledger stops at the like of a user whose row is locked.
+    likes
+        .sql(&format!(
+            "CREATE TABLE gates AS SELECT unnest(ARRAY['8', '9']) AS user_id;
+         CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             PERFORM FROM {ledger}_app.gates WHERE user_id = NEW.user_id FOR UPDATE; RETURN NEW;
+         END $$;
+         CREATE TRIGGER hold BEFORE INSERT ON {ledger}.edges FOR EACH ROW EXECUTE FUNCTION hold()"
+        ))
+        .await;
+    let hold_at = async |user: &str| {
+        let mut held = likes.database.begin().await.unwrap();
+        let lock = sqlx::query("SELECT FROM gates WHERE user_id = $1 FOR UPDATE");
+        lock.bind(user).execute(&mut *held).await.unwrap();
+        api.like("post", 1, user).await.ok();
+        held
+    };
+    let first = hold_at("8").await;
+    let job = start(&api, json!({ "type": "suspend_users", "users": [7] })).await;
+    eventually_eq(1, || rows(&likes, "jobs", "problem IS NOT NULL")).await;
+    let second = hold_at("9").await;
+    drop(first);
+    eventually_eq(state(false, 2), || answered(|| api.state("post", 1, 7))).await;
+    drop(second);
+    done(&api, &job).await;
+}
