@@ -31,6 +31,8 @@ impl Step<'_> {
                 return Ok(false);
             }
         }
+        // An import's step may have read its page before that, and be yet to send it.
+        drop(self.likes.instance.jobs.importing.write().await);
         self.job.reached.clear();
         Ok(true)
     }

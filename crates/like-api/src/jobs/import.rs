@@ -35,6 +35,7 @@ struct Loaded {
 
 impl Step<'_> {
     pub(super) async fn import(&mut self) -> Finished {
+        let _importing = self.likes.instance.jobs.importing.read().await;
         let Some(mut page) = self.ledger.first_page(self.job.id).await? else {
             if self.ledger.import(self.job.id).await?.is_none() {
                 return self.give_up("nothing is staged under this id".into()).await;

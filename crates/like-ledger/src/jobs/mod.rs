@@ -131,17 +131,20 @@ impl Ledger {
         self.alone(async |to| find.fetch_optional(to).await).await
     }
 
-    /// Takes or renews the lease if there is work, and returns the jobs whose turn it is.
+    /// Takes or renews the lease if there is work, and returns the jobs whose turn it is,
+    /// other than the `busy`.
     pub async fn claim_jobs(
         &self,
         instance: &str,
         term: Duration,
-        limit: i64,
+        busy: &[Uuid],
+        limit: usize,
     ) -> Result<Vec<Job>, LedgerError> {
         let claim = query(include_str!("claim.sql")).bind(instance);
         let claim = claim
             .bind(term.as_secs_f64())
-            .bind(limit)
+            .bind(limit as i64)
+            .bind(busy)
             .try_map(Job::read);
         self.alone(async |to| claim.fetch_all(to).await).await
     }

@@ -173,3 +173,26 @@ async fn a_job_gets_on_while_the_ledger_stays_behind() {
     drop(second);
     done(&api, &job).await;
 }
+
+#[tokio::test]
+async fn a_job_whose_step_is_stuck_holds_up_no_other() {
+    let mut likes = Installation::shared().start().await;
+    let api = likes.api(0);
+    likes.consumers[0].stop().await;
+    like_all(&api, 1..2, 7..9).await;
+    let stuck = start(&api, json!({ "type": "suspend_users", "users": [7] })).await;
+    eventually_eq(1, || rows(&likes, "jobs", "stage = 'sweep'")).await;
+    // Its steps cannot be recorded while its row is locked.
+    let mut held = likes.database.begin().await.unwrap();
+    let lock = format!("SELECT FROM {}.jobs FOR UPDATE", likes.namespace);
+    let lock = sqlx::raw_sql(sqlx::AssertSqlSafe(lock));
+    lock.execute(&mut *held).await.unwrap();
+    likes.start().await;
+    run(
+        &api,
+        json!({ "type": "erase_items", "kind": "post", "items": [1] }),
+    )
+    .await;
+    drop(held);
+    done(&api, &stuck).await;
+}
