@@ -87,7 +87,7 @@ impl Serving {
         };
         let (orders, attempts) = join(&self.writes, job).await?;
         pending.orders = orders;
-        let (mut attempts, mut any_cold) = (attempts?.into_iter(), false);
+        let (mut attempts, mut cold) = (attempts?.into_iter(), Vec::new());
         pending.retain(|place, order| {
             match (attempts.next(), order.guard) {
                 (Some(Attempt::Done(outcome)), _) => results[place] = Ok(outcome),
@@ -97,14 +97,14 @@ impl Serving {
                     return true;
                 }
                 _ => {
-                    any_cold = true;
+                    cold.extend(items(order));
                     return true;
                 }
             }
             false
         });
-        if any_cold {
-            Box::pin(self.load(pending, results)).await;
+        if !cold.is_empty() {
+            Box::pin(self.load(cold, pending, results)).await;
         }
         Ok(())
     }
@@ -126,12 +126,10 @@ impl Serving {
         Ok(())
     }
 
-    /// Loads the items of writes, and keeps those that are worth another try.
-    async fn load(&self, pending: &mut Pending, results: &mut Results) {
-        let mut loads: HashMap<Item, Result<(), Unavailable>> = (pending.orders.iter())
-            .flat_map(items)
-            .map(|item| (item, Ok(())))
-            .collect();
+    /// Loads the items that were cold, and keeps the writes that are worth another try.
+    async fn load(&self, cold: Vec<Item>, pending: &mut Pending, results: &mut Results) {
+        let mut loads: HashMap<Item, Result<(), Unavailable>> =
+            cold.into_iter().map(|item| (item, Ok(()))).collect();
         let for_job = (pending.orders.iter()).all(|order| order.write.origin != Origin::User);
         let wants = loads.iter_mut().map(async |(item, loaded)| {
             let item = item.clone();
@@ -142,15 +140,18 @@ impl Serving {
             *loaded = ask(&self.wants, want).await;
         });
         join_all(wants).await;
-        pending.retain(
-            |place, order| match items(order).try_for_each(|item| loads[&item]) {
+        pending.retain(|place, order| {
+            match items(order)
+                .filter_map(|item| loads.get(&item))
+                .try_for_each(|load| *load)
+            {
                 Ok(()) => true,
                 Err(why) => {
                     results[place] = Err(why);
                     why == Unavailable::Memory
                 }
-            },
-        );
+            }
+        });
         if loads.values().any(|load| *load == Err(Unavailable::Memory)) {
             tokio::time::sleep(MEMORY_PAUSE).await;
         }
