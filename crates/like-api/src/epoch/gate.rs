@@ -21,6 +21,7 @@ const POLL_LIMIT: Duration = Duration::from_secs(1);
 const POLL_LIMIT_WHEN_AWAY: Duration = Duration::from_secs(3);
 /// A poll this slow is stale almost as soon as it ends.
 const SLOW: Duration = Duration::from_millis(750);
+const IS_SLOW: &str = "Postgres is slow";
 /// One failure may be this process's own: its timer also runs out while it is paused.
 const FAILURES_TO_BE_AWAY: u32 = 2;
 
@@ -96,7 +97,7 @@ impl Gate {
                 }
                 Ok(rows) => (
                     Some(rows),
-                    (started.elapsed() > SLOW).then(|| "Postgres is slow".into()),
+                    (started.elapsed() > SLOW).then(|| IS_SLOW.into()),
                 ),
                 Err(error) => (None, Some(error.to_string())),
             };
@@ -125,6 +126,11 @@ impl Gate {
 
     pub fn is_away(&self) -> bool {
         self.view.borrow().away.is_some()
+    }
+
+    /// Whether polls fail, rather than only being slow.
+    pub fn is_failing(&self) -> bool {
+        (self.view.borrow().away.as_deref()).is_some_and(|why| why != IS_SLOW)
     }
 
     /// Whether the last poll is getting old, so that answers may soon rest on the broker alone.

@@ -48,6 +48,9 @@ pub async fn load(
             return Ok(());
         }
         wants.retain(|want| !want.is_abandoned());
+        if serving.instance.gate.is_failing() {
+            (wants.drain(..)).for_each(|want| want.refuse(Unavailable::Ledger));
+        }
         if wants.is_empty() {
             continue;
         }
