@@ -19,6 +19,7 @@ use bytes::{Buf, BytesMut};
 use tokio::{
     io::AsyncWriteExt,
     net::TcpStream,
+    task::coop::consume_budget,
     time::{Instant, Sleep, sleep, timeout},
 };
 use tokio_util::{
@@ -40,6 +41,8 @@ const REPLY_HEAD: usize = 512;
 pub struct Connection {
     stream: TcpStream,
     codec: Codec,
+    /// The parser would go on after a fault, and take the rest of a body for a request.
+    is_broken: bool,
     /// Read, and not yet parsed.
     buffer: BytesMut,
     /// Ends the present wait. It is moved, which costs less than a new one for each request.
@@ -62,6 +65,7 @@ impl Connection {
         Self {
             stream,
             codec: Codec::new(config),
+            is_broken: false,
             buffer: BytesMut::new(),
             timer: Box::pin(sleep(HEAD_TIME)),
             for_head: Share::of(&room::FOR_HEADS),
@@ -83,19 +87,22 @@ impl Connection {
                 () = &mut stopped => None,
             };
             let Some(request) = request else { return };
-            let is_read = request.is_ok();
+            if request.is_err() {
+                // The last request's method and version say nothing of this one.
+                (self.codec, self.is_broken) = (Codec::new(self.codec.config().clone()), true);
+            }
             let response = answer(request, &mut self).await;
-            let is_whole = is_read && self.skip_body();
+            let is_whole = self.skip_body().await;
             if self.reply(response, is_whole).await.is_err() {
                 return;
             }
             self.for_content = Share::of(&room::FOR_STRANGERS);
-            if !self.codec.keep_alive() {
-                return Box::pin(self.close(is_whole)).await;
+            // An offer to upgrade, as Java's client makes with every request, is only declined.
+            if !self.codec.keep_alive() && !self.codec.upgrade() {
+                return Box::pin(self.close()).await;
             }
-            if self.buffer.is_empty() {
-                self.forget();
-            }
+            // Requests that are sent ahead never wait, and would keep the worker to themselves.
+            consume_budget().await;
             is_first = false;
         }
     }
@@ -121,6 +128,7 @@ impl Connection {
         let mut blocks: Vec<Vec<u8>> = Vec::new();
         while self.codec.message_type() != MessageType::None {
             let decoded = self.codec.decode(&mut self.buffer);
+            self.is_broken = decoded.is_err();
             match decoded.map_err(|_| Fault::BadBody)? {
                 Some(Message::Chunk(Some(chunk))) => {
                     self.keep(&chunk, &mut blocks, most as usize)?
@@ -164,15 +172,22 @@ impl Connection {
 
     /// The next request. `None` if the caller has gone, or has been idle for too long.
     async fn head(&mut self, is_first: bool) -> Option<Result<Request, Fault>> {
-        if !is_first && self.buffer.is_empty() {
+        if !is_first {
             self.wait_at_most(IDLE_TIME);
-            self.read().await.ok()?;
+            // Some clients end a body with a line break, which starts no request.
+            while self.buffer.iter().all(|byte| b"\r\n".contains(byte)) {
+                self.forget();
+                self.read().await.ok()?;
+            }
         }
         let mut is_timed = is_first;
         loop {
+            let unparsed = self.buffer.len();
             match self.codec.decode(&mut self.buffer) {
                 Ok(Some(Message::Item(request))) => return Some(Ok(request)),
                 Ok(_) => {}
+                // The parser takes a head off the buffer once its syntax holds.
+                Err(_) if self.buffer.len() < unparsed => return Some(Err(Fault::BadHeaders)),
                 Err(error) => return Some(Err(Fault::in_head(&error, &self.buffer))),
             }
             if !std::mem::replace(&mut is_timed, true) {
@@ -188,13 +203,19 @@ impl Connection {
     }
 
     /// Passes over what has arrived of a body that was not read. True if the request has then ended.
-    fn skip_body(&mut self) -> bool {
-        while self.codec.message_type() != MessageType::None {
-            if !matches!(self.codec.decode(&mut self.buffer), Ok(Some(_))) {
-                return false;
-            }
+    async fn skip_body(&mut self) -> bool {
+        let mut may_read = true;
+        while !self.is_broken && self.codec.message_type() != MessageType::None {
+            self.is_broken = match self.codec.decode(&mut self.buffer) {
+                Ok(Some(_)) => false,
+                Ok(None) if std::mem::take(&mut may_read) => {
+                    let read = poll_fn(|context| Poll::Ready(self.poll_read(context))).await;
+                    !matches!(read, Poll::Ready(Ok(())))
+                }
+                _ => true,
+            };
         }
-        true
+        !self.is_broken
     }
 
     async fn reply(&mut self, response: HttpResponse, is_whole: bool) -> io::Result<()> {
@@ -223,9 +244,8 @@ impl Connection {
         Box::pin(timeout(REPLY_TIME, self.stream.write_all(&bytes))).await?
     }
 
-    async fn close(mut self, is_whole: bool) {
-        let has_more = !is_whole || !self.buffer.is_empty();
-        if has_more && self.stream.shutdown().await.is_ok() {
+    async fn close(mut self) {
+        if self.stream.shutdown().await.is_ok() {
             self.wait_at_most(LINGER);
             self.forget();
             while self.read().await.is_ok() {
@@ -244,9 +264,11 @@ impl Connection {
 
     /// Adds what comes next to the buffer.
     async fn read(&mut self) -> Result<(), Halt> {
+        // A caller who never pauses is held to the time too.
+        if self.timer.is_elapsed() {
+            return Err(Halt::Late);
+        }
         poll_fn(|context| match self.poll_read(context) {
-            // A caller who never pauses is held to the time too.
-            Poll::Ready(Ok(())) if self.timer.is_elapsed() => Poll::Ready(Err(Halt::Late)),
             Poll::Ready(result) => Poll::Ready(result),
             Poll::Pending => {
                 if self.buffer.is_empty() {

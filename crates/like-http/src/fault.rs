@@ -53,8 +53,6 @@ impl Fault {
             _ if url.is_some_and(|url| url.len() > MAX_URL) => Self::LongUrl,
             ParseError::TooLarge => Self::LongHeaders,
             ParseError::Uri(_) | ParseError::RequestTarget => Self::BadUrl,
-            // The parser takes a head off the buffer once its syntax holds.
-            _ if head.is_empty() => Self::BadHeaders,
             _ => match head.split(|byte| *byte == b'\n').next().unwrap_or_default() {
                 line if !line.trim_ascii_end().ends_with(b" HTTP/1.1") => Self::NotHttp,
                 _ if matches!(error, ParseError::Version) => Self::BadUrl,
@@ -106,7 +104,6 @@ mod tests {
             (get("/a#b", host), Fault::BadUrl),
             (get(&long(MAX_URL + 1), host), Fault::LongUrl),
             (format!("GET {}", long(MAX_HEAD)), Fault::LongUrl),
-            (get("/", ""), Fault::BadHeaders),
             (get("/", "Host: a\r\nA b: c\r\n"), Fault::BadHeaders),
             (get("/", &host.repeat(MAX_HEADERS + 1)), Fault::LongHeaders),
         ] {

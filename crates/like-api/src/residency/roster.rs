@@ -8,7 +8,7 @@ use like_ledger::Roll;
 use like_log::partition_of;
 use like_redis::{Roster, StoreError};
 use like_runtime::telemetry::Alarm;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::{instance::Instance, likes::Likes, serving::Serving};
 
@@ -93,9 +93,14 @@ async fn keep(likes: &Likes, counted: &mut Option<(usize, Instant)>) -> Result<(
 type Begun = BTreeMap<u16, (Arc<Serving>, Roster)>;
 
 async fn add_the_ledgers_items(instance: &Instance, begun: &mut Begun) -> Result<()> {
-    for (partition, (_, roster)) in &*begun {
-        let reached = timeout(CATCH_UP, instance.gate.reach(*partition, roster.begun_at)).await;
-        ensure!(matches!(reached, Ok(Ok(()))), "the ledger is behind");
+    let give_up = Instant::now() + CATCH_UP;
+    let is_behind = |(serving, roster): &(Arc<Serving>, Roster)| {
+        let row = instance.gate.partition(serving.partition);
+        row.is_some_and(|row| row.position < roster.begun_at)
+    };
+    while begun.values().any(is_behind) {
+        ensure!(Instant::now() < give_up, "the ledger is behind");
+        sleep(LOOK_EVERY).await;
     }
     let mut page = Roll::default();
     loop {

@@ -5,7 +5,7 @@
 //! time, across all consumers.
 
 use like_events::{Count, Id};
-use like_log::{ActionName, Item};
+use like_log::{ActionName, Item, Version};
 use sqlx::{PgConnection, query, query_as, query_scalar};
 
 use super::{
@@ -38,9 +38,9 @@ pub struct Claim {
     transaction: Transaction,
     sink: Sink,
     has_held: bool,
-    /// Each item's count, if the marks had them. Every change leaves a mark, so these are the latest
-    /// as long as no mark was left for the next round.
-    carried: Option<Vec<Carried>>,
+    /// Each item's count if the marks had them, and the partitions' epochs at that time. Every change
+    /// leaves a mark, so these were the latest as long as no mark was left for the next round.
+    carried: Option<(Vec<Carried>, Vec<Version>)>,
     /// Sorted, each once.
     pub items: Vec<Id>,
     /// There were more marks than a round takes.
@@ -67,7 +67,7 @@ impl Ledger {
         if !try_lock(&mut transaction, sink.id).await? {
             return Ok(None);
         }
-        let (lines, counts, more, has_held): (String, Vec<u8>, bool, bool) =
+        let (lines, counts, epochs, more, has_held): (String, Vec<u8>, Vec<i64>, bool, bool) =
             query_as(include_str!("claim.sql"))
                 .bind(sink.id)
                 .bind(MARKS_PER_ROUND)
@@ -85,7 +85,7 @@ impl Ledger {
             transaction,
             sink: sink.clone(),
             has_held,
-            carried: carried.filter(|_| !more),
+            carried: carried.filter(|_| !more).map(|counts| (counts, epochs)),
             items: items.map_err(|_| LedgerError::Corrupt("a mark that is not an id"))?,
             more,
         }))
@@ -107,6 +107,8 @@ impl Claim {
         let read = async { Ok(read.await?) };
         let (counts, versions, action, epochs): (Vec<i64>, Vec<i64>, String, Vec<i64>) =
             self.ledger.database.within(BULK, read).await?;
+        let read = || (counts.into_iter().zip(versions).collect(), epochs);
+        let (counts, epochs) = self.carried.take().unwrap_or_else(read);
         let action = ActionName::parse(&action).filter(|_| !epochs.is_empty());
         let action = action.ok_or(LedgerError::Corrupt("no such action, or no partition"))?;
         let count = |(id, (count, version)): (Id, Carried)| {
@@ -119,8 +121,6 @@ impl Claim {
                 version: version.max(epoch - 1),
             }
         };
-        let carried = self.carried.iter().flatten().copied();
-        let counts = carried.chain(counts.into_iter().zip(versions));
         Ok(self.items.iter().cloned().zip(counts).map(count).collect())
     }
 

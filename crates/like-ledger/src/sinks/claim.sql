@@ -1,6 +1,6 @@
 -- $1 sink; $2 how many marks; $3 how many held marks, and how many items of a resend.
--- Returns the items one on each line, the counts that they carry, whether there are more, and
--- whether any mark is held.
+-- Returns the items one on each line, the counts that they carry, each partition's epoch, whether
+-- there are more, and whether any mark is held.
 WITH taken AS (
     DELETE FROM marks
     WHERE sink = $1 AND id = ANY (ARRAY(SELECT id FROM marks WHERE sink = $1 ORDER BY id LIMIT $2))
@@ -25,5 +25,6 @@ SELECT concat_ws(E'\n',
            (SELECT string_agg(item, E'\n') FROM due),
            (SELECT string_agg(item, E'\n') FROM resent)),
        (SELECT coalesce(string_agg(counts, ''), '') FROM taken),
+       ARRAY(SELECT epoch FROM partitions ORDER BY id),
        (SELECT count(*) FROM taken) = $2 OR $3 IN ((SELECT count(*) FROM due), (SELECT count(*) FROM resent)),
        EXISTS (SELECT FROM held_marks WHERE sink = $1)

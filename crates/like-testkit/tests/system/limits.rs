@@ -152,3 +152,25 @@ async fn strangers_who_fill_the_room_for_heads_hold_up_no_usual_request() {
     let whole = stalled.clone().and("\r\nConnection: close\r\n\r\n");
     expect(&likes, &[("a long head", whole, &[200])]).await;
 }
+
+#[tokio::test]
+async fn no_part_of_one_request_is_taken_for_another() {
+    let likes = Installation::shared().kinds(PUBLIC).start().await;
+    let last = format!("{HEALTH}Connection: close\r\n\r\n");
+    let after = |first: &str| RawCall::new(format!("{first}{last}"));
+    let malformed = RawCall::lookup(None, CHUNKED).and(format!("X0\r\n\r\n{last}"));
+    let unread = format!("{HEALTH}Content-Length: {}\r\n\r\n{last}", last.len());
+    let two_lengths = format!("{HEALTH}Content-Length: 1\r\nContent-Length: 2\r\n\r\n");
+    let offer = format!("{HEALTH}Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\n\r\n");
+    let ahead = format!("{HEALTH}\r\n").repeat(500);
+    #[rustfmt::skip]
+    let cases: &[(_, _, &[u16])] = &[
+        ("malformed chunks", malformed, &[400]),
+        ("a body that no route reads", after(&unread), &[200, 200]),
+        ("two lengths", after(&two_lengths), &[400]),
+        ("an offer to upgrade", after(&offer), &[200, 200]),
+        ("a stray line break", after(&format!("{HEALTH}\r\n\r\n")), &[200, 200]),
+        ("requests sent ahead", after(&ahead), &[200; 501]),
+    ];
+    expect(&likes, cases).await;
+}
