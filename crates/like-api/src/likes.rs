@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::{join_all, try_join_all};
 use like_events::Id;
+use like_ledger::Side;
 use like_log::{Item, Version, Write};
 use like_redis::{Outcome, Reading};
 use tokio::{
@@ -12,7 +13,7 @@ use tokio::{
 };
 
 use crate::{
-    batch::{Guard, MAX_JOB, Order},
+    batch::{End, Guard, MAX_JOB, Order},
     instance::Instance,
     jobs::caps,
     partition::Partition,
@@ -156,26 +157,34 @@ impl Likes {
         ))
     }
 
-    /// Waits until the ledger has every write that was accepted before now: of one item's
-    /// partition, or of all. Returns the head of each.
-    pub async fn catch_up(&self, only: Option<&Item>) -> Result<Vec<Version>, Unavailable> {
+    /// Waits until the ledger has every write to these sides that was accepted before now. With none,
+    /// it waits for all writes.
+    pub async fn catch_up(&self, sides: &[&Side]) -> Result<(), Unavailable> {
         let _room = self.room(1)?;
-        let reached = timeout(CATCH_UP, self.catch_up_however_long(only)).await;
-        reached.map_err(|_| Unavailable::Behind)?
+        let reached = timeout(CATCH_UP, self.catch_up_however_long(sides)).await;
+        reached.map_err(|_| Unavailable::Behind)?.map(drop)
     }
 
+    /// Returns the version that it waited for in each partition concerned.
     pub async fn catch_up_however_long(
         &self,
-        only: Option<&Item>,
+        sides: &[&Side],
     ) -> Result<Vec<Version>, Unavailable> {
-        let partitions = match only {
-            Some(item) => std::slice::from_ref(&self.partitions[self.partition_of(item)]),
-            None => &self.partitions,
+        let partitions = match sides {
+            [Side::UsersOf(item)] => {
+                std::slice::from_ref(&self.partitions[self.partition_of(item)])
+            }
+            _ => &self.partitions,
         };
+        let end = |side: &&Side| match side {
+            Side::UsersOf(item) => End::Item(item.id.clone()),
+            Side::ItemsOf(user, _) => End::User(user.clone()),
+        };
+        let ends: Vec<End> = sides.iter().map(end).collect();
         let waits = partitions.iter().map(async |partition| {
-            let head = partition.serving()?.head().await?;
-            self.instance.gate.reach(partition.id, head).await?;
-            Ok(head)
+            let last = partition.serving()?.last_write(&ends).await?;
+            self.instance.gate.reach(partition.id, last).await?;
+            Ok(last)
         });
         try_join_all(waits).await
     }

@@ -1,7 +1,6 @@
 //! Lists, totals and rankings are the ledger's to answer, once it has the caller's own writes.
 
-use like_ledger::{LedgerError, Reader};
-use like_log::Item;
+use like_ledger::{LedgerError, Reader, Side};
 use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
 use parking_lot::Mutex;
 
@@ -22,16 +21,16 @@ impl Lists {
 }
 
 impl Likes {
-    /// Asks the ledger. If the answer must be `fresh`, that waits for the writes so far: those of
-    /// one item, if the answer depends on `only` that.
+    /// Asks the ledger. If the answer must be `fresh`, that waits for the writes so far: those to
+    /// the sides that it depends on, or all if none is named.
     pub async fn ask<T>(
         &self,
         fresh: bool,
-        only: Option<&Item>,
+        sides: &[&Side],
         question: impl AsyncFnOnce(&Reader) -> Result<T, LedgerError>,
     ) -> Result<T, Unavailable> {
         if fresh {
-            self.catch_up(only).await?;
+            self.catch_up(sides).await?;
         }
         let lists = &self.instance.lists;
         // The alarm is never cleared: one slow query among quick ones would flood the log.

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use like_runtime::config::ConfigError;
 use sea_orm::{DbErr, RuntimeErr};
 
@@ -11,6 +13,9 @@ pub enum LedgerError {
     Timeout,
     #[error("the ledger holds {0}")]
     Corrupt(&'static str),
+    /// The failure of a query that many had asked for.
+    #[error("{0}")]
+    Shared(Arc<Self>),
     /// The business table does not fit its setting.
     #[error("{0}")]
     Column(String),

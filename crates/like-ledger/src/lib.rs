@@ -5,6 +5,8 @@
 
 mod apply;
 mod audit;
+mod batches;
+mod calls;
 mod column;
 mod cursor;
 mod database;

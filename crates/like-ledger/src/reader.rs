@@ -4,10 +4,10 @@
 use std::{sync::Arc, time::Duration};
 
 use like_runtime::{Config, config::ConfigError};
-use sqlx::PgConnection;
-use tokio::sync::{Mutex, Semaphore};
+use sqlx::{FromRow, PgConnection, postgres::PgRow};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
-use crate::{Ledger, LedgerError, database::PROMPT};
+use crate::{Ledger, LedgerError, database::PROMPT, lists, rankings, totals};
 
 const CONNECTIONS: u32 = 4;
 const LONGEST_QUEUE: Duration = Duration::from_secs(1);
@@ -24,7 +24,16 @@ pub struct Reader {
     /// It has one connection more than there are turns, for whoever holds `promoting`.
     pub(crate) ledger: Ledger,
     pub(crate) promoting: Arc<Mutex<()>>,
+    pub(crate) shared: Arc<Shared>,
     turns: Arc<Semaphore>,
+}
+
+/// The questions that wait to share a query.
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub pages: lists::Pages,
+    pub totals: totals::Totals,
+    pub rankings: rankings::Rankings,
 }
 
 impl Reader {
@@ -32,8 +41,24 @@ impl Reader {
         Ok(Self {
             ledger: Ledger::new(config, CONNECTIONS + 1)?,
             promoting: Arc::default(),
+            shared: Arc::default(),
             turns: Arc::new(Semaphore::new(CONNECTIONS as usize)),
         })
+    }
+
+    async fn turn(&self) -> Result<SemaphorePermit<'_>, LedgerError> {
+        // A timeout inside the pool would pass for a broken connection, and open more of them.
+        let turn = tokio::time::timeout(LONGEST_QUEUE, self.turns.acquire()).await;
+        turn.ok().and_then(Result::ok).ok_or(LedgerError::Timeout)
+    }
+
+    /// Calls one of the ledger's functions.
+    pub(crate) async fn call<R: for<'r> FromRow<'r, PgRow>>(
+        &self,
+        call: &str,
+    ) -> Result<Vec<R>, LedgerError> {
+        let _turn = self.turn().await?;
+        self.ledger.call(call).await
     }
 
     /// Runs statements that see the ledger at one moment.
@@ -41,9 +66,7 @@ impl Reader {
         &self,
         statements: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
     ) -> Result<T, LedgerError> {
-        // A timeout inside the pool would pass for a broken connection, and open more of them.
-        let turn = tokio::time::timeout(LONGEST_QUEUE, self.turns.acquire()).await;
-        let _turn = turn.map_err(|_| LedgerError::Timeout)?;
+        let _turn = self.turn().await?;
         let read = async {
             let mut transaction = self.begin().await?;
             let result = statements(&mut transaction).await?;

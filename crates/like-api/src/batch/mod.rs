@@ -1,6 +1,7 @@
 //! The batched scripts. Jobs that arrive while a call is in flight form the next batch. There is no
 //! timer, so a lone request waits for nothing.
 
+mod lately;
 mod mirror;
 mod order;
 mod queue;
@@ -10,6 +11,7 @@ mod times;
 mod write;
 
 use crate::serving::Reply;
+pub use lately::End;
 pub use order::{Guard, Order};
 use queue::Queue;
 pub use queue::{Overload, Queued};

@@ -1,11 +1,14 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use like_events::Id;
 use like_log::{Item, Version};
 use like_redis::{Reading, StoreError};
 use tokio::sync::mpsc;
 
-use super::{Queue, Queued, mirror::Mirror};
+use super::{End, Queue, Queued, lately::Lately, mirror::Mirror};
 use crate::serving::{Reply, Serving};
 
 /// How often the use of an item that is only read is noted: seldom, unless eviction is near.
@@ -15,6 +18,8 @@ const NOTE_AFTER_WHEN_TIGHT: Duration = Duration::from_secs(1);
 pub struct ReadJob {
     pub items: Vec<Item>,
     pub user: Option<Id>,
+    /// If there are any, `head` is wanted only for the edges at these.
+    pub ends: Vec<End>,
     pub reply: Reply<Found>,
 }
 
@@ -24,7 +29,7 @@ pub struct Found {
     pub readings: Vec<Option<Reading>>,
     /// The least position at which the ledger can answer for the cold ones.
     pub floor: Version,
-    /// The last version accepted.
+    /// The last version accepted, or one after which no edge at the ends has been written.
     pub head: Version,
 }
 
@@ -40,7 +45,8 @@ pub async fn read(
 ) -> Result<(), StoreError> {
     let mut queue = Queue::new("read", jobs, Some(&serving.instance.read_overload));
     let mut session = serving.store.session().await?;
-    let mut mirror = Mirror::new(serving.instance.config.partitions);
+    let partitions = serving.instance.config.partitions;
+    let (mut mirror, mut lately) = (Mirror::new(partitions), None::<Lately>);
     let size = |job: &ReadJob| {
         if job.reply.is_closed() {
             0
@@ -55,12 +61,19 @@ pub async fn read(
             NOTE_AFTER
         };
         let note_after = note_after.min(serving.instance.config.idle_after / 4);
+        lately.take_if(|lately| lately.is_unused());
+        if jobs.iter().any(|job| !job.ends.is_empty()) {
+            lately.get_or_insert_with(|| Lately::new(partitions)).asked = Instant::now();
+        }
         let (readings, floor, head, unnoted) = loop {
             let pages = jobs.iter().map(ReadJob::page);
             let plan = mirror.plan(pages, note_after);
-            let found = session
-                .read(mirror.head(), &plan.probes, note_after)
-                .await?;
+            // Each is either the head of the last batch, or 0.
+            let known = mirror.head().max(lately.as_ref().map_or(0, Lately::head));
+            let found = session.read(known, &plan.probes, note_after).await?;
+            if let Some(lately) = &mut lately {
+                lately.follow(&found);
+            }
             if let Some(readings) = mirror.answer(plan, &found) {
                 break (readings, found.evicted, found.head, found.unnoted);
             }
@@ -71,6 +84,8 @@ pub async fn read(
         let admitted = serving.admit().await;
         for job in jobs {
             let readings = readings.by_ref().take(job.items.len()).collect();
+            let lately = lately.as_ref().filter(|_| !job.ends.is_empty());
+            let head = lately.map_or(head, |lately| lately.last(&job.ends));
             let _ = job.reply.send(admitted.map(|()| Found {
                 items: job.items,
                 readings,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use actix_web::{HttpResponse, http::StatusCode};
 use humantime_serde::re::humantime::parse_duration;
 use like_ledger::{LONGEST_WINDOW, List, Listed, SHORTEST_WINDOW, Side};
-use like_log::Item;
+use like_log::{ActionName, Item};
 use like_runtime::config::{Action, FOLLOW, USER_KIND};
 use like_wire::{ItemEntry, ListPage, Ranked, Ranking, Totals, UserEntry};
 use serde::Serialize;
@@ -80,11 +80,8 @@ async fn page<T: Serialize>(
     let cursor = query.one("cursor")?;
     let after = cursor.map(|cursor| list.place(&cursor).ok_or_else(stranger));
     let after = after.transpose()?;
-    let only = match (&list.side, &list.also_in) {
-        (Side::UsersOf(item), None) => Some(item),
-        _ => None,
-    };
-    let page = likes.ask(fresh(query)?, only, async |ledger| {
+    let sides: Vec<_> = [&list.side].into_iter().chain(&list.also_in).collect();
+    let page = likes.ask(fresh(query)?, &sides, async |ledger| {
         ledger.page(&list, after.as_ref(), limit).await
     });
     let page = page.await?;
@@ -103,7 +100,10 @@ pub async fn totals(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Q
     }
     let toggles = reached.filter(|action| !action.is_tally());
     let actions: Vec<_> = toggles.map(|action| action.name.clone()).collect();
-    let counts = likes.ask(fresh(query)?, None, async |ledger| {
+    let side = |action: &ActionName| Side::ItemsOf(user.clone(), action.clone());
+    let sides: Vec<_> = actions.iter().map(side).collect();
+    let sides: Vec<_> = sides.iter().collect();
+    let counts = likes.ask(fresh(query)?, &sides, async |ledger| {
         ledger.totals(&user, &actions).await
     });
     let mut totals = Totals::default();
@@ -128,7 +128,7 @@ pub async fn ranking(
         return Err(Refusal::bad("action", cause));
     }
     let (window, limit) = (window(query)?, limit(query)?);
-    let top = likes.ask(fresh(query)?, None, async |ledger| {
+    let top = likes.ask(fresh(query)?, &[], async |ledger| {
         ledger.ranking(name, window, limit).await
     });
     let top = top.await?.ok_or_else(|| {

@@ -61,7 +61,7 @@ async fn round(likes: &Likes) -> Result<bool, Setback> {
         .take_while(fits)
         .collect();
     // A user who dropped one edge to add another may have done so in two partitions.
-    let heads = likes.catch_up_however_long(None).await?;
+    let heads = likes.catch_up_however_long(&[]).await?;
     let listing = ledger.past_caps(&taken, &heads, REMOVALS_AT_ONCE).await?;
     let (listing, over) = listing.ok_or(Unavailable::Behind)?;
     let is_full = taken.len() < checks.len()

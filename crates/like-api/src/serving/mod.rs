@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use crate::{
-    batch::{self, Found, Queued, ReadJob, TimesJob, WriteJob},
+    batch::{self, End, Found, Queued, ReadJob, TimesJob, WriteJob},
     instance::Instance,
     metrics::METRICS,
     relay::Handover,
@@ -141,9 +141,16 @@ impl Serving {
 
     /// The last version accepted, as of a moment after this call.
     pub async fn head(&self) -> Result<Version, Unavailable> {
+        self.last_write(&[]).await
+    }
+
+    /// A version after which no edge at these ends had been written, as of a moment after this call.
+    /// Without ends, it is the head.
+    pub async fn last_write(&self, ends: &[End]) -> Result<Version, Unavailable> {
         let job = |reply| ReadJob {
             items: Vec::new(),
             user: None,
+            ends: ends.to_vec(),
             reply,
         };
         Ok(join(&self.reads, job).await?.head)
@@ -163,6 +170,7 @@ impl Serving {
         } = join(&self.reads, |reply| ReadJob {
             items,
             user: user.clone(),
+            ends: Vec::new(),
             reply,
         })
         .await?;

@@ -40,3 +40,8 @@ impl Rows {
         copy.finish().await.map(drop)
     }
 }
+
+/// The time in a binary field, in microseconds since 1970.
+pub(crate) fn time_of(field: [u8; 8]) -> i64 {
+    i64::from_be_bytes(field).saturating_add(MICROS_TO_2000)
+}

@@ -14,6 +14,7 @@ use crate::{
     database::{BULK, DURABLE},
     rankings, sinks,
 };
+pub(crate) use copy::time_of;
 pub(crate) use effects::{Effects, Move};
 
 const UNIQUE_VIOLATION: &str = "23505";

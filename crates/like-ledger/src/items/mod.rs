@@ -2,14 +2,16 @@
 
 mod roll;
 
-use std::fmt::Display;
-
 use like_events::Id;
 use like_log::{ActionName, Item, Version};
-use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow, query_scalar, raw_sql};
+use sqlx::query_scalar;
 
 pub use self::roll::Roll;
-use crate::{Ledger, LedgerError, database::PROMPT};
+use crate::{
+    Ledger, LedgerError,
+    calls::{array, lines},
+    database::PROMPT,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted<'a> {
@@ -135,16 +137,6 @@ impl Ledger {
         })
     }
 
-    /// Calls one of the ledger's functions in one round trip.
-    async fn call<R: for<'r> FromRow<'r, PgRow>>(&self, call: &str) -> Result<Vec<R>, LedgerError> {
-        let call = AssertSqlSafe(format!("SELECT * FROM \"{}\".{call}", self.schema));
-        let read = async {
-            let rows = raw_sql(call).fetch_all(&self.database.pool()).await?;
-            Ok(rows.iter().map(R::from_row).collect::<Result<_, _>>()?)
-        };
-        self.database.within(PROMPT, read).await
-    }
-
     /// How many keys a tally remembers.
     pub async fn keys_of(&self, tally: &Item) -> Result<i64, LedgerError> {
         let count = "SELECT count(*) FROM tally_keys WHERE (action, item) = ($1, $2) AND expires > tally_horizon()";
@@ -186,25 +178,14 @@ impl Ledger {
     }
 }
 
-fn array(values: impl Iterator<Item = impl Display>) -> String {
-    let values: Vec<_> = values.map(|value| value.to_string()).collect();
-    format!("'{{{}}}'", values.join(","))
-}
-
-/// Actions, items and users as arguments. Nothing in them is a caller's text: the ids travel as
-/// hexadecimal digits.
+/// Actions, items and users as arguments.
 fn edge_arguments<'a>(
     edges: impl Iterator<Item = (&'a ActionName, &'a Id, Option<&'a Id>)> + Clone,
 ) -> String {
-    let lines = |ids: Vec<&str>| format!("decode('{}', 'hex')", hex::encode(ids.join("\n")));
     format!(
         "{}, {}, {}",
         array(edges.clone().map(|(action, ..)| action.number())),
-        lines(edges.clone().map(|(_, item, _)| item.as_str()).collect()),
-        lines(
-            edges
-                .map(|(.., user)| user.map_or("", Id::as_str))
-                .collect()
-        ),
+        lines(edges.clone().map(|(_, item, _)| item.as_str())),
+        lines(edges.map(|(.., user)| user.map_or("", Id::as_str))),
     )
 }

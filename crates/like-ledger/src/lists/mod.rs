@@ -8,15 +8,19 @@
 //! [`REACH`] edges: a walk that gets that far ends in a short page with a cursor.
 
 mod cursor;
+mod plain;
 
 use chrono::{DateTime, Utc};
 use like_events::Id;
 use like_log::{ActionName, Item};
 use sqlx::{AssertSqlSafe, PgConnection, query_as, query_scalar};
 
-use crate::{LedgerError, Reader, ids::stored_id};
+use crate::{LedgerError, Reader, batches::Batches, ids::stored_id};
 
 const REACH: i64 = 10_000;
+
+/// By the function that answers them.
+pub(crate) type Pages = Batches<&'static str, plain::Asked, Vec<Row>>;
 
 /// The edges that share one end, as the ids at their other end.
 #[derive(Clone, Debug)]
@@ -82,9 +86,9 @@ type Row = (String, DateTime<Utc>, bool, bool);
 
 impl List {
     /// Fills in a query's column names and direction. No caller's text gets in.
-    fn sql(&self, template: &str) -> String {
+    fn sql(&self, other: &Side, template: &str) -> String {
         let (key, listed) = self.side.columns();
-        let (also_key, also_listed) = self.also_in.as_ref().unwrap_or(&self.side).columns();
+        let (also_key, also_listed) = other.columns();
         let (order, after, edge) = match self.oldest_first {
             true => ("ASC", ">", "'-infinity'"),
             false => ("DESC", "<", "'infinity'"),
@@ -101,10 +105,11 @@ impl List {
         (words.iter()).fold(template.into(), |sql, (name, word)| sql.replace(name, word))
     }
 
-    async fn plan(&self, connection: &mut PgConnection) -> sqlx::Result<&'static str> {
-        let Some(other) = &self.also_in else {
-            return Ok(include_str!("page.sql"));
-        };
+    async fn plan(
+        &self,
+        connection: &mut PgConnection,
+        other: &Side,
+    ) -> sqlx::Result<&'static str> {
         let others = other.size(connection, REACH + 1).await?;
         if others <= REACH && self.side.size(connection, others + 1).await? > others {
             Ok(include_str!("gather.sql"))
@@ -113,23 +118,26 @@ impl List {
         }
     }
 
-    async fn rows(
+    async fn joined_rows(
         &self,
         connection: &mut PgConnection,
+        other: &Side,
         after: Option<&Listed>,
         rows: usize,
     ) -> sqlx::Result<Vec<Row>> {
-        let (action, id) = self.side.key();
-        let mut read = query_as(AssertSqlSafe(self.sql(self.plan(connection).await?)))
+        let ((action, id), (other_action, other_id)) = (self.side.key(), other.key());
+        let plan = self.plan(connection, other).await?;
+        query_as(AssertSqlSafe(self.sql(other, plan)))
             .bind(action.number())
             .bind(id.as_str())
             .bind(after.map(|place| place.at))
             .bind(after.map_or("", |place| place.id.as_str()))
-            .bind(rows as i64);
-        if let Some((action, id)) = self.also_in.as_ref().map(Side::key) {
-            read = read.bind(action.number()).bind(id.as_str()).bind(REACH);
-        }
-        read.fetch_all(connection).await
+            .bind(rows as i64)
+            .bind(other_action.number())
+            .bind(other_id.as_str())
+            .bind(REACH)
+            .fetch_all(connection)
+            .await
     }
 }
 
@@ -143,12 +151,18 @@ impl Reader {
         limit: usize,
     ) -> Result<Page, LedgerError> {
         // The one row more shows whether there is a next page.
-        let rows = self.read(async |to| list.rows(to, after, limit + 1).await);
+        let rows = match &list.also_in {
+            None => self.plain_rows(list, after, limit + 1).await?,
+            Some(other) => {
+                self.read(async |to| list.joined_rows(to, other, after, limit + 1).await)
+                    .await?
+            }
+        };
         let mut page = Page {
             entries: Vec::new(),
             next: None,
         };
-        for (id, at, kept, at_reach) in rows.await? {
+        for (id, at, kept, at_reach) in rows {
             if kept && page.entries.len() == limit {
                 page.next = page.entries.last().cloned();
                 break;

@@ -1,6 +1,6 @@
--- As page.sql, for the entries that the side with action $6 and id $7 has too. It takes at most $8
--- steps, and returns the last of those even if it is not kept. Rows come lazily and in order, so it
--- stops when the page is full.
+-- $5 entries of the list with action $1 and id $2, after the place $3 and $4, that the side with action
+-- $6 and id $7 has too. It takes at most $8 steps, and returns the last of those even if it is not kept.
+-- Rows come lazily and in order, so it stops when the page is full.
 SELECT step.id, step.at, also.found IS NOT NULL, step.number = $8
 FROM (
     SELECT $LISTED AS id, at,

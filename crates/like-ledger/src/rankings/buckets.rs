@@ -46,14 +46,7 @@ pub(super) fn holding(at: i32, now: i32) -> impl Iterator<Item = (i32, i32)> {
 
 /// The buckets that make up a window: minutes up to a full hour, hours up to a full day, then days.
 /// The last may reach into the future, where it holds nothing.
-pub(super) fn cover(window: Option<Duration>, now: i32) -> Vec<Run> {
-    let Some(window) = window else {
-        return vec![Run {
-            span: ALL_TIME,
-            first: ALL_TIME,
-            last: ALL_TIME,
-        }];
-    };
+pub(super) fn cover(window: Duration, now: i32) -> Vec<Run> {
     let minutes = window.min(LONGEST_WINDOW).as_secs().div_ceil(60) as i32;
     let mut start = now - minutes;
     if minutes > TO_THE_MINUTE {
@@ -90,7 +83,7 @@ mod tests {
             now in 29_000_000..30_000_000,
             minutes in prop_oneof![1..=200, 1..=30 * DAY, Just(30 * DAY)],
         ) {
-            let runs = cover(Some(Duration::from_secs(minutes as u64 * 60)), now);
+            let runs = cover(Duration::from_secs(minutes as u64 * 60), now);
             prop_assert!(runs.iter().map(|run| (run.last - run.first) / run.span + 1).sum::<i32>() <= 64);
             let start = now - minutes;
             let start = if minutes <= 180 { start } else { start / 60 * 60 };

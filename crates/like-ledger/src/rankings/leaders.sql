@@ -4,7 +4,7 @@ WITH run AS (
     SELECT * FROM unnest($2::integer[], $3::integer[], $4::integer[]) AS run (span, first, last)
 ), leader AS MATERIALIZED (
     SELECT top.*
-    FROM run, generate_series(run.first, run.last, greatest(run.span, 1)) AS bucket (start), LATERAL (
+    FROM run, generate_series(run.first, run.last, run.span) AS bucket (start), LATERAL (
         SELECT item, count,
                row_number() OVER (ORDER BY count DESC, item ROWS UNBOUNDED PRECEDING) AS place
         FROM buckets

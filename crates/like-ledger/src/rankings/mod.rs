@@ -19,8 +19,14 @@ pub use buckets::{LONGEST_WINDOW, SHORTEST_WINDOW};
 pub(crate) use switch::turn_on;
 pub(crate) use upkeep::{expire, keep_up, recount};
 
-use crate::{LedgerError, Reader, ids::stored_id};
+use crate::{LedgerError, Reader, batches::Batches, ids::stored_id};
 use buckets::Run;
+
+/// An action, a window and a number of items.
+type Asked = (ActionName, Option<Duration>, usize);
+type Top = Option<Vec<(Id, i64)>>;
+/// Those who ask for the same ranking at once share one answer.
+pub(crate) type Rankings = Batches<Asked, (), Top>;
 
 impl Reader {
     /// The first `limit` items with their counts, ties in the order of their ids' bytes.
@@ -30,22 +36,46 @@ impl Reader {
         action: &ActionName,
         window: Option<Duration>,
         limit: usize,
-    ) -> Result<Option<Vec<(Id, i64)>>, LedgerError> {
-        let read = async |connection: &mut PgConnection| {
-            let now = "SELECT (extract(epoch FROM now()) * 1000000)::bigint FROM actions \
-                       WHERE id = $1 AND ranked";
-            let now = query_as(now).bind(action.number());
-            let Some((now,)) = now.fetch_optional(&mut *connection).await? else {
-                return Ok(None);
-            };
-            let runs = buckets::cover(window, buckets::minute(now));
-            top(connection, action, &runs, limit as i64).await.map(Some)
+    ) -> Result<Top, LedgerError> {
+        let (reader, asked) = (self.clone(), (action.clone(), window, limit));
+        let kind = asked.clone();
+        let query = move |askers: Vec<()>| {
+            let top = reader.clone().rank(asked.clone());
+            async move { Ok(vec![top.await?; askers.len()]) }
+        };
+        self.shared.rankings.ask(kind, (), query).await
+    }
+
+    async fn rank(self, (action, window, limit): Asked) -> Result<Top, LedgerError> {
+        let top = match window {
+            None => {
+                let call = format!("top_of_all_time({}, {limit})", action.number());
+                self.call(&call).await?.pop()
+            }
+            Some(window) => {
+                self.read(async |to| within(to, &action, window, limit).await)
+                    .await?
+            }
         };
         let entry = |(item, count): (String, i64)| Ok((stored_id(&item)?, count));
-        let top = self.read(read).await?;
         top.map(|(items, counts)| items.into_iter().zip(counts).map(entry).collect())
             .transpose()
     }
+}
+
+async fn within(
+    connection: &mut PgConnection,
+    action: &ActionName,
+    window: Duration,
+    limit: usize,
+) -> sqlx::Result<Option<(Vec<String>, Vec<i64>)>> {
+    let now = "SELECT (extract(epoch FROM now()) * 1000000)::bigint FROM actions WHERE id = $1 AND ranked";
+    let now = query_as(now).bind(action.number());
+    let Some((now,)) = now.fetch_optional(&mut *connection).await? else {
+        return Ok(None);
+    };
+    let runs = buckets::cover(window, buckets::minute(now));
+    top(connection, action, &runs, limit as i64).await.map(Some)
 }
 
 async fn top(

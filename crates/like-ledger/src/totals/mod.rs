@@ -16,20 +16,27 @@ pub(crate) use upkeep::{Promoted, forget};
 use crate::{
     LedgerError, Reader, Side,
     apply::lock_partitions,
+    batches::Batches,
+    calls::{array, lines},
     database::{BULK, PROMPT},
     ids::numbers,
 };
 
 const COUNTED: i64 = 1000;
 
+/// A user, and the numbers of some actions.
+type Asked = (Id, Vec<i32>);
+/// With whether a row keeps it. If none does, it is counted only to just past [`COUNTED`].
+type Total = (i64, bool);
+pub(crate) type Totals = Batches<(), Asked, Vec<Total>>;
+
 impl Reader {
     /// The user's total for each action, in order.
     pub async fn totals(&self, user: &Id, actions: &[ActionName]) -> Result<Vec<i64>, LedgerError> {
-        let read = query_as(include_str!("totals.sql"))
-            .bind(user.as_str())
-            .bind(numbers(actions))
-            .bind(COUNTED + 1);
-        let rows: Vec<(i64, bool)> = self.read(async |to| read.fetch_all(to).await).await?;
+        let reader = self.clone();
+        let query = move |asked| reader.clone().counted(asked);
+        let asked = (user.clone(), numbers(actions));
+        let rows = self.shared.totals.ask((), asked, query).await?;
         let mut totals = Vec::new();
         for (action, (total, kept)) in actions.iter().zip(rows) {
             totals.push(match kept || total <= COUNTED {
@@ -38,6 +45,19 @@ impl Reader {
             });
         }
         Ok(totals)
+    }
+
+    async fn counted(self, asked: Vec<Asked>) -> Result<Vec<Vec<Total>>, LedgerError> {
+        let (actions, users): (Vec<i32>, Vec<&str>) = (asked.iter())
+            .flat_map(|(user, actions)| actions.iter().map(|action| (*action, user.as_str())))
+            .unzip();
+        let (actions, users) = (array(actions.iter()), lines(users.into_iter()));
+        let call = format!("user_totals({actions}, {users}, {})", COUNTED + 1);
+        let mut rows: Vec<(i64, i64, bool)> = self.call(&call).await?;
+        rows.sort_unstable();
+        let mut totals = rows.into_iter().map(|(_, total, kept)| (total, kept));
+        let of_user = |(_, actions): &Asked| totals.by_ref().take(actions.len()).collect();
+        Ok(asked.iter().map(of_user).collect())
     }
 
     /// A count that outlasts its request goes on, so that a later request finds it done.
