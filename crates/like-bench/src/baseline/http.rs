@@ -3,10 +3,14 @@
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
+use actix_service::{IntoServiceFactory, Service, ServiceFactory};
+use actix_web::dev::AppConfig;
 use actix_web::error::{ErrorBadRequest, ErrorServiceUnavailable, ErrorUnauthorized};
+use actix_web::http::Method;
 use actix_web::http::header::AUTHORIZATION;
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer, guard, web};
+use actix_web::{App, HttpRequest, HttpResponse, guard, web};
 use anyhow::Result;
+use like_http::{Connection, Fault, Request};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
@@ -64,8 +68,26 @@ pub async fn serve<S: Store>(settings: Settings) -> Result<()> {
             .configure(S::own_routes)
             .route("/readyz", web::get().to(HttpResponse::Ok))
     };
-    let server = HttpServer::new(app).workers(workers).shutdown_timeout(0);
-    Ok(server.bind(listen)?.run().await?)
+    // The product's connection loop, with actix's router behind it.
+    let start = move || {
+        let started = app().into_factory().new_service(AppConfig::default());
+        async move {
+            let app = started.await.expect("the stores are up");
+            async move |request: Result<Request, Fault>, connection: &mut Connection| {
+                let answer = async {
+                    let mut request = request.map_err(ErrorBadRequest)?;
+                    if request.method() == Method::POST {
+                        let body = connection.body(request.head()).await;
+                        *request.payload() = body.map_err(ErrorBadRequest)?.into();
+                    }
+                    app.call(request).await
+                };
+                (answer.await).map_or_else(HttpResponse::from, |response| response.into_parts().1)
+            }
+        }
+    };
+    // Nothing stops it but the signal that ends the process.
+    Ok(like_http::serve(listen, workers, Default::default(), start)?.await?)
 }
 
 #[derive(Serialize)]

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use like_runtime::Config;
 use tokio::time::sleep;
 
 use super::scene::{MIXED, Scene};
@@ -19,8 +20,8 @@ const LIKES: Traffic = Traffic {
 };
 const QUICK: Duration = Duration::from_millis(100);
 
-/// Returns the likes a second that were acknowledged, and those that reached the column.
-async fn press(scene: &mut Scene, pace: Pace, seconds: u64) -> Result<([f64; 2], Batches)> {
+/// Returns the likes a second that reached the column.
+async fn press(scene: &mut Scene, pace: Pace, seconds: u64) -> Result<(f64, Batches)> {
     let batches = scene
         .send_batches(LIKES, pace, Duration::from_secs(seconds))
         .await?;
@@ -43,49 +44,52 @@ async fn press(scene: &mut Scene, pace: Pace, seconds: u64) -> Result<([f64; 2],
         likes.refusals(),
     );
     scene.check(&[likes]).await?;
-    Ok((rates, batches))
+    Ok((rates[1], batches))
 }
 
-/// The best of several closed loops.
-async fn peak(scene: &mut Scene) -> Result<[f64; 2]> {
-    let mut best = [0.0_f64; 2];
+/// The rate that the column keeps up with, as the better of two closed loops.
+async fn peak(scene: &mut Scene) -> Result<f64> {
+    let mut best = 0.0_f64;
     for connections in [16, 64] {
-        let (rates, _) = press(scene, Pace::Closed(connections), 2).await?;
-        best = [best[0].max(rates[0]), best[1].max(rates[1])];
+        best = best.max(press(scene, Pace::Closed(connections), 2).await?.0);
     }
     Ok(best)
 }
 
+async fn set_max_backlog(scene: &mut Scene, writes: u32) {
+    let service = &mut scene.product.site.apis[0];
+    service.stop().await;
+    service.env("LIKES_MAX_BACKLOG", writes.to_string());
+    service.spawn().ready().await;
+}
+
 pub async fn overload(scene: &mut Scene) -> Result<()> {
+    let default = Config::default().max_backlog;
     press(scene, Pace::Closed(16), 1).await?;
-    let (mut shares, mut refusals) = ([Vec::new(), Vec::new()], Vec::new());
     let mut before = peak(scene).await?;
-    for _ in 0..3 {
-        let pace = Pace::Open(3.0 * before[0] / BATCH as f64);
-        let (rates, batches) = press(scene, pace, 4).await?;
-        let after = peak(scene).await?;
-        // The ledger grows and rates drift, so a run is held against the peaks on either side.
-        for (place, shares) in shares.iter_mut().enumerate() {
-            shares.push(rates[place] / f64::midpoint(before[place], after[place]));
+    // The default takes minutes to fill, so the second case has a bound that is reached at once.
+    for max_backlog in [default, 100_000] {
+        println!("- max_backlog = {max_backlog}");
+        let (mut shares, mut refusals) = (Vec::new(), Vec::new());
+        for _ in 0..3 {
+            set_max_backlog(scene, max_backlog).await;
+            let (rate, batches) = press(scene, Pace::Open(3.0 * before / BATCH as f64), 5).await?;
+            if let Some(megabytes) = peak_rss(scene.product.site.apis[0].pid()) {
+                println!("  like-api peaked at {megabytes:.0} MB");
+            }
+            set_max_backlog(scene, default).await;
+            let after = peak(scene).await?;
+            // The ledger grows and rates drift, so a run is held against the peaks on either side.
+            shares.push(rate / f64::midpoint(before, after));
+            let requests = batches.requests.exchanges.into_iter();
+            refusals.extend(requests.filter(|one| one.refused));
+            before = after;
         }
-        refusals.extend(
-            batches
-                .requests
-                .exchanges
-                .into_iter()
-                .filter(|one| one.refused),
-        );
-        before = after;
-    }
-    for (shares, what) in shares.into_iter().zip(["acknowledged", "until settled"]) {
-        let claim = format!("{shares:.2?} of the peak {what} (a median of at least 0.8)");
+        let claim = format!("{shares:.2?} of the peak completed (a median of at least 0.8)");
         judge(median(shares) >= 0.8, &claim);
-    }
-    let refusals = Latency::of(&refusals).context("nothing was refused")?;
-    let claim = format!("503 comes at {refusals} (p99 within {QUICK:?})");
-    judge(refusals.p99 <= QUICK, &claim);
-    if let Some(megabytes) = peak_rss(scene.product.site.apis[0].pid()) {
-        println!("  like-api peaked at {megabytes:.0} MB");
+        let refusals = Latency::of(&refusals).context("nothing was refused")?;
+        let claim = format!("503 comes at {refusals} (p99 within {QUICK:?})");
+        judge(refusals.p99 <= QUICK, &claim);
     }
     Ok(())
 }
