@@ -3,10 +3,12 @@
 //! A read never shares a query that started before it was found cold, so it sees every write that
 //! was acknowledged before it.
 
-use std::time::{Duration, Instant};
+use std::{
+    hash::BuildHasher,
+    time::{Duration, Instant},
+};
 
-use foldhash::{HashMap, HashMapExt};
-use like_events::Id;
+use foldhash::{HashMap, HashMapExt, HashSet};
 use like_ledger::{SetLimits, Snapshot, Wanted};
 use like_log::Item;
 use like_redis::{Contents, Reading, Session, StoreError};
@@ -22,6 +24,10 @@ use crate::{metrics::METRICS, serving::Serving, unavailable::Unavailable};
 /// A ledger that has gone back gives stale loads until it is filled in again.
 const STALE_PAUSE: Duration = Duration::from_millis(5);
 const WANTS_PER_QUERY: usize = 2000;
+/// With more waiting than this, an item that is only read is loaded at its second read. Most of a
+/// crawl, or of an old feed, is never read again.
+const BUSY: usize = 100;
+const READS_REMEMBERED: usize = 28_000;
 /// The total keeps each query and each script to some milliseconds.
 const LIMITS: SetLimits = SetLimits {
     largest_set: 2000,
@@ -38,7 +44,7 @@ pub async fn load(
         "partition {}: loading cold items",
         serving.partition
     ));
-    let mut wants = Vec::new();
+    let (mut wants, mut read_before) = (Vec::new(), ReadBefore::default());
     loop {
         let room = WANTS_PER_QUERY - wants.len();
         if (wants.is_empty() || !queue.is_empty())
@@ -55,7 +61,7 @@ pub async fn load(
             continue;
         }
         let started = Instant::now();
-        let (wanted, places) = merge(&wants);
+        let (wanted, places) = merge(&wants, &mut read_before);
         let snapshot = serving
             .instance
             .lanes
@@ -102,25 +108,42 @@ impl Want {
     }
 }
 
+/// Some of the cold items that were read lately, by their hashes.
+#[derive(Default)]
+struct ReadBefore {
+    hashes: HashSet<u64>,
+}
+
+impl ReadBefore {
+    /// Notes a read, and says whether it is not the first.
+    fn again(&mut self, item: &Item) -> bool {
+        if self.hashes.len() == READS_REMEMBERED {
+            self.hashes.clear();
+        }
+        let hash = self.hashes.hasher().hash_one(item);
+        !self.hashes.insert(hash)
+    }
+}
+
 /// What to ask the ledger, with each set once, and for each want the place of its answer.
-fn merge(wants: &[Want]) -> (Vec<Wanted<'_>>, Vec<usize>) {
+fn merge<'a>(wants: &'a [Want], read_before: &mut ReadBefore) -> (Vec<Wanted<'a>>, Vec<usize>) {
     let mut wanted = Vec::new();
-    let mut sets: HashMap<&Item, usize> = HashMap::with_capacity(wants.len());
-    let places = wants.iter().map(|want| {
-        let user: Option<&Id> = match &want.need {
-            Need::Set { .. } => None,
-            Need::Reading { user, .. } => user.as_ref(),
+    let mut sets: HashMap<&Item, usize> = HashMap::new();
+    let places = wants.iter().map(|Want { item, need }| {
+        let (user, is_worth_loading) = match need {
+            Need::Set { .. } => (None, true),
+            Need::Reading { user, .. } => (
+                user.as_ref(),
+                wants.len() <= BUSY || read_before.again(item),
+            ),
         };
         let next = wanted.len();
-        let with_set = *sets.entry(&want.item).or_insert(next);
-        if with_set != next && user.is_none() {
-            return with_set;
+        let with_set = is_worth_loading.then(|| *sets.entry(item).or_insert(next));
+        if let Some(place) = with_set.filter(|place| *place != next && user.is_none()) {
+            return place;
         }
-        wanted.push(Wanted {
-            item: &want.item,
-            user,
-            set: with_set == next,
-        });
+        let set = with_set == Some(next);
+        wanted.push(Wanted { item, user, set });
         next
     });
     let places = places.collect();
@@ -202,4 +225,55 @@ fn answer(
         Need::Set { reply, .. } => drop(reply.send(installed)),
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use like_log::ActionName;
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[test]
+    fn a_busy_loader_loads_what_is_written_or_read_twice_and_an_idle_one_all() {
+        let want = |id: usize, need| {
+            let (action, id) = (
+                ActionName::new("post", "like"),
+                id.to_string().parse().unwrap(),
+            );
+            let item = Item { action, id };
+            Want { item, need }
+        };
+        let read = |id| {
+            want(
+                id,
+                Need::Reading {
+                    user: None,
+                    floor: 0,
+                    reply: oneshot::channel().0,
+                },
+            )
+        };
+        let write = want(
+            1,
+            Need::Set {
+                for_job: false,
+                reply: oneshot::channel().0,
+            },
+        );
+        let wants: Vec<_> = (0..=BUSY)
+            .map(read)
+            .chain([write, read(2), read(2)])
+            .collect();
+        let loaded = |wants| {
+            let (wanted, places) = merge(wants, &mut ReadBefore::default());
+            let asked_for = places.iter().map(|place| wanted[*place].item);
+            assert!(asked_for.eq(wants.iter().map(|want| &want.item)));
+            let sets = wanted.iter().filter(|wanted| wanted.set);
+            sets.map(|wanted| wanted.item.id.to_string())
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(loaded(&wants), ["1", "2"]);
+        assert_eq!(loaded(&wants[..3]), ["0", "1", "2"]);
+    }
 }

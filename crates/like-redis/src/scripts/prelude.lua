@@ -82,7 +82,7 @@ local function places(roster, prints, set)
   end
   if roster_bits > 0 then
     local first, second = struct.unpack('<I4I4', prints, 8 * set - 7)
-    return digits(ROSTER_HEAD + first % roster_bits), digits(ROSTER_HEAD + second % roster_bits)
+    return ROSTER_HEAD + first % roster_bits, ROSTER_HEAD + second % roster_bits
   end
 end
 
@@ -90,7 +90,7 @@ end
 local function is_new(roster, prints, set)
   local first, second = places(roster, prints, set)
   return first and roster_is_whole
-    and (redis.call('GETBIT', roster, first) == 0 or redis.call('GETBIT', roster, second) == 0)
+    and (redis.call('GETBIT', roster, digits(first)) == 0 or redis.call('GETBIT', roster, digits(second)) == 0)
 end
 
 -- Lists a tally under the time at which its next key expires, if it has any.

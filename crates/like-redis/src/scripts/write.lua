@@ -188,7 +188,7 @@ if head > before then
     if empty[set] and count > 0 then
       local first, second = places(KEYS[7], ARGV[7], set)
       if first then
-        call('BITFIELD', KEYS[7], 'SET', 'u1', first, '1', 'SET', 'u1', second, '1')
+        call('BITFIELD', KEYS[7], 'SET', 'u1', digits(first), '1', 'SET', 'u1', digits(second), '1')
       end
     end
   end

@@ -143,6 +143,46 @@ async fn a_ledger_that_is_behind_answers_only_when_asked_not_to_be_fresh_and_one
 }
 
 #[tokio::test]
+async fn a_fresh_list_waits_only_for_the_writes_that_it_would_show() {
+    let mut likes = setup().apis(2).start().await;
+    let (writer, reader, fresh) = (likes.api(0), likes.api(1), Listing::new());
+    writer
+        .write_all((1..=9).map(|n| toggle("post.like", n, n, true)))
+        .await;
+    writer.settle().await;
+    // An instance follows the writes from its first list on.
+    reader.totals(1).await.ok();
+    likes.consumers[0].stop().await;
+    let unapplied = [
+        toggle("post.like", 10, 11, true),
+        toggle("user.follow", 12, 13, true),
+    ];
+    writer.write_all(unapplied).await;
+
+    assert_eq!(
+        ids(&reader.users_of("post.like", 1, &fresh).await.ok()),
+        [1]
+    );
+    assert_eq!(
+        ids(&reader.items_of("post.like", 2, &fresh).await.ok()),
+        [2]
+    );
+    assert_eq!(reader.totals(3).await.ok()["counts"]["post"]["like"], 1);
+    let (followed, mutual) = (Listing::new().followed_by(13), Listing::new().mutual());
+    let replies = tokio::join!(
+        reader.users_of("post.like", 10, &fresh),
+        reader.items_of("post.like", 11, &fresh),
+        reader.totals(11),
+        reader.users_of("post.like", 1, &followed),
+        reader.items_of("user.follow", 12, &mutual),
+        reader.ranking("post.like", &fresh),
+    );
+    for reply in <[_; 6]>::from(replies) {
+        reply.problem(503);
+    }
+}
+
+#[tokio::test]
 async fn the_client_pages_and_ranks_whatever_the_ids() {
     let kinds = "[kinds.user.actions.follow]\nrankings = true";
     let setup = Installation::shared().setting("user_ids = \"text\"");
