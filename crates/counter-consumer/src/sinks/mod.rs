@@ -21,8 +21,8 @@ use events::EventSink;
 
 /// While writes keep coming, a round starts at the ledger's first commit this long after the last
 /// round, or at the latest after the longer time. Likes on one item in between are one update.
-const PACE: Duration = Duration::from_millis(400);
-const LONGEST_PACE: Duration = Duration::from_millis(550);
+const PACE: Duration = Duration::from_millis(180);
+const LONGEST_PACE: Duration = Duration::from_millis(400);
 /// The least time between two rounds, when the writes pause.
 const LEAST_PACE: Duration = Duration::from_millis(100);
 /// How often the lookout asks for held marks, and for those that another consumer made.
@@ -194,7 +194,7 @@ impl Drain {
     async fn reported_round(&mut self) -> anyhow::Result<Round> {
         let (lane, table) = (self.lane.clone(), self.table.clone());
         // A column that hangs holds up the others of its table only this long.
-        let _table = timeout(PACE, table.lock()).await;
+        let _table = timeout(LONGEST_PACE, table.lock()).await;
         let _turn = lane.turns.acquire().await?;
         let sink = lane.ledger.sink(&self.spec).await?;
         let round = self.round(&sink).await;
