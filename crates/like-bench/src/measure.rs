@@ -125,7 +125,7 @@ impl<'a> Stage<'a> {
         let (history, measurement) = self.time(sending, &mut model).await?;
         model.check_replies(&history)?;
         Column(&self.deployment.site.database).check(&model).await?;
-        self.check_events("like", model.added()).await?;
+        self.check_events("like", model.changed()).await?;
         Ok(measurement)
     }
 

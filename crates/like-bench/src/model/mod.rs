@@ -86,7 +86,7 @@ impl Model {
     }
 
     /// How many edges this round has changed, if none is in doubt.
-    pub fn added(&self) -> usize {
+    pub fn changed(&self) -> usize {
         self.changes.len()
     }
 

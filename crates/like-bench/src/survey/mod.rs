@@ -84,6 +84,7 @@ pub async fn run(options: Options) -> Result<()> {
         report::list(&parts);
         return Ok(());
     }
+    report::introduce(options.seconds);
     let mut servers = Servers::start().await?;
     let (mut issuers, mut report) = (Issuers::new(options.seconds), Report::default());
     for part in &parts {

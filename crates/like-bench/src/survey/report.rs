@@ -1,5 +1,7 @@
 //! The survey's tables, in Markdown. Each row is printed as soon as it is measured.
 
+use std::time::Duration;
+
 use super::callers::Caller;
 use super::parts::Part;
 use super::row::Row;
@@ -36,6 +38,14 @@ pub fn list(parts: &[Part]) {
             );
         }
     }
+}
+
+pub fn introduce(load: Duration) {
+    println!(
+        "# Survey\n\nOne run of up to {load:?} for each row and caller; the table always has a key. \
+         A write counts once it is in the business column. Columns in µs are CPU for each request: \
+         in three of the product's parts, then in all processes, the generator too."
+    );
 }
 
 pub fn begin(part: &Part) {
