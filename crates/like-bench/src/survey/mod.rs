@@ -118,7 +118,7 @@ async fn survey(
         let mut baseline = None;
         if let (Some(table), Some(mut tuning)) = (&mut table, row.table) {
             tuning.pool = options.pool.map_or(tuning.pool, usize::from);
-            table.deployment.serve_table(tuning).await?;
+            table.tune(tuning).await?;
             let timed = table.time(row, None).await;
             baseline = Some(timed.with_context(|| format!("{name} on table"))?);
         }

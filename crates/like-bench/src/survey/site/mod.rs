@@ -10,9 +10,9 @@ use like_testkit::{PATIENCE, Servers};
 
 use super::callers::Issuer;
 use super::layout::{Contents, Layout};
-use super::streams::{FULL_BATCH, READERS};
+use super::streams::{self, FULL_BATCH, READERS};
 use super::timeline::Timeline;
-use crate::baseline::LIST_INDEXES;
+use crate::baseline::{LIST_INDEXES, Tuning};
 use crate::column::Column;
 use crate::load::{Draws, Edge, ITEMS, Load, Request};
 use crate::model::Model;
@@ -31,6 +31,8 @@ pub struct Site<'a> {
     timeline: Option<Timeline>,
     /// The line of `[jwt]` that names the issuer.
     trusted: String,
+    /// That of the table's process, once it runs.
+    tuning: Option<Tuning>,
     is_warm: bool,
     seed: u64,
 }
@@ -57,6 +59,7 @@ impl<'a> Site<'a> {
             model: Model::new(layout.seeded()),
             timeline: None,
             trusted: Issuer::secret_setting(),
+            tuning: None,
             is_warm: false,
             seed: 0,
         };
@@ -69,11 +72,14 @@ impl<'a> Site<'a> {
     async fn fill(&mut self, contents: Contents) -> Result<()> {
         let is_table = self.system == System::Table;
         if is_table {
-            self.deployment.serve_table(LIKES.table).await?;
+            self.tune(LIKES.table).await?;
         }
         match contents {
             Contents::Seeded(_) => {}
-            Contents::Written(stock) => self.like_all(stock.edges().collect()).await?,
+            Contents::Written(stock) => {
+                self.like_all(stock.edges().collect()).await?;
+                self.read_all().await?;
+            }
             Contents::Lists => {
                 if is_table {
                     self.deployment.site.sql(LIST_INDEXES).await;
@@ -88,6 +94,26 @@ impl<'a> Site<'a> {
         }
         self.deployment.tidy(self.stock).await;
         Ok(())
+    }
+
+    /// Serves the table with these settings. A new connection to Postgres is slow at first, which
+    /// would show in so short a run.
+    pub async fn tune(&mut self, tuning: Tuning) -> Result<()> {
+        if self.tuning.replace(tuning) == Some(tuning) {
+            return Ok(());
+        }
+        self.deployment.serve_table(tuning).await?;
+        self.read_pages(1_000).await
+    }
+
+    /// Reads nearly every item, so that no row is charged for filling like-api's mirror.
+    async fn read_all(&mut self) -> Result<()> {
+        self.read_pages(20_000).await
+    }
+
+    async fn read_pages(&mut self, number: usize) -> Result<()> {
+        let pages = streams::pages(self.draws().uniform()).take(number);
+        self.send_each(pages.collect(), 64).await
     }
 
     fn draws(&mut self) -> Draws {

@@ -97,7 +97,7 @@ impl Site<'_> {
         })
     }
 
-    /// like-api trusts one issuer at a time. A restart empties its mirror, which some reads refill.
+    /// like-api trusts one issuer at a time.
     async fn trust(&mut self, issuer: &Issuer) -> Result<()> {
         let site = &mut self.deployment.site;
         let setting = issuer.setting(site)?;
@@ -108,8 +108,7 @@ impl Site<'_> {
         self.trusted = setting;
         site.apis[0].stop().await;
         site.start().await;
-        let pages = streams::pages(self.draws().uniform()).take(20_000);
-        self.send_each(pages.collect(), 64).await
+        self.read_all().await
     }
 
     /// A write loads its item, however large. These change only items that had no like.
@@ -120,6 +119,7 @@ impl Site<'_> {
                 ..self.stock
             };
             self.like_all(all.first_likes().collect()).await?;
+            self.read_all().await?;
             self.is_warm = true;
         }
         Ok(())
