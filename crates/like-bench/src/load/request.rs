@@ -64,6 +64,7 @@ pub enum Request {
     Erase(u32),
     Job(Arc<str>),
     Status,
+    Health,
 }
 
 impl Request {
@@ -130,6 +131,7 @@ impl Request {
             },
             Self::Erase(_) => out.put("POST /v1/jobs"),
             Self::Job(id) => out.put("GET /v1/jobs/").put(id),
+            Self::Health => out.put("GET /healthz"),
             Self::Status => out.put("GET /v1/status"),
         };
     }

@@ -18,6 +18,13 @@ const COPY_TRAILER: &[u8] = b"\xff\xff";
 const MINIMAL_WAL: [&str; 2] = ["SET wal_level = minimal", "SET max_wal_senders = 0"];
 const USUAL_WAL: [&str; 2] = ["RESET wal_level", "RESET max_wal_senders"];
 
+/// For tens of millions of edges, which nobody keeps in Postgres's default 128 MB of buffers.
+pub const SIZED_POSTGRES: [&str; 3] = [
+    "shared_buffers=6GB",
+    "max_wal_size=32GB",
+    "checkpoint_timeout=30min",
+];
+
 /// Gives a new installation `stock`, in its ledger and its column, and leaves every item cold.
 /// Postgres is restarted, and Redis is emptied.
 pub async fn seed(servers: &mut Servers, product: &mut Deployment, stock: Stock) -> Result<()> {

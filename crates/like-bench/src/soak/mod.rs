@@ -14,7 +14,7 @@ use crate::load::{CONNECTIONS, Edge, Liked, Pace, Traffic, send_likes};
 use crate::markdown::{grouped, judge};
 use crate::recount;
 use crate::report::by_part;
-use crate::seeding::seed;
+use crate::seeding::{SIZED_POSTGRES, seed};
 use crate::stock::Stock;
 use crate::storage;
 use crate::system::Deployment;
@@ -38,8 +38,8 @@ pub struct Options {
     /// The rate that is held, in percent of the peak
     #[arg(long, default_value_t = 80, value_parser = value_parser!(u32).range(1..=100))]
     percent: u32,
-    /// A setting of Postgres, such as shared_buffers=4GB
-    #[arg(long, value_name = "NAME=VALUE")]
+    /// Settings of Postgres. Any that are given replace all the defaults
+    #[arg(long, value_name = "NAME=VALUE", default_values = SIZED_POSTGRES)]
     postgres: Vec<String>,
     /// The seconds in a minute, for a quick try
     #[arg(long, default_value_t = 60, value_parser = value_parser!(u64).range(1..=60))]

@@ -18,6 +18,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use like_testkit::Servers;
 
+use crate::seeding::SIZED_POSTGRES;
 use crate::system::System;
 use callers::{Caller, Issuers};
 use parts::{Part, parts};
@@ -88,6 +89,10 @@ pub async fn run(options: Options) -> Result<()> {
     let mut servers = Servers::start().await?;
     let (mut issuers, mut report) = (Issuers::new(options.seconds), Report::default());
     for part in &parts {
+        // It comes last, and its seeding restarts Postgres.
+        if part.name == "large" {
+            servers.postgres.set_settings(&SIZED_POSTGRES);
+        }
         survey(&mut servers, part, &options, &mut issuers, &mut report).await?;
     }
     report.end();

@@ -135,8 +135,10 @@ fn routes() -> Vec<Row> {
     let remark_state = Stream(|draws| each(draws, |draws| Request::RemarkState(draws.read())));
     let remark_like = Stream(|draws| each(draws, |draws| Request::RemarkLike(draws.edge())));
     let status = Stream(|draws| each(draws, |_| Request::Status));
+    let health = Stream(|draws| each(draws, |_| Request::Health));
     let admin = |name, about, ask| Row::read(name, about, ask).connections(16).table(None);
     vec![
+        Row::read("health", "`/healthz`, which does no work", health).table(None),
         Row::read("state", "One user's state", state).with_jwt(),
         feed("feed").with_jwt(),
         Row::read("feed-1000", "A page of 1,000", Stream(streams::wide_pages))

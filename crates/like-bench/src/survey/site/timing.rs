@@ -143,6 +143,7 @@ impl Site<'_> {
                 let timeline = self.timeline.as_ref().context("the part has no lists")?;
                 history.check_samples(|sample| timeline.check_reply(sample))?;
             }
+            Request::Health => history.check_samples(check_health)?,
             Request::Status => history.check_samples(check_status)?,
             Request::Job(_) => history.check_samples(check_job)?,
             // The jobs run on, so the system does not come to rest.
@@ -173,6 +174,11 @@ impl Site<'_> {
         }
         Ok(())
     }
+}
+
+fn check_health(sample: &Sample) -> Result<()> {
+    ensure!(sample.body == b"ok\n", "it is not `ok`");
+    Ok(())
 }
 
 fn check_status(sample: &Sample) -> Result<()> {
