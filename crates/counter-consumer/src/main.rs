@@ -5,6 +5,7 @@ mod metrics;
 mod probes;
 mod sinks;
 mod startup;
+mod upkeep;
 
 use clap::Parser;
 use like_runtime::config::ConfigArgs;

@@ -6,7 +6,7 @@ use like_runtime::{broker::Broker, config::ConfigArgs, shutdown};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{ledger, probes, sinks::Sinks};
+use crate::{ledger, probes, sinks::Sinks, upkeep};
 
 /// How long a stop waits for the work in hand. What is cut short is done again by the next consumer.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
@@ -47,7 +47,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
         tokio::join!(
             intake.run(),
             sinks.run(on_applied, &stop),
-            stop.run_until_cancelled(ledger::tidy(&ledger)),
+            stop.run_until_cancelled(upkeep::tidy(&ledger)),
         )
     };
     let overdue = async {

@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::{join_all, try_join_all};
 use like_events::Id;
-use like_ledger::Side;
 use like_log::{Item, Version, Write};
 use like_redis::{Outcome, Reading};
 use tokio::{
@@ -13,7 +12,7 @@ use tokio::{
 };
 
 use crate::{
-    batch::{End, Guard, MAX_JOB, Order},
+    batch::{Guard, MAX_JOB, Order},
     instance::Instance,
     jobs::caps,
     partition::Partition,
@@ -21,8 +20,6 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(4);
-/// Leaves the query that follows a second of the deadline.
-const CATCH_UP: Duration = Duration::from_secs(3);
 /// How many writes and item reads may be in flight at once.
 const CAPACITY: usize = 250_000;
 
@@ -73,9 +70,9 @@ impl Likes {
         let mut results = Vec::new();
         while let Some(place) = caps::must_wait(&writes, &self.instance.config) {
             let first = writes.drain(..place).collect();
-            results.extend(Box::pin(self.write_for_job(first, None, until)).await);
+            results.extend(Box::pin(self.write_until(first, None, until)).await);
         }
-        let last = self.write_for_job(writes, None, until).await;
+        let last = self.write_until(writes, None, until).await;
         if results.is_empty() {
             return last;
         }
@@ -84,7 +81,7 @@ impl Likes {
 
     /// The same, with nothing sent after `until`. With the partitions' positions at which a job
     /// listed the edges, a write to an edge that has been written since is superseded.
-    pub async fn write_for_job(
+    pub async fn write_until(
         &self,
         writes: Vec<Write>,
         listed_at: Option<&[Version]>,
@@ -157,39 +154,7 @@ impl Likes {
         ))
     }
 
-    /// Waits until the ledger has every write to these sides that was accepted before now. With none,
-    /// it waits for all writes.
-    pub async fn catch_up(&self, sides: &[&Side]) -> Result<(), Unavailable> {
-        let _room = self.room(1)?;
-        let reached = timeout(CATCH_UP, self.catch_up_however_long(sides)).await;
-        reached.map_err(|_| Unavailable::Behind)?.map(drop)
-    }
-
-    /// Returns the version that it waited for in each partition concerned.
-    pub async fn catch_up_however_long(
-        &self,
-        sides: &[&Side],
-    ) -> Result<Vec<Version>, Unavailable> {
-        let partitions = match sides {
-            [Side::UsersOf(item)] => {
-                std::slice::from_ref(&self.partitions[self.partition_of(item)])
-            }
-            _ => &self.partitions,
-        };
-        let end = |side: &&Side| match side {
-            Side::UsersOf(item) => End::Item(item.id.clone()),
-            Side::ItemsOf(user, _) => End::User(user.clone()),
-        };
-        let ends: Vec<End> = sides.iter().map(end).collect();
-        let waits = partitions.iter().map(async |partition| {
-            let last = partition.serving()?.last_write(&ends).await?;
-            self.instance.gate.reach(partition.id, last).await?;
-            Ok(last)
-        });
-        try_join_all(waits).await
-    }
-
-    fn room(&self, size: usize) -> Result<SemaphorePermit<'_>, Unavailable> {
+    pub fn room(&self, size: usize) -> Result<SemaphorePermit<'_>, Unavailable> {
         let room = self.capacity.try_acquire_many(size.min(CAPACITY) as u32);
         room.map_err(|_| Unavailable::Overloaded)
     }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod batch;
+mod catch_up;
 mod epoch;
 mod http;
 mod instance;

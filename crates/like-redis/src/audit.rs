@@ -1,11 +1,9 @@
 //! Listing resident items, holding them against the ledger, and making wrong ones cold.
 
-use std::time::Duration;
-
 use like_log::{Item, Version};
 use redis::cmd;
 
-use crate::{Resident, Session, StoreError, scripts, sets::ItemRecord};
+use crate::{Session, StoreError, scripts, sets::ItemRecord};
 
 /// Resident sets at one head of their partition.
 #[derive(Debug)]
@@ -115,15 +113,9 @@ impl Session {
         items: &[&Item],
         position: Version,
     ) -> Result<(), StoreError> {
-        let resident = |item: &&Item| Resident {
-            key: self.keys.set(item, &mut String::new()).into(),
-            size: 0,
-            is_tally: false,
-            written: 0,
-            idle: Duration::ZERO,
-        };
-        let items: Vec<_> = items.iter().map(resident).collect();
-        self.evict(&items, position, false).await
+        let set = |item: &&Item| self.keys.set(item, &mut String::new()).into();
+        self.evict_sets(items.iter().map(set).collect(), position, false)
+            .await
     }
 
     /// Makes every instance forget what it has learned from the sets.

@@ -124,12 +124,25 @@ impl Session {
         position: Version,
         crowded: bool,
     ) -> Result<(), StoreError> {
-        let mut call = scripts::EVICT.call(4 + items.len());
+        let sets = items.iter().map(|item| item.key.clone()).collect();
+        self.evict_sets(sets, position, crowded).await
+    }
+
+    pub(crate) async fn evict_sets(
+        &mut self,
+        sets: Vec<String>,
+        position: Version,
+        crowded: bool,
+    ) -> Result<(), StoreError> {
+        if sets.is_empty() {
+            return Ok(());
+        }
+        let mut call = scripts::EVICT.call(4 + sets.len());
         call.arg(&self.keys.meta)
             .arg(&self.keys.items)
             .arg(&self.keys.large)
             .arg(&self.keys.expiring);
-        call.arg(items.iter().map(|item| &item.key).collect::<Vec<_>>());
+        call.arg(sets);
         call.arg(self.keys.epoch).arg(position).arg(crowded);
         self.run(&scripts::EVICT, &call).await
     }

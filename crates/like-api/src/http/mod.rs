@@ -1,5 +1,6 @@
 //! The HTTP API. A handler parses its request, calls one function and shapes the reply.
 
+mod access;
 mod audit;
 mod auth;
 mod batch;
@@ -33,9 +34,10 @@ use tokio::{runtime::Handle, sync::mpsc::UnboundedSender};
 use tracing::{Instrument, Span};
 
 use crate::{likes::Likes, metrics::Scrapes, status::status, traces::Traces};
+use access::Want;
 use auth::Caller;
 pub use auth::Credentials;
-use names::{Names, Want};
+use names::Names;
 use query::Query;
 use reply::{Refusal, json};
 use route::{Path, Router};

@@ -4,29 +4,14 @@
 use actix_web::http::StatusCode;
 use like_events::{Id, IdType};
 use like_log::Item;
-use like_runtime::config::{Action, Config, EndUsers, Key, Kind, USER_KIND};
+use like_runtime::config::{Action, Config, Key, Kind, USER_KIND};
 use like_wire::Scope;
 
 use super::{
-    Refusal,
+    Refusal, Want,
     auth::{self, Caller, forbidden, needs_key, needs_token},
     limit::WriteLimit,
 };
-
-/// What a handler is about to do with an action.
-#[derive(Clone, Copy)]
-pub enum Want<'a> {
-    /// Read how many did it, as a page or a ranking does.
-    Count,
-    /// Read what this user did, or how often.
-    EdgesOf(&'a Id),
-    /// Read who did it, or anything else that shows the edges of users who are not named.
-    Everyone,
-    /// Write as this user.
-    Write(&'a Id),
-    /// What only a key may do.
-    Backend,
-}
 
 pub struct Names<'a> {
     config: &'a Config,
@@ -181,63 +166,7 @@ impl<'a> Reach<'a> {
     }
 }
 
-/// Why a caller may not have what it wants. A later one says more of what the caller could change.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Denial {
-    NoToken,
-    KeysOnly,
-    Repeatable,
-    Everyone,
-    ReadsOther,
-    WritesOther,
-}
-
-impl Denial {
-    fn refusal(self, field: &str, action: &Action) -> Refusal {
-        let name = &action.name;
-        let (field, cause) = match self {
-            Self::NoToken => return needs_token(),
-            Self::KeysOnly => (field, format!("this use of {name} needs a key")),
-            Self::Repeatable => (
-                field,
-                format!("{name} has no `once_per`, so only a key adds to it"),
-            ),
-            Self::Everyone => (
-                field,
-                format!("{name} is not public, so an end user sees only their own"),
-            ),
-            Self::ReadsOther => (
-                "user",
-                format!("must be the token's own, since {name} is not public"),
-            ),
-            Self::WritesOther => ("user", "must be the token's own, or `me`".into()),
-        };
-        forbidden(field, cause)
-    }
-}
-
 impl Caller<'_> {
-    /// The one rule of what `end_users` allows. A key is bounded by its scopes and kinds alone.
-    fn denial(&self, action: &Action, want: Want<'_>) -> Option<Denial> {
-        let is_public = action.end_users == Some(EndUsers::Public);
-        let me = match (self, want) {
-            (Self::Key(_), _) => return None,
-            (Self::Anonymous, Want::Count) if is_public => return None,
-            (Self::Anonymous, _) => return Some(Denial::NoToken),
-            (Self::User(_), _) if action.end_users.is_none() => return Some(Denial::KeysOnly),
-            (Self::User(me), _) => me,
-        };
-        match want {
-            Want::Count => None,
-            Want::EdgesOf(user) => (user != me && !is_public).then_some(Denial::ReadsOther),
-            Want::Everyone => (!is_public).then_some(Denial::Everyone),
-            Want::Write(user) if user != me => Some(Denial::WritesOther),
-            // Otherwise one user could run a count up for as long as they liked.
-            Want::Write(_) => action.is_repeatable().then_some(Denial::Repeatable),
-            Want::Backend => Some(Denial::KeysOnly),
-        }
-    }
-
     /// Without a token, what is not configured looks like what is not public.
     fn unknown(&self, field: &str, cause: String) -> Refusal {
         match self {

@@ -60,7 +60,7 @@ impl Step<'_> {
         self.ledger.note_tried(&page).await?;
 
         let until = (self.until - RECORDING).max(Instant::now());
-        let results = self.likes.write_for_job(writes, None, until).await;
+        let results = self.likes.write_until(writes, None, until).await;
         for loaded in loaded {
             tokio::spawn(timeout(COOLING, loaded.cool()));
         }

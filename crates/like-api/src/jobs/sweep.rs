@@ -61,7 +61,7 @@ pub async fn send(
     let mut sent = Sent::default();
     for traces in listing.traces.chunks(WRITES_AT_ONCE) {
         let writes = traces.iter().cloned().map(&write).collect();
-        let results = likes.write_for_job(writes, Some(&listing.positions), until);
+        let results = likes.write_until(writes, Some(&listing.positions), until);
         for (trace, result) in traces.iter().zip(results.await) {
             match result.map(|outcome| outcome.verdict) {
                 Ok(verdict) => {

@@ -6,10 +6,7 @@ use std::{
 use like_log::Version;
 use like_redis::Memory;
 
-use crate::residency::is_tight;
-
-/// Past this share of Redis's memory limit, eviction is not keeping up.
-const DESPERATE: f64 = 0.9;
+use crate::residency::{is_nearly_full, is_tight};
 
 /// Keeps the outbox behind the ledger, so that a Postgres failover that loses its last commits can
 /// be filled in again.
@@ -21,7 +18,7 @@ impl Margin {
     /// always nearly full still keeps what an asynchronous standby usually lacks.
     pub fn within(memory: &Memory) -> Duration {
         Duration::from_secs(match memory {
-            _ if memory.share() > DESPERATE => 0,
+            _ if is_nearly_full(memory) => 0,
             _ if is_tight(memory) => 3,
             _ => 60,
         })

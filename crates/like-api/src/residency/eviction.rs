@@ -17,6 +17,7 @@ use crate::serving::Serving;
 const TIGHT: f64 = 0.6;
 const LOW: f64 = 0.75;
 const HIGH: f64 = 0.8;
+const NEARLY_FULL: f64 = 0.9;
 const SAMPLE: usize = 500;
 /// An item just loaded is kept for the write that asked for it.
 const GRACE: Duration = Duration::from_millis(250);
@@ -29,6 +30,11 @@ const LOAD_OVERHEAD: f64 = 50.0;
 
 pub fn is_tight(memory: &Memory) -> bool {
     memory.share() > TIGHT
+}
+
+/// Whether eviction is not keeping up.
+pub fn is_nearly_full(memory: &Memory) -> bool {
+    memory.share() > NEARLY_FULL
 }
 
 /// About what a set takes in Redis, given how long its members are.

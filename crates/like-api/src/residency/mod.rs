@@ -14,7 +14,7 @@ use like_redis::{Reading, StoreError};
 use like_runtime::{Config, config::ConfigError};
 use tokio::sync::{Semaphore, mpsc};
 
-pub use eviction::{evict, is_tight, is_too_large, usual_length};
+pub use eviction::{evict, is_nearly_full, is_tight, is_too_large, usual_length};
 pub use roster::keep_rosters;
 
 use crate::serving::{Reply, Serving};

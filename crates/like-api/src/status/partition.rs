@@ -7,12 +7,10 @@ use like_redis::{State, Store, StoreError, Topology};
 use like_wire::{PartitionState, PartitionStatus};
 
 use super::BEHIND_AFTER_MS;
-use crate::{partition::Partition, unavailable::Unavailable};
+use crate::{partition::Partition, residency::is_nearly_full, unavailable::Unavailable};
 
 /// How long after the last such eviction a partition is shown as crowded.
 const CROWDED_FOR: Duration = Duration::from_secs(30);
-/// A share of `maxmemory` well above the one at which eviction starts.
-const NEARLY_FULL: f64 = 0.9;
 
 const OPENING: &str = "a new epoch is opening, which needs all three stores and counter-consumer";
 const FULL: &str = "the backlog is at max_backlog, so writes get 503. Check that counter-consumer \
@@ -98,9 +96,7 @@ impl Seen {
                 says(PartitionState::Open, BEHIND)
             }
             None if crowded => says(PartitionState::Open, CROWDED),
-            None if redis.memory.share() > NEARLY_FULL => {
-                says(PartitionState::Open, SHORT_OF_MEMORY)
-            }
+            None if is_nearly_full(&redis.memory) => says(PartitionState::Open, SHORT_OF_MEMORY),
             None => (PartitionState::Open, None),
         };
         PartitionStatus {

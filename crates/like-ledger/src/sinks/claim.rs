@@ -15,6 +15,7 @@ use super::{
 use crate::{
     Ledger, LedgerError,
     database::{BULK, Transaction},
+    ids::stored_id,
 };
 
 const MARKS_PER_ROUND: i64 = 32;
@@ -79,14 +80,14 @@ impl Ledger {
             transaction.commit().await?;
             return Ok(None);
         }
-        let items: Result<_, _> = items.into_iter().map(str::parse).collect();
+        let items: Result<_, _> = items.into_iter().map(stored_id).collect();
         Ok(Some(Claim {
             ledger: self.clone(),
             transaction,
             sink: sink.clone(),
             has_held,
             carried: carried.filter(|_| !more).map(|counts| (counts, epochs)),
-            items: items.map_err(|_| LedgerError::Corrupt("a mark that is not an id"))?,
+            items: items?,
             more,
         }))
     }

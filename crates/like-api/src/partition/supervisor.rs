@@ -1,19 +1,16 @@
 //! Supervises one partition: finds its primary, keeps the lease, opens epochs, and serves.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
 use like_ledger::Partition as LedgerRow;
 use like_redis::{Lease, Session, State, Store, StoreError};
 use like_runtime::telemetry::Alarm;
-use parking_lot::RwLock;
 use tokio::time::sleep;
 
+use super::{Closed, Partition};
 use crate::{
     epoch::{Fencer, Opener, Step, is_lost},
     instance::Instance,
@@ -31,61 +28,11 @@ const OPENING_TICK: Duration = Duration::from_millis(50);
 const LEASE: Duration = Duration::from_secs(2);
 /// While a partition is not open, its primary is looked for again this often.
 const FIND_AGAIN: Duration = Duration::from_secs(1);
-pub const LOST: &str = "the ledger lacks writes that Redis can no longer send, as after a restore \
+const LOST: &str = "the ledger lacks writes that Redis can no longer send, as after a restore \
     of Postgres from an old backup. Point database_url at the ledger that has them, or run \
     `likectl repair --accept-loss` to go on without them";
 
-/// Why a partition is not serving.
-#[derive(Clone)]
-pub struct Closed {
-    pub why: Unavailable,
-    pub detail: Option<String>,
-    /// The primary, if it answers.
-    pub store: Option<Store>,
-}
-
-pub struct Partition {
-    pub id: u16,
-    phase: RwLock<Result<Arc<Serving>, Closed>>,
-    has_served: AtomicBool,
-    holds_lease: AtomicBool,
-}
-
 impl Partition {
-    pub fn new(id: u16) -> Arc<Self> {
-        let starting = Closed {
-            why: Unavailable::Starting,
-            detail: None,
-            store: None,
-        };
-        Arc::new(Self {
-            id,
-            phase: RwLock::new(Err(starting)),
-            has_served: AtomicBool::new(false),
-            holds_lease: AtomicBool::new(false),
-        })
-    }
-
-    pub fn serving(&self) -> Result<Arc<Serving>, Unavailable> {
-        self.phase
-            .read()
-            .as_ref()
-            .map(Arc::clone)
-            .map_err(|closed| closed.why)
-    }
-
-    pub fn phase(&self) -> Result<Arc<Serving>, Closed> {
-        self.phase.read().clone()
-    }
-
-    pub fn has_served(&self) -> bool {
-        self.has_served.load(Ordering::Relaxed)
-    }
-
-    pub fn holds_lease(&self) -> bool {
-        self.holds_lease.load(Ordering::Relaxed)
-    }
-
     pub async fn supervise(self: Arc<Self>, instance: Arc<Instance>) {
         let mut supervisor = Supervisor {
             alarm: Alarm::new(format!("partition {}", self.id)),
@@ -96,15 +43,6 @@ impl Partition {
             lost: false,
         };
         supervisor.run().await;
-    }
-
-    /// Gives up the lease, so that the next relay can start at once.
-    pub async fn resign(&self, instance: &Instance) {
-        if let Ok(serving) = self.serving()
-            && let Ok(mut session) = serving.store.session().await
-        {
-            let _ = session.resign(&instance.id).await;
-        }
     }
 }
 
