@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 use crate::load::ITEMS;
 use crate::markdown::{grouped, row, table};
 use crate::stock::Stock;
-use crate::storage::{self, redis_memory};
+use crate::storage::{self, Relations, redis_memory};
 
 #[derive(Args)]
 #[group(skip)]
@@ -59,7 +59,8 @@ pub async fn run(Options { likes }: Options) -> Result<()> {
     let mut servers = Servers::start().await?;
     println!(
         "\n## Bytes a like\n\nLikes arrive in random order, 1,000 to a batch. Redis's figures are \
-         what it frees when the keys are deleted. The outbox keeps a like for about a minute."
+         what it frees when the keys are deleted, and the ledger's what it has grown by. The outbox \
+         keeps a like for about a minute."
     );
     let items = |likes_to_an_item: u32| (likes / likes_to_an_item).min(ITEMS);
     // The second shows what an item costs.
@@ -80,6 +81,7 @@ async fn measure(servers: &Servers, ids: &Ids, stock: Stock) -> Result<()> {
     let setup = Installation::on(servers.stores()).kinds(&kinds);
     let setup = setup.setting(&format!("user_ids = '{setting}'"));
     let mut site = setup.start().await;
+    let empty = Relations::of(&site).await?;
     like(&site, ids, stock).await?;
     let outbox = storage::outbox(&site).await?;
     site.stop().await;
@@ -93,8 +95,8 @@ async fn measure(servers: &Servers, ids: &Ids, stock: Stock) -> Result<()> {
         let freed = before - redis_memory(&servers.redis, "used_memory").await? as f64;
         cells.insert(1, format!("{:.1}", freed / f64::from(likes)));
     }
-    let ledger = storage::ledger(&site).await?;
-    cells.extend(storage::for_each(&ledger, likes.into()));
+    let ledger = Relations::of(&site).await?.since(&empty);
+    cells.extend(ledger.for_each(likes.into()));
     row(&cells);
     Ok(())
 }

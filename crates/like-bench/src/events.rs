@@ -48,7 +48,7 @@ pub async fn run(options: Options) -> Result<()> {
 /// Returns the rate of likes with a subscriber.
 async fn rates(servers: &Servers, duration: Duration, rounds: u64) -> Result<f64> {
     let workload = Workload {
-        name: "events",
+        name: "Events",
         about: "likes, with a subscriber that parses and acknowledges every event",
         duration,
         target: Target::Share(0.8),

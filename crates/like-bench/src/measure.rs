@@ -95,7 +95,10 @@ impl<'a> Stage<'a> {
     ) -> Result<(History, Measurement)> {
         let column = Column(&self.deployment.site.database);
         let meter = Meter::start(self.servers, self.deployment);
+        let own_cpu = usage::thread_cpu();
         let history = sending.await?;
+        // The subscriber runs on this thread. So does the generator of batches, which it then includes.
+        let subscriber = ("subscriber", usage::thread_cpu() - own_cpu);
         let mut end = history.ended();
         if history.writes().next().is_some() {
             // Read first, so that a column that is already whole is not charged for the model's work.
@@ -106,7 +109,9 @@ impl<'a> Stage<'a> {
                 false => column.catch_up(model, &history).await?,
             };
         }
-        let measurement = self.measurement(&history, end, meter.read())?;
+        let mut cpu = meter.read();
+        cpu.extend(self.subscriber.as_ref().map(|_| subscriber));
+        let measurement = self.measurement(&history, end, cpu)?;
         Ok((history, measurement))
     }
 

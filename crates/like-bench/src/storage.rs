@@ -1,5 +1,7 @@
 //! How much room the product takes in Redis and in Postgres.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use like_testkit::{Installation, Redis};
 use like_wire::Status;
@@ -21,29 +23,35 @@ pub async fn outbox(site: &Installation) -> Result<String> {
     Ok(format!("{}:{{0}}:{epoch}:outbox", site.namespace))
 }
 
-/// The bytes of the ledger's tables and indexes, largest first, each with its name. Those under a
-/// hundredth of the whole are added up as "others".
-pub async fn ledger(site: &Installation) -> Result<Vec<(String, i64)>> {
-    let sizes = sqlx::query_as(
-        "SELECT CASE WHEN bytes * 100 < whole THEN 'others' ELSE name END, sum(bytes)::bigint
-         FROM (
-             SELECT relname::text AS name, pg_table_size(oid) AS bytes,
-                    sum(pg_table_size(oid)) OVER () AS whole
-             FROM pg_class WHERE relnamespace = $1::regnamespace AND relkind IN ('r', 'i')
-         ) AS relation
-         GROUP BY 1 ORDER BY 2 DESC",
-    );
-    let sizes = sizes.bind(&site.namespace);
-    Ok(sizes.fetch_all(&site.database).await?)
-}
+/// The bytes of each of the ledger's tables and indexes.
+pub struct Relations(BTreeMap<String, i64>);
 
-/// The sum of the [`ledger`]'s sizes and then each of them, divided by `count`.
-pub fn for_each(sizes: &[(String, i64)], count: i64) -> [String; 2] {
-    let share = |bytes: i64| format!("{:.1}", bytes as f64 / count as f64);
-    let part = |(name, bytes): &(String, i64)| format!("{name} {}", share(*bytes));
-    let parts: Vec<String> = sizes.iter().map(part).collect();
-    let whole = sizes.iter().map(|(_, bytes)| bytes).sum();
-    [share(whole), parts.join(", ")]
+impl Relations {
+    pub async fn of(site: &Installation) -> Result<Self> {
+        let sizes = sqlx::query_as(
+            "SELECT relname::text, pg_table_size(oid) FROM pg_class
+             WHERE relnamespace = $1::regnamespace AND relkind IN ('r', 'i')",
+        );
+        let sizes = sizes.bind(&site.namespace).fetch_all(&site.database);
+        Ok(Self(sizes.await?.into_iter().collect()))
+    }
+
+    /// What they have grown by.
+    pub fn since(mut self, earlier: &Self) -> Self {
+        for (name, bytes) in &mut self.0 {
+            *bytes -= earlier.0.get(name).unwrap_or(&0);
+        }
+        self
+    }
+
+    /// The bytes for each of `count`: in all, and of each relation with a hundredth of them or more.
+    pub fn for_each(&self, count: i64) -> [String; 2] {
+        let share = |bytes: i64| format!("{:.1}", bytes as f64 / count as f64);
+        let whole = self.0.values().sum();
+        let large = self.0.iter().filter(|(_, bytes)| **bytes * 100 >= whole);
+        let parts = large.map(|(name, bytes)| format!("{name} {}", share(*bytes)));
+        [share(whole), parts.collect::<Vec<_>>().join(", ")]
+    }
 }
 
 /// The bytes of WAL that Postgres has written so far.

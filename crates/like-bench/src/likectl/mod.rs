@@ -20,6 +20,8 @@ use steps::Step;
 const SMALL: u32 = 1000;
 /// For any command on the small installation.
 const PROMPT: Duration = Duration::from_secs(1);
+/// An erasure lets its last write grow this old before it trims the outbox.
+const ERASURE_WAIT: Duration = Duration::from_secs(3);
 /// How many MB more a command may take on the large one.
 const GROWTH_LIMIT: f64 = 25.0;
 
@@ -41,10 +43,16 @@ pub async fn run(options: Options) -> Result<()> {
     let small = measure(&servers, Stock::of(SMALL)).await?;
     let large = measure(&servers, Stock::of(options.edges)).await?;
     println!();
-    if let Some(Step { command, spent, .. }) = small.iter().max_by_key(|step| step.spent.time) {
-        let claim = format!("{command} is the slowest when small, at {:.2?}", spent.time);
-        let claim = format!("{claim} (within {PROMPT:?})");
-        judge(spent.time <= PROMPT, &claim);
+    let busy = |step: &Step| match step.command {
+        "erase-users" => (step.spent.time.saturating_sub(ERASURE_WAIT), step.command),
+        _ => (step.spent.time, step.command),
+    };
+    if let Some((time, command)) = small.iter().map(busy).max() {
+        let claim = format!(
+            "{command} is the slowest when small, at {time:.2?} (within {PROMPT:?}, besides the \
+             {ERASURE_WAIT:?} that erase-users always waits)"
+        );
+        judge(time <= PROMPT, &claim);
     }
     let growth = |(small, large): (&Step, &Step)| {
         (large.command, large.spent.peak_rss - small.spent.peak_rss)

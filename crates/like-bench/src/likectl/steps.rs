@@ -76,7 +76,7 @@ async fn timed(rows: usize, work: impl Future<Output = Result<usize>>) -> Result
 }
 
 fn some(count: usize, what: &str) -> String {
-    format!("{} {what}", grouped(count as f64))
+    format!("{what}: {}", grouped(count as f64))
 }
 
 impl Steps<'_> {
@@ -190,7 +190,7 @@ impl Steps<'_> {
             let spent = self.job(command, kind, &ids, changed).await?;
             let plain = timed(changed, self.plain.shift(column, &ids, from, to)).await?;
             self.check_plain().await?;
-            let work = [some(ids.len(), noun), some(changed, "edges")].join(", ");
+            let work = [some(ids.len(), noun), some(changed, "edges")].join("; ");
             self.note(command, work, spent, plain);
         }
         Ok(())
@@ -247,7 +247,7 @@ impl Steps<'_> {
             peak_rss: usage::peak_rss(pid).unwrap_or_default(),
         };
         tail.kill().await?;
-        self.note("tail", some(count, "likes, as they are sent"), spent, None);
+        self.note("tail", some(count, "likes sent meanwhile"), spent, None);
         self.edges.extend(new);
         self.check().await
     }

@@ -16,7 +16,7 @@ use crate::recount;
 use crate::report::by_part;
 use crate::seeding::{SIZED_POSTGRES, seed};
 use crate::stock::Stock;
-use crate::storage;
+use crate::storage::{self, Relations};
 use crate::system::Deployment;
 use crate::usage::{Meter, thread_cpu};
 use minutes::Seen;
@@ -98,7 +98,7 @@ impl Soak {
 
         let sent = self.likes().take(warm_up + at_peak + held);
         let edges = recount::check(site, self.stock, sent.chain(probes.sent())).await?;
-        let [bytes, parts] = storage::for_each(&storage::ledger(site).await?, edges);
+        let [bytes, parts] = Relations::of(site).await?.for_each(edges);
         println!("- The ledger's bytes an edge: {bytes} ({parts})");
         let edges = grouped(edges as f64);
         println!("- right: every row of the column, and the ledger's {edges} edges");
