@@ -3,13 +3,13 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 use like_testkit::{Installation, Servers, toggle};
-use rand::distr::{Alphanumeric, SampleString};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
-use crate::load::ITEMS;
+use crate::load::{ITEMS, Ids};
 use crate::markdown::{grouped, row, table};
 use crate::stock::Stock;
 use crate::storage::{self, Relations, redis_memory};
+use crate::system::status;
 
 #[derive(Args)]
 #[group(skip)]
@@ -20,40 +20,31 @@ pub struct Options {
     likes: u32,
 }
 
-struct Ids {
+struct Spelling {
     about: &'static str,
-    /// What the configuration calls them.
-    setting: &'static str,
+    ids: Ids,
     /// The id of the item or user with this number.
-    spell: fn(u32) -> String,
+    spell: fn(Ids, u32) -> String,
 }
 
-fn random(number: u32) -> SmallRng {
-    SmallRng::seed_from_u64(number.into())
-}
-
-const IDS: [Ids; 4] = [
-    Ids {
-        about: "int, up to 7 digits",
-        setting: "int",
-        spell: |number| number.to_string(),
-    },
-    Ids {
+const SPELLINGS: [Spelling; 4] = [
+    usual("int, up to 7 digits", Ids::Int),
+    Spelling {
         about: "int, 19 digits",
-        setting: "int",
-        spell: |number| random(number).random_range(1 << 60..i64::MAX).to_string(),
+        ids: Ids::Int,
+        spell: |_, number| {
+            let mut random = SmallRng::seed_from_u64(number.into());
+            random.random_range(1 << 60..i64::MAX).to_string()
+        },
     },
-    Ids {
-        about: "uuid",
-        setting: "uuid",
-        spell: |number| format!("{:032x}", random(number).random::<u128>()),
-    },
-    Ids {
-        about: "text, 24 bytes",
-        setting: "text",
-        spell: |number| Alphanumeric.sample_string(&mut random(number), 24),
-    },
+    usual("uuid", Ids::Uuid),
+    usual("text, 27 bytes", Ids::Text),
 ];
+
+const fn usual(about: &'static str, ids: Ids) -> Spelling {
+    let spell = Ids::spell;
+    Spelling { about, ids, spell }
+}
 
 pub async fn run(Options { likes }: Options) -> Result<()> {
     let mut servers = Servers::start().await?;
@@ -68,26 +59,26 @@ pub async fn run(Options { likes }: Options) -> Result<()> {
         let [likes, items] = [stock.size(), stock.items].map(|count| grouped(count.into()));
         let title = format!("{likes} likes of {items} items");
         table(&[&title, "Redis, sets", "Outbox", "Ledger", "By relation"]);
-        for ids in &IDS {
-            measure(&servers, ids, stock).await?;
+        for spelling in &SPELLINGS {
+            measure(&servers, spelling, stock).await?;
         }
     }
     servers.stop().await
 }
 
-async fn measure(servers: &Servers, ids: &Ids, stock: Stock) -> Result<()> {
-    let setting = ids.setting;
+async fn measure(servers: &Servers, spelling: &Spelling, stock: Stock) -> Result<()> {
+    let setting = spelling.ids.name();
     let kinds = format!("[kinds.post]\nids = '{setting}'\n[kinds.post.actions.like]");
     let setup = Installation::on(servers.stores()).kinds(&kinds);
     let setup = setup.setting(&format!("user_ids = '{setting}'"));
     let mut site = setup.start().await;
     let empty = Relations::of(&site).await?;
-    like(&site, ids, stock).await?;
+    like(&site, spelling, stock).await?;
     let outbox = storage::outbox(&site).await?;
     site.stop().await;
 
     let likes = stock.size();
-    let mut cells = vec![ids.about.to_owned()];
+    let mut cells = vec![spelling.about.to_owned()];
     for command in [["DEL", &outbox], ["FLUSHALL", "SYNC"]] {
         let before = redis_memory(&servers.redis, "used_memory").await? as f64;
         let reply: redis::Value = servers.redis.command(&command).await?;
@@ -102,10 +93,10 @@ async fn measure(servers: &Servers, ids: &Ids, stock: Stock) -> Result<()> {
 }
 
 /// Returns once Redis and the ledger both hold all of `stock`.
-async fn like(site: &Installation, ids: &Ids, stock: Stock) -> Result<()> {
+async fn like(site: &Installation, spelling: &Spelling, stock: Stock) -> Result<()> {
     let api = site.api(0);
     let writes = stock.shuffled().into_iter().map(|edge| {
-        let [item, user] = [edge.item, edge.user].map(ids.spell);
+        let [item, user] = [edge.item, edge.user].map(|id| (spelling.spell)(spelling.ids, id));
         toggle("post.like", item, user, true)
     });
     api.write_all(writes).await;
@@ -113,7 +104,7 @@ async fn like(site: &Installation, ids: &Ids, stock: Stock) -> Result<()> {
     let ledger = &site.namespace;
     let edges = format!("SELECT count(*) FROM {ledger}.edges");
     let counted = format!("SELECT sum(count) FROM {ledger}.counts");
-    let resident = storage::status(site).await?.partitions[0].resident_items;
+    let resident = status(&api).await?.partitions[0].resident_items;
     let found = [
         site.number(&edges).await,
         site.number(&counted).await,

@@ -1,8 +1,17 @@
 //! Measures the like service against two baselines, on private servers that it starts itself.
+//!
+//! Each [`Command`] is a module. They share these:
+//!
+//! | To | Modules |
+//! |---|---|
+//! | Start a system and fill it | `system`, `baseline`, `stock`, `seeding` |
+//! | Send a load and time it | `load`, `workload`, `interaction`, `measure`, `column` |
+//! | Check the results | `model` for replies and counts; `recount` for counts, without a history |
+//! | Read what was spent | `usage`, `storage`, `histogram` |
+//! | Print | `markdown`, `report` |
 
 mod baseline;
 mod bytes;
-mod chart;
 mod client;
 mod column;
 mod compare;
@@ -22,7 +31,6 @@ mod soak;
 mod stock;
 mod storage;
 mod survey;
-mod sweep;
 mod system;
 mod usage;
 mod workload;
@@ -30,6 +38,7 @@ mod workload;
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
+use compare::sweep;
 use likectl::import;
 
 #[global_allocator]

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use like_testkit::{Installation, Redis};
-use like_wire::Status;
+
+use crate::system::status;
 
 /// A figure from Redis's `INFO memory`, in bytes.
 pub async fn redis_memory(redis: &Redis, field: &str) -> Result<u64> {
@@ -12,13 +13,9 @@ pub async fn redis_memory(redis: &Redis, field: &str) -> Result<u64> {
     info.get(field).context("Redis hides its memory")
 }
 
-pub async fn status(site: &Installation) -> Result<Status> {
-    Ok(serde_json::from_value(site.api(0).status().await)?)
-}
-
 /// The key of the first partition's outbox.
 pub async fn outbox(site: &Installation) -> Result<String> {
-    let epoch = status(site).await?.partitions[0].epoch;
+    let epoch = status(&site.api(0)).await?.partitions[0].epoch;
     let epoch = epoch.context("the partition has no epoch")?;
     Ok(format!("{}:{{0}}:{epoch}:outbox", site.namespace))
 }

@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use like_testkit::{
     Api, Installation, POSTS, Port, Process, Servers, Setup, Signal, built_program, encode, toggle,
 };
+use like_wire::Status;
 use tokio::sync::watch;
 
 use crate::baseline::{self, Tuning};
@@ -216,6 +217,10 @@ impl Deployment {
         }
         Ok(broker.close(200, "".into()).await?)
     }
+}
+
+pub async fn status(api: &Api) -> Result<Status> {
+    Ok(serde_json::from_value(api.status().await)?)
 }
 
 /// Turns rankings on by this edit of the configuration, and waits until the past is counted.

@@ -12,6 +12,8 @@ use anyhow::Result;
 use clap::Args;
 use like_testkit::{POSTS, Servers};
 
+use crate::column::Column;
+use crate::load::Ids;
 use crate::markdown::{grouped, judge, millis, row, table};
 use crate::stock::Stock;
 use crate::system::Deployment;
@@ -69,8 +71,8 @@ pub async fn run(options: Options) -> Result<()> {
 async fn measure(servers: &Servers, stock: Stock) -> Result<Vec<Step>> {
     let items: Vec<u32> = stock.counts().map(|(item, _)| item).collect();
     let tables = format!(
-        "CREATE TABLE posts (id bigint PRIMARY KEY, like_count bigint NOT NULL DEFAULT 0);
-         INSERT INTO posts (id) SELECT unnest(ARRAY{items:?}) ORDER BY 1; {}",
+        "{}; INSERT INTO posts (id) SELECT unnest(ARRAY{items:?}) ORDER BY 1; {}",
+        Column::table_of(Ids::Int, 0),
         plain::TABLES
     );
     let product = Deployment::product_of(servers, POSTS, &tables).await;

@@ -14,7 +14,7 @@ use crate::model::Model;
 use crate::seeding::seed;
 use crate::stock::Stock;
 use crate::storage::redis_memory;
-use crate::system::Deployment;
+use crate::system::{Deployment, status};
 
 /// Likes and feed pages in equal numbers, over all items.
 pub const MIXED: Traffic = Traffic {
@@ -68,7 +68,7 @@ impl Scene {
     }
 
     pub async fn status(&self) -> Result<Status> {
-        Ok(serde_json::from_value(self.api().status().await)?)
+        status(&self.api()).await
     }
 
     /// A figure from Redis's `INFO memory`, in its MB of 2^20 bytes.

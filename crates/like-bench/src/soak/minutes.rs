@@ -11,7 +11,7 @@ use crate::histogram::Histogram;
 use crate::markdown::{grouped, judge, row, table};
 use crate::report::median;
 use crate::storage::{self, redis_memory};
-use crate::system::Deployment;
+use crate::system::{Deployment, status};
 use crate::usage;
 
 /// Looks at the backlog and the services' memory, in each minute.
@@ -96,7 +96,7 @@ pub async fn watch(
 
 /// The writes that the ledger lacks, and the memory of each service.
 async fn look_at(site: &Installation) -> Result<[f64; 3]> {
-    let backlog = storage::status(site).await?.partitions[0].backlog;
+    let backlog = status(&site.api(0)).await?.partitions[0].backlog;
     let memory = |pid| usage::rss(pid).context("a service's memory cannot be read");
     Ok([
         backlog.context("the backlog is unknown")? as f64,
@@ -117,7 +117,7 @@ async fn sets_and_outbox(site: &Installation, redis: &Redis) -> Result<[f64; 2]>
 pub async fn catch_up(site: &Installation) -> Result<()> {
     let (mut applied, mut moved) = (0, Instant::now());
     loop {
-        let status = storage::status(site).await?;
+        let status = status(&site.api(0)).await?;
         if status.settled {
             return Ok(());
         }

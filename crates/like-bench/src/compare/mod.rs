@@ -1,5 +1,8 @@
 //! The benchmark proper: each workload on each system in turn, several times over.
 
+mod chart;
+pub mod sweep;
+
 use std::fs;
 use std::path::PathBuf;
 
@@ -7,11 +10,11 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use like_testkit::Servers;
 
-use crate::chart::{self, Group};
 use crate::measure::Run;
 use crate::report::{self, Runs};
 use crate::system::System;
 use crate::workload::{Choice, LIKES, Target, Workload};
+use chart::Group;
 
 #[derive(Args)]
 #[group(skip)]
