@@ -4,7 +4,7 @@
 use crate::markdown::grouped;
 use crate::system::System;
 
-const WIDTH: u32 = 720;
+const WIDTH: u32 = 760;
 /// Where the bars begin, and the length of the longest.
 const LEFT: f64 = 76.0;
 const LONGEST: f64 = 380.0;
