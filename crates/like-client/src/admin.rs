@@ -8,11 +8,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::sleep;
 
 use crate::{
-    Client, Error,
+    Client, Error, Polling,
     call::{Resend, path},
 };
 
-const POLL: Duration = Duration::from_millis(200);
+const RETRY: Duration = Duration::from_millis(200);
 
 impl Client {
     /// Starts a job. It is sent once: a second copy would be a second job, and a late suspension
@@ -28,13 +28,15 @@ impl Client {
     /// Waits until a job is done or has failed. Like the job, it outlasts any outage, so the
     /// client's timeout does not end it.
     pub async fn wait_for_job(&self, id: &str) -> Result<Job, Error> {
+        let polling = Polling::start();
         loop {
-            let pause = match self.job(id).await {
-                Ok(job) if job.state == JobState::Running => POLL,
-                Err(error) if error.is_transient() => POLL.max(error.retry_after().unwrap_or(POLL)),
+            match self.job(id).await {
+                Ok(job) if job.state == JobState::Running => polling.pause().await,
+                Err(error) if error.is_transient() => {
+                    sleep(RETRY.max(error.retry_after().unwrap_or_default())).await;
+                }
                 outcome => return outcome,
-            };
-            sleep(pause).await;
+            }
         }
     }
 

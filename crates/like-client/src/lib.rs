@@ -30,6 +30,7 @@ mod client;
 mod error;
 mod feeds;
 mod lists;
+mod polling;
 mod writes;
 
 pub use client::Client;
@@ -37,4 +38,5 @@ pub use error::Error;
 pub use feeds::{Feed, ItemRef, PageOrUnknown};
 pub use like_wire::{self as wire, ItemState};
 pub use lists::Listing;
+pub use polling::Polling;
 pub use writes::{Edge, Tally, Write};

@@ -11,7 +11,7 @@ use like_client::{
 
 use crate::target::explain;
 
-pub const POLL: Duration = Duration::from_millis(200);
+const RETRY: Duration = Duration::from_millis(200);
 
 pub struct Follower<'a> {
     client: &'a Client,
@@ -34,7 +34,7 @@ impl<'a> Follower<'a> {
             if let Some(job) = self.note(self.client.start_job(request).await)? {
                 return Ok(job);
             }
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(RETRY).await;
         }
     }
 

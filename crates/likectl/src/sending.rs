@@ -2,18 +2,13 @@
 
 use anyhow::{Context, Result, bail};
 use like_client::{
-    Client,
+    Client, Polling,
     wire::{JobRequest, JobState},
 };
 use like_ledger::{Fates, Ledger};
-use tokio::time::sleep;
 use uuid::Uuid;
 
-use crate::{
-    console::progress,
-    following::{Follower, POLL},
-    source::Rejections,
-};
+use crate::{console::progress, following::Follower, source::Rejections};
 
 /// Returns the fates of all the import's rows.
 pub async fn send(
@@ -28,6 +23,7 @@ pub async fn send(
     let progress = progress("sending");
     let mut follower = Follower::new(client, &progress);
     let mut job = follower.start(&request).await?;
+    let polling = Polling::start();
     loop {
         follower.is_running(&mut job).await?;
         if job.state == JobState::Failed {
@@ -45,6 +41,6 @@ pub async fn send(
             let done = fates.total();
             progress.set_message(format!("{done} of {} rows done", done + waiting));
         }
-        sleep(POLL).await;
+        polling.pause().await;
     }
 }

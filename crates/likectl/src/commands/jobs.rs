@@ -3,6 +3,7 @@
 use std::{fmt, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
+use like_client::Polling;
 use like_client::wire::{Job, JobRequest, JobState, JobType};
 use like_events::{Id, IdType};
 use like_files::{IdListOptions, read_ids};
@@ -10,7 +11,7 @@ use serde::Serialize;
 
 use crate::{
     console::{Console, WrongCall, progress},
-    following::{Follower, POLL},
+    following::Follower,
     source::Input,
     target::Target,
 };
@@ -144,11 +145,12 @@ async fn run(
         );
     }
     let (total, mut changed) = (jobs.len(), 0);
+    let polling = Polling::start();
     for (done, job) in jobs.iter_mut().enumerate() {
         while follower.is_running(job).await? {
             let changed = changed + job.changed;
             progress.set_message(format!("{done} of {total} jobs done, {changed} changes"));
-            tokio::time::sleep(POLL).await;
+            polling.pause().await;
         }
         changed += job.changed;
     }

@@ -3,11 +3,11 @@ use std::{fmt, time::Duration};
 use anyhow::Result;
 use humantime_serde::re::humantime::parse_duration;
 use like_client::{
-    Client,
+    Client, Polling,
     wire::{Status, word},
 };
 use serde::Serialize;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::{
     console::{Console, progress},
@@ -15,7 +15,6 @@ use crate::{
     target::{Target, explain},
 };
 
-const POLL: Duration = Duration::from_millis(200);
 /// A status is quick even when every store is away.
 const CALL_LIMIT: Duration = Duration::from_secs(15);
 
@@ -54,6 +53,7 @@ fn is_drained(status: &Status) -> bool {
 pub async fn wait(client: &Client, patience: Duration) -> Result<Status> {
     let client = client.clone().with_timeout(CALL_LIMIT);
     let (started, progress) = (Instant::now(), progress("asking"));
+    let polling = Polling::start();
     loop {
         let status = client.status().await;
         let late = started.elapsed() >= patience;
@@ -69,7 +69,7 @@ pub async fn wait(client: &Client, patience: Duration) -> Result<Status> {
             Err(error) if late || !error.is_transient() => return Err(explain(&client, error)),
             Err(error) => format!("waiting: {error}"),
         });
-        sleep(POLL).await;
+        polling.pause().await;
     }
 }
 
