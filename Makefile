@@ -24,8 +24,7 @@ else ifneq ($(SERVERS),debian)
   $(error SERVERS is "$(SERVERS)", and must be debian or conda)
 endif
 
-.PHONY: test-deploy manifests release dist
-.PHONY: help dev test lint specs bench chaos build servers
+.PHONY: help dev test test-deploy manifests lint specs bench chaos build release dist servers
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -156,7 +156,7 @@ impl Request {
                 for (result, (_, outcome)) in results.into_iter().zip(outcomes) {
                     match result {
                         BatchResult::Written(written) => acknowledge(outcome, written)?,
-                        BatchResult::Tallied(_) => bail!("a one's reply to a toggle"),
+                        BatchResult::Tallied(_) => bail!("a tally's reply to a toggle"),
                         BatchResult::Failed { error } if error.status == 503 => {}
                         BatchResult::Failed { error } => {
                             bail!("status {} for a write", error.status)

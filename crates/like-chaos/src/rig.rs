@@ -5,12 +5,9 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use lapin::{Channel, Connection, ConnectionProperties};
 use like_testkit::{
-    Api, Installation, POSTS, Postgres, Proxy, RabbitMq, Redis, Servers, Service, Stores, wait_for,
+    Installation, POSTS, Postgres, Proxy, RabbitMq, Redis, Servers, Service, Stores, wait_for,
 };
-use like_wire::Status;
 use parking_lot::Mutex;
-use reqwest::Method;
-use sqlx::AssertSqlSafe;
 
 use crate::{
     fault::Part,
@@ -127,7 +124,7 @@ impl Rig {
         if part == Part::Consumer {
             return self.active_consumer().await;
         }
-        let partitions = status(&self.likes.api(0)).await?.partitions;
+        let partitions = self.likes.api(0).client().status().await?.partitions;
         let leases = partitions
             .iter()
             .filter(|partition| partition.relayed_here)
@@ -171,25 +168,10 @@ impl Rig {
 
     /// Waits until nothing is left to do, and expects every service to run.
     pub async fn settle(&mut self) -> Result<()> {
-        self.settle_writes().await?;
-        if !self.has_stories {
-            return Ok(());
-        }
-        // The status does not show the cap's work, which begins once the ledger has the writes.
-        let query = format!("SELECT count(*) FROM {}.cap_checks", self.likes.namespace);
-        wait_for("every user to be held against the cap", || async {
-            let due = sqlx::query_scalar::<_, i64>(AssertSqlSafe(query.as_str()));
-            (due.fetch_one(&self.likes.database).await.ok()? == 0).then_some(())
-        })
-        .await?;
-        self.settle_writes().await
-    }
-
-    async fn settle_writes(&mut self) -> Result<()> {
         let last = Mutex::new(String::new());
         for api in APIS.map(|number| self.likes.api(number)) {
             let calm = || async {
-                let status = status(&api).await;
+                let status = api.client().status().await;
                 *last.lock() = format!("{status:?}");
                 status
                     .ok()
@@ -232,9 +214,4 @@ impl Rig {
         }
         Ok(directory)
     }
-}
-
-pub async fn status(api: &Api) -> Result<Status> {
-    let reply = api.request(Method::GET, "/v1/status").send().await?;
-    Ok(reply.error_for_status()?.json().await?)
 }

@@ -41,12 +41,12 @@ pub use deployments::{
     Authority, Cluster, GuardedRedis, GuardedServers, PASSWORD, SENTINEL_PASSWORD, Sentinels,
 };
 pub use hold::Hold;
-pub use installation::{Event, Installation, POSTS, Service, Setup, Subscriber, built_program};
+pub use installation::{Event, Installation, POSTS, Service, Setup, Subscriber};
 pub use lasting::{LASTING_VARIABLE, lasting_directory};
 pub use nix::sys::signal::Signal;
 pub use port::Port;
 pub use process::Process;
-pub use programs::{installed_program, unprivileged};
+pub use programs::{built_directory, built_program, installed_program, unprivileged};
 pub use proxy::Proxy;
 pub use raw::RawCall;
 pub use servers::{PgBouncer, Postgres, Program, RabbitMq, Redis, Server, Servers, Stores};

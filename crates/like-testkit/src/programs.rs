@@ -1,15 +1,43 @@
-//! Where the servers' programs are installed, and as whom they run.
+//! Where the workspace's and the servers' programs are, and as whom they run.
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::unistd::{User, geteuid};
 
 /// Names a prefix, such as a conda environment, whose programs come before all others.
 const PREFIX_VARIABLE: &str = "LIKES_SERVERS_PREFIX";
+
+/// The directory of the workspace's programs, from the same build as the running one.
+pub fn built_directory() -> Result<PathBuf> {
+    let mut directory = env::current_exe()?;
+    directory.pop();
+    if directory.ends_with("deps") {
+        directory.pop();
+    }
+    Ok(directory)
+}
+
+/// A command for one of the workspace's programs. It inherits no `LIKES_*` variable.
+pub fn built_program(name: &str) -> Result<Command> {
+    let program = built_directory()?.join(name);
+    ensure!(
+        program.is_file(),
+        "{} is missing: build with `--workspace --bins`",
+        program.display()
+    );
+    let mut command = Command::new(program);
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"LIKES_") {
+            command.env_remove(name);
+        }
+    }
+    command.stdin(Stdio::null());
+    Ok(command)
+}
 
 /// A command for the first of `names` in the first directory that has one.
 pub fn installed_program(names: &[&str]) -> Result<Command> {

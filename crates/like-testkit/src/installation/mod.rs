@@ -12,10 +12,11 @@ use std::process::Command;
 use sqlx::{AssertSqlSafe, PgPool};
 use tempfile::TempDir;
 
-pub use self::service::{Service, built_program};
+pub use self::service::Service;
 pub use self::setup::{POSTS, Setup};
 pub use self::subscriber::{Event, Subscriber};
-use crate::api::Api;
+use crate::api::{Api, encode};
+use crate::programs::built_program;
 use crate::servers::{Redis, Stores};
 
 pub struct Installation {
@@ -138,6 +139,21 @@ impl Installation {
     pub async fn subscribe(&self, pattern: &str) -> Subscriber {
         let exchange = format!("{}.events", self.namespace);
         Subscriber::start(&self.stores.amqp_url, &exchange, pattern).await
+    }
+
+    /// A database URL by which the business tables need no schema.
+    pub fn finding_tables(&self, database_url: &str) -> String {
+        let options = format!("-c search_path={}_app", self.namespace);
+        format!("{database_url}?options={}", encode(options))
+    }
+
+    /// How many rows of one of the ledger's tables meet a condition.
+    pub async fn ledger_rows(&self, table: &str, condition: &str) -> i64 {
+        let query = format!(
+            "SELECT count(*) FROM {}.{table} WHERE {condition}",
+            self.namespace
+        );
+        self.number(&query).await.unwrap()
     }
 
     /// Runs statements as the application.

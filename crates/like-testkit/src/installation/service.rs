@@ -1,43 +1,16 @@
 //! like-api or counter-consumer as a child process.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 
-use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 
 use crate::api::Api;
 use crate::port::Port;
 use crate::process::{Process, log_tail, read_log};
-
-/// A command for one of the workspace's programs, from the same build as the running one. It
-/// inherits no `LIKES_*` variable.
-pub fn built_program(name: &str) -> Result<Command> {
-    let running = env::current_exe()?;
-    let mut directory = running
-        .parent()
-        .context("the running program has no directory")?;
-    if directory.ends_with("deps") {
-        directory = directory.parent().unwrap_or(directory);
-    }
-    let program = directory.join(name);
-    ensure!(
-        program.is_file(),
-        "{} is missing: build with `--workspace --bins`",
-        program.display()
-    );
-    let mut command = Command::new(program);
-    for (name, _) in env::vars_os() {
-        if name.as_encoded_bytes().starts_with(b"LIKES_") {
-            command.env_remove(name);
-        }
-    }
-    command.stdin(Stdio::null());
-    Ok(command)
-}
+use crate::programs::built_program;
 
 /// One instance of a service. It keeps its port and its log through restarts, and ends on drop.
 pub struct Service {

@@ -1,13 +1,14 @@
 //! The subscribers in `examples/`, run as their users run them.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
 use like_testkit::{Installation, Process, Proxy, Signal, built_program, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::likectl::Run;
 use crate::outages::Neighbour;
+use crate::places::installed;
 
 const COUNT_IN_SQLITE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -82,11 +83,11 @@ async fn the_rust_example_notifies_an_author_once_per_liker() {
     let mut likes = Installation::shared().prepare().await;
     let authors = "ALTER TABLE posts ADD author_id bigint; UPDATE posts SET author_id = 100 + id";
     likes.sql(authors).await;
-    let mut url = url::Url::parse(&likes.stores.database_url).unwrap();
-    let schema = format!("{}_app", likes.namespace);
-    (url.query_pairs_mut()).append_pair("options[search_path]", &schema);
     let mut example = built_program("notify-author").unwrap();
-    example.env("DATABASE_URL", url.as_str());
+    example.env(
+        "DATABASE_URL",
+        likes.finding_tables(&likes.stores.database_url),
+    );
     example.env("LIKES_AMQP_URL", &likes.stores.amqp_url);
     let mut running = start(&likes, &mut example).await;
     likes.start().await;
@@ -160,7 +161,7 @@ print(json.dumps(dict(sqlite3.connect(sys.argv[1]).execute('SELECT item, count F
     let mut likes = Installation::shared().kinds(kinds).prepare().await;
     let file = likes.directory().join("counts.db");
     let python = |args: &[&str]| {
-        let mut python = Command::new(env::var("LIKES_TEST_PYTHON").expect("run `make test`"));
+        let mut python = Command::new(installed("LIKES_TEST_PYTHON"));
         python.args(args).arg(&file);
         python
     };

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use like_testkit::{Installation, POSTS, encode, eventually_eq};
+use like_testkit::{Installation, POSTS, RawCall, encode, eventually_eq};
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use crate::toggles::{raw_write, state, write, written};
 
@@ -205,22 +203,18 @@ async fn awkward_text_ids_are_each_one_id_with_one_count() {
 }
 
 /// Likes a post with its id unencoded in the path. By hand, because an HTTP client would encode it.
-async fn like_raw(likes: &Installation, id: &str) -> String {
+async fn like_raw(likes: &Installation, id: &str) -> Vec<u16> {
     let request = format!(
         "PUT /v1/items/post/{id}/like/7 HTTP/1.1\r\nHost: likes\r\n\
          Authorization: Bearer {}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
         likes.token,
     );
-    let mut stream = TcpStream::connect(likes.apis[0].address()).await.unwrap();
-    stream.write_all(request.as_bytes()).await.unwrap();
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply).await.unwrap();
-    reply
+    let call = RawCall::new(request);
+    call.to(likes.apis[0].address()).await.unwrap()
 }
 
 async fn assert_raw_and_encoded_are_one_id(likes: &Installation, id: &str) {
-    let reply = like_raw(likes, id).await;
-    assert!(reply.starts_with("HTTP/1.1 200"), "{id}: {reply}");
+    assert_eq!(like_raw(likes, id).await, [200], "{id}");
     let encoded = likes.api(0).like("post", id, 7).await;
     assert_eq!(encoded.ok(), written(true, false, 1), "{id}");
 }
@@ -245,8 +239,7 @@ async fn chinese_and_emoji_are_one_id_encoded_in_a_path_and_raw_in_json() {
     let api = likes.api(0);
 
     // A URI is ASCII, so unencoded they are not HTTP, and must not make a second id.
-    let reply = like_raw(&likes, "点赞👍").await;
-    assert!(reply.starts_with("HTTP/1.1 400"), "{reply}");
+    assert_eq!(like_raw(&likes, "点赞👍").await, [400]);
     assert_eq!(api.status().await["accepted"], 0);
 
     assert_eq!(

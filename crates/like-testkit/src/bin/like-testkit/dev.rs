@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use like_client::Edge;
-use like_testkit::{Api, Process, Servers, Signal, built_program, wait_for};
+use like_testkit::{
+    Api, Process, Servers, Signal, built_directory, built_program, installed_program, wait_for,
+};
 use sqlx::PgPool;
 
 const SAMPLE_TABLE: &str = include_str!("../../../../../deploy/posts.sql");
@@ -102,13 +104,7 @@ async fn serve(
         ("LIKES_TOKEN", token.clone()),
     ];
     environment.extend(more.map(|(name, value)| (name.to_owned(), value)));
-    let export = |(name, value): &(String, String)| {
-        format!("export {name}='{}'\n", value.replace('\'', r"'\''"))
-    };
-    write_private(
-        &data.join("env"),
-        &environment.iter().map(export).collect::<String>(),
-    )?;
+    write_private(&data.join("env"), &shell_setup(&environment)?)?;
 
     println!("Starting like-api and counter-consumer");
     for (name, address) in ["like-api", "counter-consumer"].into_iter().zip(addresses) {
@@ -145,6 +141,17 @@ async fn serve(
         outcome = show => outcome,
         outcome = watch(services) => outcome,
     }
+}
+
+/// Commands that give a shell these variables, the programs of this build, and psql.
+fn shell_setup(variables: &[(String, String)]) -> Result<String> {
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+    let psql = PathBuf::from(installed_program(&["psql"])?.get_program());
+    let [ours, theirs] = [built_directory()?, psql.with_file_name("")]
+        .map(|directory| quoted(&directory.to_string_lossy()));
+    let export = |(name, value): &(String, String)| format!("export {name}={}\n", quoted(value));
+    let exports = String::from_iter(variables.iter().map(export));
+    Ok(format!("{exports}export PATH={ours}:\"$PATH\":{theirs}\n"))
 }
 
 /// Fails, with its log, when a service ends.

@@ -2,6 +2,7 @@
 
 mod browsers;
 mod jwks;
+mod keys;
 mod reach;
 mod remark;
 mod routes;

@@ -5,6 +5,7 @@ use like_testkit::{Api, Installation, Reply};
 use like_wire::{ROUTES, Route};
 use serde_json::json;
 
+use super::keys::token as key;
 use super::rules::{Least, RULES, Rule};
 use super::with_secret;
 use crate::jobs;
@@ -38,10 +39,6 @@ const CALLERS: [Caller; 11] = [
     Caller::Unsigned,
     Caller::WronglySigned,
 ];
-
-fn key(name: &str) -> String {
-    format!("{name}-0123456789abcdef0123456789abcdef")
-}
 
 impl Caller {
     fn token(self) -> Option<String> {

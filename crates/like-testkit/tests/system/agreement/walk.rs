@@ -4,7 +4,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::future::join_all;
 use like_client::Write;
-use like_testkit::{Api, Installation, Redis, Reply, Stores, eventually, eventually_eq};
+use like_testkit::{Api, Redis, Reply, eventually, eventually_eq};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use super::{
     model::{Edge, IDS, KINDS, Model, Outcome, RANKED, TALLIES, TOGGLES, actions, kind},
     views::{self, Views},
 };
-use crate::{interactions::tally, jobs};
+use crate::{interactions::tally, jobs, outages::on_redis};
 
 const SEEDS: [u64; 2] = [1, 2];
 const LEGS: usize = 4;
@@ -146,16 +146,12 @@ async fn is_evicted(redis: &Redis) -> Option<()> {
 
 async fn walk(seed: u64) -> Model {
     let redis = Redis::start().await.unwrap();
-    let stores = Stores {
-        redis_url: redis.url(),
-        ..Stores::shared()
-    };
     let columns = actions().map(|action| format!(", {action}_count bigint NOT NULL DEFAULT 0"));
     let tables = format!(
         "CREATE TABLE posts (id bigint PRIMARY KEY{}); INSERT INTO posts SELECT generate_series(1, 9)",
         String::from_iter(columns)
     );
-    let setup = Installation::on(stores).kinds(KINDS).tables(&tables);
+    let setup = on_redis(redis.url()).kinds(KINDS).tables(&tables);
     let likes = setup
         .setting("idle_after = '1s'")
         .partitions(3)

@@ -12,11 +12,6 @@ use like_testkit::{Installation, PATIENCE, POSTS, Proxy, encode};
 
 const VIEWS: &str = "[kinds.post.actions.like]\n[kinds.post.actions.view]\ntype = 'tally'";
 
-pub fn client_of(likes: &Installation) -> Client {
-    let client = Client::new(likes.apis[0].url(), &likes.token).unwrap();
-    client.with_timeout(PATIENCE)
-}
-
 #[tokio::test]
 async fn every_call_returns_its_typed_reply_whatever_the_ids() {
     let kinds =
@@ -138,7 +133,7 @@ async fn each_failure_is_an_error_that_says_whether_to_try_again() {
 async fn a_tally_counts_once_for_each_key_whatever_the_key_and_the_item() {
     let kinds = format!("[kinds.post]\nids = 'text'\n{VIEWS}");
     let likes = Installation::shared().kinds(&kinds).start().await;
-    let client = client_of(&likes);
+    let client = likes.api(0).client();
 
     for item in ["a/b", ".."] {
         let view = || Tally::new("post", item, "view").user(7);
@@ -167,7 +162,7 @@ async fn a_tally_counts_once_for_each_key_whatever_the_key_and_the_item() {
 async fn long_lists_and_feeds_come_whole_and_a_job_is_followed_to_its_end() {
     let kinds = "[kinds.post]\nids = 'text'\nactions.like = {}";
     let likes = Installation::shared().kinds(kinds).start().await;
-    let client = client_of(&likes);
+    let client = likes.api(0).client();
     let ids: Vec<_> = (0..1200).map(|n| format!("{n:赞>50}")).collect();
     let like = |id, user| Write::toggle(Edge::new("post", id, "like", user), true);
     let mut writes: Vec<_> = ids[..25].iter().map(|id| like(id, 7)).collect();

@@ -9,7 +9,7 @@ use like_testkit::{Installation, PATIENCE, Proxy, eventually_eq};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use super::{VIEWS, client_of};
+use super::VIEWS;
 
 /// Gives every request the same refusal, as a gateway with nothing behind it does.
 struct Gateway {
@@ -124,7 +124,7 @@ async fn a_problem_under_another_status_or_media_type_is_not_taken_for_the_servi
 #[tokio::test]
 async fn a_first_try_that_arrives_last_undoes_no_unlike_and_counts_no_view_twice() {
     let likes = Installation::shared().kinds(VIEWS).start().await;
-    let direct = client_of(&likes);
+    let direct = likes.api(0).client();
     let edge = Edge::new("post", 1, "like", 7);
     let mut paths = Vec::new();
     for method in ["PUT", "POST"] {

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use url::Url;
 
 use super::container::{Container, instructions};
-use super::{each, finding_tables, run, text, tool};
+use super::{each, run, text, tool};
 use crate::toggles::written;
 
 const TOKEN: &str = "0123456789abcdef0123456789abcdef";
@@ -83,7 +83,7 @@ async fn the_compose_files_services_become_healthy_and_keep_its_table() {
         .prepare()
         .await;
     let mut stores = site.stores.clone();
-    stores.database_url = finding_tables(&stores.database_url, &site);
+    stores.database_url = site.finding_tables(&stores.database_url);
     let ports = [(); 2].map(|()| Port::reserve().unwrap());
 
     let [api, _consumer] = ["like-api", "counter-consumer"].map(|name| {

@@ -7,15 +7,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use like_testkit::{Process, Signal, installed_program};
+use like_testkit::{Process, Signal, built_directory, installed_program};
 use tempfile::TempDir;
 
-use super::{programs, repository, run};
+use super::{repository, run};
 
 static IMAGE: LazyLock<TempDir> = LazyLock::new(|| {
     let root = TempDir::new().unwrap();
     let mut script = Command::new(repository().join("scripts/image-root.sh"));
-    run(script.arg(programs()).arg(root.path()), "").unwrap();
+    run(script.arg(built_directory().unwrap()).arg(root.path()), "").unwrap();
     fs::set_permissions(&root, Permissions::from_mode(0o755)).unwrap();
     root
 });

@@ -10,20 +10,10 @@ mod pods;
 mod tarball;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use like_testkit::Installation;
-
-fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
-
-/// The directory of the programs under test.
-fn programs() -> PathBuf {
-    let program = like_testkit::built_program("like-api").unwrap();
-    Path::new(program.get_program()).parent().unwrap().into()
-}
+use crate::places::repository;
 
 /// One of the tools of install-kubernetes.sh. It inherits nothing that could name a real cluster.
 fn tool(name: &str, home: &Path) -> Command {
@@ -47,12 +37,6 @@ fn run(command: &mut Command, input: &str) -> Result<String, String> {
         true => Ok(stdout),
         false => Err(format!("{:?}: {stdout}{stderr}", command.get_program())),
     }
-}
-
-/// A database URL by which the site's business tables need no schema.
-fn finding_tables(database_url: &str, site: &Installation) -> String {
-    let options = format!("-c search_path={}_app", site.namespace);
-    format!("{database_url}?options={}", like_testkit::encode(options))
 }
 
 fn each(list: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::cluster::Namespace;
 use super::container::Container;
-use super::{each, finding_tables, text};
+use super::{each, text};
 use crate::outages::Links;
 use crate::toggles::written;
 
@@ -80,7 +80,7 @@ impl Release {
         let site = Installation::shared().apis(0).consumers(0).prepare().await;
         let links = Links::to(&site.stores).await;
         let mut stores = links.stores();
-        stores.database_url = finding_tables(&stores.database_url, &site);
+        stores.database_url = site.finding_tables(&stores.database_url);
         let namespace = Namespace::new().await;
         let keys = json!({ "LIKES_KEYS__BACKEND__TOKEN": site.token, "LIKES_KEYS__OPERATOR__TOKEN": OPERATOR });
         let stores = Value::from_iter(stores.variables("LIKES_"));

@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use like_testkit::built_directory;
 use tempfile::TempDir;
 
-use super::{programs, repository, run};
+use super::{repository, run};
 
 #[test]
 #[ignore = "make test-deploy"]
@@ -12,7 +13,7 @@ fn the_tarball_unpacks_to_one_directory_with_the_programs_and_a_sample_configura
     let directory = TempDir::new().unwrap();
     let mut pack = Command::new(repository().join("scripts/dist.sh"));
     pack.current_dir(repository())
-        .arg(programs())
+        .arg(built_directory().unwrap())
         .arg(directory.path());
     let tarball = run(&mut pack, "").unwrap();
     let mut unpack = Command::new("tar");

@@ -112,7 +112,7 @@ async fn rows_that_a_cap_has_trimmed_are_no_difference() {
     run_on(&likes, "import post.save FILE --trim", file)
         .await
         .exits(0);
-    like_testkit::eventually_eq(2, || super::rows(&likes, "edges")).await;
+    like_testkit::eventually_eq(2, || likes.ledger_rows("edges", "true")).await;
     let before = export(&likes, "post.save").await;
     let diff = run_on(
         &likes,

@@ -3,7 +3,7 @@ use std::fs::File;
 use like_testkit::{Installation, eventually_eq, toggle};
 use serde_json::json;
 
-use super::{KINDS, command, export, fates, put_at, rows, run, run_on, save, view};
+use super::{KINDS, command, export, fates, put_at, run, run_on, save, view};
 use crate::jobs;
 use crate::likectl::{Run, own_redis};
 
@@ -24,7 +24,7 @@ async fn an_import_keeps_times_reports_bad_rows_and_is_harmless_twice() {
     let dry = run_on(&likes, &format!("{IMPORT} --dry-run"), file).await;
     assert_eq!(fates(&dry.exits(1).json()), [7, 3, 1, 0, 3]);
     assert_eq!(
-        rows(&likes, "edges").await + rows(&likes, "imports").await,
+        likes.ledger_rows("edges", "true").await + likes.ledger_rows("imports", "true").await,
         0
     );
 
@@ -39,7 +39,7 @@ async fn an_import_keeps_times_reports_bad_rows_and_is_harmless_twice() {
         "2,7,2020-04-03T12:00:00.123456Z",
     ];
     assert_eq!(export(&likes, "post.like").await, edges);
-    assert_eq!(rows(&likes, "import_pages").await, 0);
+    assert_eq!(likes.ledger_rows("import_pages", "true").await, 0);
     api.settle().await;
     assert_eq!(likes.post_count(1).await, Some(2));
 
@@ -179,8 +179,8 @@ async fn an_item_too_large_for_redis_is_rejected_and_the_rest_go_in_and_end_cold
         rejected > 0 && added + rejected == read,
         "{added}, {rejected}"
     );
-    assert_eq!(rows(&likes, "edges").await, added);
-    assert_eq!(rows(&likes, "edges WHERE user_id = 'ann'").await, 299);
+    assert_eq!(likes.ledger_rows("edges", "true").await, added);
+    assert_eq!(likes.ledger_rows("edges", "user_id = 'ann'").await, 299);
 
     let api = likes.api(0);
     let resident = || async { api.status().await["partitions"][0]["resident_items"].as_i64() };

@@ -6,7 +6,7 @@ use like_testkit::{Installation, eventually, eventually_eq};
 use serde_json::json;
 use tokio::{io::AsyncWriteExt, process::Child};
 
-use super::{KINDS, command, export, fates, rows, run, save};
+use super::{KINDS, command, export, fates, run, save};
 use crate::jobs;
 use crate::likectl::Run;
 
@@ -62,7 +62,7 @@ async fn hold(likes: &Installation) -> (Child, sqlx::Transaction<'static, sqlx::
         .await;
     let import = spawn(likes, IMPORT);
     eventually("the first rows", || async {
-        (rows(likes, "edges").await > 0).then_some(())
+        (likes.ledger_rows("edges", "true").await > 0).then_some(())
     })
     .await;
     (import, held)
@@ -116,7 +116,7 @@ async fn an_import_resumes_with_exact_numbers_after_likectl_and_like_api_are_kil
     import.kill().await.unwrap();
     likes.apis[0].kill().await;
     drop(held);
-    assert_eq!(rows(&likes, "imports WHERE added = 0").await, 1);
+    assert_eq!(likes.ledger_rows("imports", "added = 0").await, 1);
     likes.consumers[0].stop().await;
     likes.apis[0].spawn();
     likes.apis[0].ready().await;
@@ -130,7 +130,7 @@ async fn an_import_resumes_with_exact_numbers_after_likectl_and_like_api_are_kil
     let report = finish(import).await.exits(0).says("an earlier run");
     assert_eq!(fates(&report.json()), [ROWS, ROWS, 0, 0, 0]);
     assert_eq!(export(&likes, "post.like").await.len() as i64, ROWS);
-    assert_eq!(rows(&likes, "import_pages").await, 0);
+    assert_eq!(likes.ledger_rows("import_pages", "true").await, 0);
 }
 
 #[tokio::test]
@@ -139,8 +139,7 @@ async fn an_import_leaves_half_of_the_backlog_to_live_writes() {
     let (api, (import, held)) = (likes.api(0), hold(&likes).await);
     likes.consumers[0].stop().await;
     drop(held);
-    let waiting = "jobs WHERE problem IS NOT NULL";
-    eventually_eq(1, || rows(&likes, waiting)).await;
+    eventually_eq(1, || likes.ledger_rows("jobs", "problem IS NOT NULL")).await;
     let lag = api.status().await["partitions"][0]["lag"].as_i64().unwrap();
     assert!((1..=1000).contains(&lag), "{lag}");
     api.like("post", 1, 1).await.ok();
@@ -161,7 +160,7 @@ async fn staged_rows_go_with_an_erased_user_and_when_they_are_abandoned() {
     let abandon = async |file: &str, imports: i64| {
         save(&likes, file);
         let mut import = spawn(&likes, "import FILE");
-        eventually_eq(imports, || rows(&likes, "imports")).await;
+        eventually_eq(imports, || likes.ledger_rows("imports", "true")).await;
         import.kill().await.unwrap();
     };
     abandon("kind,action,item,user\npost,like,5,5\n", 1).await;
@@ -169,7 +168,7 @@ async fn staged_rows_go_with_an_erased_user_and_when_they_are_abandoned() {
         "UPDATE {ledger}.imports SET touched = now() - interval '2 h'"
     )))
     .await;
-    eventually_eq(0, || rows(&likes, "import_pages")).await;
+    eventually_eq(0, || likes.ledger_rows("import_pages", "true")).await;
 
     abandon(file, 1).await;
     jobs::run(
@@ -177,7 +176,7 @@ async fn staged_rows_go_with_an_erased_user_and_when_they_are_abandoned() {
         json!({"type": "erase_users", "users": [424242]}),
     )
     .await;
-    assert_eq!(rows(&likes, "import_pages WHERE size = 2").await, 1);
+    assert_eq!(likes.ledger_rows("import_pages", "size = 2").await, 1);
     likes
         .sql(&format!("ALTER TABLE {ledger}.jobs DROP CONSTRAINT no"))
         .await;
@@ -194,19 +193,9 @@ async fn staged_rows_go_with_an_erased_user_and_when_they_are_abandoned() {
 
 #[tokio::test]
 async fn an_erasure_waits_for_a_source_that_is_being_read_and_its_rows_never_arrive() {
-    use tokio::io::AsyncWriteExt;
-
     let likes = Installation::shared().kinds(KINDS).start().await;
     let (api, ledger) = (likes.api(0), &likes.namespace);
-    let mut import = tokio::process::Command::from(super::command(&likes, "import post.like -"));
-    import
-        .stdin(std::process::Stdio::piped())
-        .stderr(std::process::Stdio::null());
-    let mut import = import
-        .stdout(std::process::Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap();
+    let mut import = spawn(&likes, "import post.like -");
     let mut source = import.stdin.take().unwrap();
     source
         .write_all(b"post_id,user_id\n1,7\n1,8\n2,8\n")
@@ -226,11 +215,11 @@ async fn an_erasure_waits_for_a_source_that_is_being_read_and_its_rows_never_arr
         .await,
     ];
     eventually_eq(2, || {
-        rows(&likes, "jobs WHERE problem LIKE '%reading its source%'")
+        likes.ledger_rows("jobs", "problem LIKE '%reading its source%'")
     })
     .await;
     drop(source);
-    import.wait().await.unwrap();
+    finish(import).await;
     for erasure in erasures {
         jobs::done(&api, &erasure).await;
     }

@@ -74,9 +74,3 @@ async fn view(api: &Api, kind: &str, item: impl Display) -> Value {
     let view = Tally::new(kind, item, "view").without_key();
     api.write(Write::Tally(view)).await.ok()
 }
-
-/// Counts rows in one of the ledger's tables.
-async fn rows(likes: &Installation, table: &str) -> i64 {
-    let count = format!("SELECT count(*) FROM {}.{table}", likes.namespace);
-    likes.number(&count).await.unwrap()
-}

@@ -73,9 +73,5 @@ pub async fn post(api: &Api, post: i64, user: i64) -> Value {
 
 /// How many rows of one of the ledger's tables meet a condition.
 pub async fn rows(likes: &Installation, table: &str, condition: &str) -> i64 {
-    let query = format!(
-        "SELECT count(*) FROM {}.{table} WHERE {condition}",
-        likes.namespace
-    );
-    likes.number(&query).await.unwrap()
+    likes.ledger_rows(table, condition).await
 }

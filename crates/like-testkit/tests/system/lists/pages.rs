@@ -9,7 +9,6 @@ use serde_json::json;
 
 use super::List::{ItemsOf, UsersOf};
 use super::{KINDS, dated, id, ids, setup, toggle};
-use crate::client::client_of;
 
 const NOON: i64 = 1_700_049_600;
 
@@ -187,7 +186,7 @@ async fn the_client_pages_and_ranks_whatever_the_ids() {
     let kinds = "[kinds.user.actions.follow]\nrankings = true";
     let setup = Installation::shared().setting("user_ids = \"text\"");
     let likes = setup.kinds(kinds).start().await;
-    let client = client_of(&likes);
+    let client = likes.api(0).client();
     let (me, others) = ("a/b +&$KEY'", ["50%2F", "赞👍", "x,y"]);
     let follows = others.map(|other| (other, me));
     for (followed, follower) in follows.into_iter().chain([(me, "赞👍"), ("x,y", "赞👍")]) {

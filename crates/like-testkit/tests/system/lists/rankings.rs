@@ -87,11 +87,6 @@ impl Model {
     }
 }
 
-async fn bucket_rows(likes: &Installation, condition: &str) -> Option<i64> {
-    let rows = format!("SELECT count(*) FROM {}.buckets", likes.namespace);
-    likes.number(&format!("{rows} WHERE {condition}")).await
-}
-
 #[tokio::test]
 async fn every_window_agrees_with_counting_the_edges_through_backdated_likes_and_unlikes() {
     let likes = setup().start().await;
@@ -106,7 +101,7 @@ async fn every_window_agrees_with_counting_the_edges_through_backdated_likes_and
     api.write_all(edges.map(|e| toggle("post.like", e.0, e.1, false)))
         .await;
     Model::default().check(&api, &[10]).await;
-    assert_eq!(bucket_rows(&likes, "true").await, Some(0));
+    assert_eq!(likes.ledger_rows("buckets", "true").await, 0);
 }
 
 #[tokio::test]
@@ -137,7 +132,7 @@ async fn turning_rankings_on_counts_the_past_and_only_migrate_turns_them_off() {
     let mut random = StdRng::seed_from_u64(5);
     model.stir(&api, &mut random, 0..1000).await;
     api.settle().await;
-    assert_eq!(bucket_rows(&likes, "true").await, Some(0));
+    assert_eq!(likes.ledger_rows("buckets", "true").await, 0);
 
     // The consumer keeps its old configuration, and applies writes while the past is counted.
     likes.edit_config(off, on);
@@ -162,7 +157,7 @@ async fn turning_rankings_on_counts_the_past_and_only_migrate_turns_them_off() {
         .ranking("post.like", &Listing::new())
         .await
         .problem(503);
-    assert_eq!(bucket_rows(&likes, "true").await, Some(0));
+    assert_eq!(likes.ledger_rows("buckets", "true").await, 0);
 }
 
 #[tokio::test]
@@ -241,6 +236,6 @@ async fn suspending_restoring_and_erasing_reach_rankings_and_totals_and_leave_no
 
     let erase = json!({ "type": "erase_items", "kind": "post", "items": [5] });
     jobs::run(&api, erase).await;
-    assert_eq!(bucket_rows(&likes, "item <> '6'").await, Some(0));
-    assert_eq!(bucket_rows(&likes, "item = '6'").await, Some(4));
+    assert_eq!(likes.ledger_rows("buckets", "item <> '6'").await, 0);
+    assert_eq!(likes.ledger_rows("buckets", "item = '6'").await, 4);
 }

@@ -6,13 +6,13 @@ use futures_util::future::join_all;
 use like_testkit::{Installation, Port, Process, Reply, Service, Signal, Stores, built_program};
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::io::AsyncReadExt;
 use url::Url;
 
 use super::{EDGE, measures, scrape, with_headers};
 use crate::crowd::answered;
 use crate::outages::{Links, Neighbour};
 use crate::status::{logs, shows};
+use crate::terminal::Screen;
 
 const ID: &str = "x-request-id";
 
@@ -171,26 +171,16 @@ async fn no_stores_password_is_logged_or_measured_even_at_the_most_detailed_leve
 #[tokio::test]
 async fn on_a_terminal_the_log_is_for_people() {
     let likes = Installation::shared().prepare().await;
-    let (terminal, port) = (
-        nix::pty::openpty(None, None).unwrap(),
-        Port::reserve().unwrap(),
-    );
+    let ((mut screen, terminal), port) = (Screen::new(), Port::reserve().unwrap());
     let mut command = built_program("like-api").unwrap();
     command
         .envs(likes.stores.variables("LIKES_"))
         .env("LIKES_CONFIG", likes.config_path())
         .env("LIKES_LISTEN", port.address().to_string())
         .env_remove("RUST_LOG")
-        .stderr(terminal.slave);
+        .stderr(terminal);
     let _api = Process::spawn(&mut command, Signal::SIGKILL).unwrap();
     drop(command);
-    let (mut screen, mut shown) = (
-        tokio::fs::File::from_std(terminal.master.into()),
-        Vec::new(),
-    );
-    while !String::from_utf8_lossy(&shown).contains("listening on") {
-        assert_ne!(screen.read_buf(&mut shown).await.unwrap(), 0);
-    }
-    let shown = String::from_utf8_lossy(&shown);
+    let shown = screen.shows("listening on").await;
     assert!(shown.contains("INFO") && !shown.contains('{'), "{shown}");
 }

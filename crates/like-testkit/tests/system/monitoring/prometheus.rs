@@ -13,19 +13,18 @@ use serde_json::{Value, json};
 
 use crate::jobs;
 use crate::outages::Links;
+use crate::places::{read, repository};
 use crate::residency::stock;
 
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const FILES: &str = "deploy/helm/likes/files";
 const RULE_TESTS: &str = "crates/like-testkit/tests/system/monitoring/alerts.test.yaml";
 
-fn read(path: &str) -> String {
-    fs::read_to_string(format!("{ROOT}/{path}")).unwrap()
-}
-
 fn promtool(args: &[&str], input: &str) {
     let mut command: Command = installed_program(&["promtool"]).unwrap();
-    command.args(args).current_dir(ROOT).stdin(Stdio::piped());
+    command
+        .args(args)
+        .current_dir(repository())
+        .stdin(Stdio::piped());
     let mut child = command.spawn().unwrap();
     child
         .stdin
@@ -65,7 +64,7 @@ impl Prometheus {
         let targets: Vec<_> = services.map(|one| one.address().to_string()).collect();
         let config = json!({
             "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
-            "rule_files": [format!("{ROOT}/{FILES}/alerts.yaml")],
+            "rule_files": [repository().join(FILES).join("alerts.yaml")],
             "scrape_configs": [{
                 "job_name": "likes",
                 "static_configs": [{ "targets": targets, "labels": { "namespace": "a" } }],

@@ -3,11 +3,12 @@
 mod fuzzing;
 mod generated;
 
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
 use like_testkit::Installation;
+
+use crate::places::installed;
 
 /// A command that runs in the installation's directory, and reaches the service without a proxy.
 fn tool(likes: &Installation, program: PathBuf) -> Command {
@@ -19,13 +20,6 @@ fn tool(likes: &Installation, program: PathBuf) -> Command {
         ("LIKES_TOKEN", &likes.token),
     ]);
     command
-}
-
-/// Where `make test` has installed something.
-fn installed(variable: &str) -> PathBuf {
-    let path = env::var_os(variable);
-    path.unwrap_or_else(|| panic!("{variable} is not set: use `make test`"))
-        .into()
 }
 
 fn python_tool(likes: &Installation, name: &str) -> Command {

@@ -3,6 +3,7 @@
 mod away;
 mod broker;
 mod consumer;
+mod flush;
 mod instances;
 mod ledger;
 mod redis;

@@ -102,7 +102,9 @@ async fn a_load_that_read_the_ledger_before_a_write_and_its_eviction_is_refused(
     drop(load);
     eventually_eq(1, || statistic(&redis, "errorstat_STALE:count=")).await;
     assert_eq!(api.state("post", 1, LIKER).await.ok(), state(false, 0));
-    read.await.unwrap();
+    // It began before the unlike, so either count is right.
+    let read = read.await.unwrap();
+    assert!(read.status == 503 || [state(false, 0), state(false, 1)].contains(&read.ok()));
 }
 
 #[tokio::test]

@@ -7,8 +7,8 @@ use std::io::Write;
 use like_testkit::{Installation, POSTS, Redis, Subscriber, eventually, eventually_eq, toggle};
 use serde_json::json;
 
-use crate::likectl::{Run, like_posts, likectl, own_redis};
-use crate::likectl_verify::in_ledger;
+use super::damage::in_ledger;
+use super::{Run, like_posts, likectl, own_redis};
 use crate::toggles::{state, written};
 
 const TOTAL: &str = "SELECT sum(like_count) FROM posts";

@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::time::timeout;
 
-use crate::likectl::{Run, likectl};
+use super::{Run, likectl};
 use crate::outages::Neighbour;
 
 const TEXT_POSTS: &str = "[kinds.post]\nids = \"text\"\n[kinds.post.actions.like]";

@@ -3,7 +3,7 @@
 use like_client::Edge;
 use like_testkit::{Installation, eventually, eventually_eq};
 
-use crate::likectl::{like_posts, likectl, own_redis};
+use super::{like_posts, likectl, own_redis};
 use crate::toggles::{state, written};
 
 const POSTS: i64 = 12;

@@ -1,4 +1,4 @@
-//! Who may do what.
+//! Keys: their scopes and kinds, and that their tokens stay secret.
 
 use like_testkit::{Api, Installation};
 use reqwest::Method;
@@ -8,7 +8,7 @@ use crate::toggles::write;
 
 const EDGE: &str = "/v1/items/post/1/like/7";
 
-fn token(name: &str) -> String {
+pub fn token(name: &str) -> String {
     format!("{name}-0123456789abcdef0123456789abcdef")
 }
 

@@ -1,18 +1,15 @@
 //! The ledger is the truth: Redis may come back with nothing.
 
-use like_testkit::{Installation, Redis, Stores, eventually_eq};
+use like_testkit::{Redis, eventually_eq};
 use serde_json::{Value, json};
 
+use super::on_redis;
 use crate::toggles::{state, write, written};
 
 #[tokio::test]
 async fn after_a_flush_of_redis_requests_get_503_until_every_count_and_state_is_right() {
     let redis = Redis::start().await.unwrap();
-    let stores = Stores {
-        redis_url: redis.url(),
-        ..Stores::shared()
-    };
-    let mut likes = Installation::on(stores).partitions(4).start().await;
+    let mut likes = on_redis(redis.url()).partitions(4).start().await;
     let (api, subscriber) = (likes.api(0), likes.subscribe("#").await);
 
     // Post n is liked by users 1 to n, and post 100 by a crowd.
@@ -26,11 +23,8 @@ async fn after_a_flush_of_redis_requests_get_503_until_every_count_and_state_is_
     api.settle().await;
     // These are acknowledged, but only the broker and Redis have them.
     assert!(likes.consumers[0].stop().await.success());
-    let unlikes: Vec<_> = posts
-        .iter()
-        .map(|&post| write("post", post, 1, false))
-        .collect();
-    api.batch(&unlikes).await.ok();
+    api.write_all(posts.iter().map(|post| write("post", post, 1, false)))
+        .await;
     likes.stop().await;
     redis.command::<()>(&["FLUSHALL"]).await.unwrap();
 
