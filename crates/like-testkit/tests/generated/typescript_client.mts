@@ -8,7 +8,8 @@ const likes = createClient<paths>({
   baseUrl: process.env.LIKES_URL,
   headers: { Authorization: `Bearer ${process.env.LIKES_TOKEN}` },
 });
-const [big, odd] = ["9007199254740993", "a/b, 赞+%"];
+// Not those of the Python test, which runs on the same installation.
+const [big, odd] = ["9007199254740995", "b/a, 赞+%"];
 const EDGE = "/v1/items/{kind}/{item}/{action}/{user}";
 const post = { kind: "post", item: big, action: "like" };
 const path = { ...post, user: "7" };

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::{each, run, text, tool};
+use crate::manual::Shell;
 
 pub const CHART: &str = "deploy/helm/likes";
 
@@ -121,6 +122,14 @@ impl Namespace {
             .args(["--namespace", &self.name])
             .args(args.split(' '));
         command
+    }
+
+    /// A terminal whose kubectl and helm reach this cluster and no other.
+    pub fn shell(&self, directory: &Path) -> Shell {
+        let mut template = tool("kubectl", self.home);
+        let tools = Path::new(template.get_program()).with_file_name("");
+        template.env("PATH", format!("{}:/usr/bin:/bin", tools.display()));
+        Shell::start(&template, true, directory)
     }
 
     /// Fails on an unknown field, and on any warning, such as of Pod Security or a deprecated API.

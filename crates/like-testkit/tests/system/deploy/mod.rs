@@ -6,6 +6,7 @@ mod chart;
 mod cluster;
 mod compose;
 mod container;
+mod guide;
 mod pods;
 mod tarball;
 

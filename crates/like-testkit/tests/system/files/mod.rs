@@ -4,7 +4,6 @@ mod diff;
 mod export;
 mod import;
 mod interrupted;
-mod migrating;
 
 use std::{fmt::Display, fs, path::PathBuf};
 

@@ -1,29 +1,19 @@
-//! The OpenAPI document as its users meet it: served, fed to generators, and fuzzed.
+//! The OpenAPI document as its users meet it: served and fuzzed.
 
 mod fuzzing;
-mod generated;
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use like_testkit::Installation;
 
 use crate::places::installed;
 
-/// A command that runs in the installation's directory, and reaches the service without a proxy.
-fn tool(likes: &Installation, program: PathBuf) -> Command {
-    let mut command = Command::new(program);
+/// One of the Python tools, which runs in the installation's directory and uses no proxy.
+fn python_tool(likes: &Installation, name: &str) -> Command {
+    let mut command = Command::new(installed("LIKES_TEST_PYTHON").with_file_name(name));
     command.current_dir(likes.directory());
     command.envs([("NO_PROXY", "127.0.0.1"), ("no_proxy", "127.0.0.1")]);
-    command.envs([
-        ("LIKES_URL", likes.apis[0].url()),
-        ("LIKES_TOKEN", &likes.token),
-    ]);
     command
-}
-
-fn python_tool(likes: &Installation, name: &str) -> Command {
-    tool(likes, installed("LIKES_TEST_PYTHON").with_file_name(name))
 }
 
 #[tokio::test]

@@ -1,24 +1,19 @@
 //! Follows docs/migrating.md under live traffic, by running its own commands.
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::BTreeMap,
-    path::Path,
-    process::Command,
-};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
-use like_testkit::{Installation, encode, eventually_eq, installed_program};
+use like_testkit::{Installation, eventually_eq};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
-use crate::likectl::Run;
+use super::{Page, reader::Reader, site};
 use crate::toggles::{dated, write};
 
-const GUIDE: &str = include_str!("../../../../../docs/migrating.md");
 /// Posts 1 to 4 get live traffic.
 const BUSY: i64 = 4;
 const TABLES: &str = "
-    CREATE TABLE posts (id bigint PRIMARY KEY, like_count bigint NOT NULL DEFAULT 0);
-    INSERT INTO posts SELECT post, 100 * post FROM generate_series(1, 8) post;
+    TRUNCATE posts;
+    INSERT INTO posts SELECT post, 1, '', 100 * post FROM generate_series(1, 8) post;
     INSERT INTO likes SELECT id, person, timestamptz '2020-01-01' + person * interval '1.000001 s'
     FROM posts, generate_series(1, like_count) person;
     CREATE TABLE shown (n serial, id bigint, like_count bigint);
@@ -28,34 +23,14 @@ const TABLES: &str = "
     CREATE TRIGGER show AFTER UPDATE ON posts FOR EACH ROW EXECUTE FUNCTION show();
 ";
 
-/// The first code block after these words.
-fn block(after: &str, language: &str) -> &'static str {
-    let (_, rest) = GUIDE.split_once(after).unwrap();
-    let (_, rest) = rest.split_once(&format!("```{language}\n")).unwrap();
-    rest.split_once("```").unwrap().0
-}
-
-/// Runs a section's commands in a shell, and answers their questions with yes.
-async fn follow(likes: &Installation, heading: &str) -> Run {
-    let (likectl, psql) = (likes.likectl(&[]), installed_program(&["psql"]).unwrap());
-    let variable = block("## 3.", "sh").lines().next().unwrap();
-    let commands = block(heading, "sh");
-    let functions = r#"likectl() { "$LIKECTL" --yes "$@"; }; psql() { "$PSQL" "$@"; }"#;
-    let schema = encode(format!("-c search_path={}_app", likes.namespace));
-    let url = format!("{}?options={schema}", likes.stores.database_url);
-    let mut shell = Command::new("sh");
-    shell
-        .args(["-ec", &format!("{functions}\n{variable}\n{commands}")])
-        .envs(
-            likectl
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        )
-        .env("LIKECTL", Path::new(likectl.get_program()))
-        .env("PSQL", psql.get_program())
-        .env("APP_DATABASE_URL", url)
-        .current_dir(likes.directory());
-    Run::of(shell).await.exits(0)
+/// Goes on through a section, whose commands must say these things.
+async fn follow(reader: &mut Reader, heading: &str, words: &[&str]) {
+    let followed = reader.follow_through(heading).await;
+    let printed = followed.unwrap_or_else(|fault| panic!("{fault}"));
+    assert!(
+        words.iter().all(|words| printed.contains(words)),
+        "{printed}"
+    );
 }
 
 struct Application<'a> {
@@ -115,32 +90,36 @@ impl Application<'_> {
         eventually_eq(true, || async { self.writes.get() >= enough }).await;
     }
 
-    async fn move_in(&self) {
-        let likes = self.likes;
-        follow(likes, "## 1.").await;
+    async fn move_in(&self, reader: &mut Reader) {
+        follow(reader, "1.", &[]).await;
         self.writes_both.set(true);
         self.some_traffic().await;
-        follow(likes, "## 3.").await;
+        follow(reader, "3.", &[]).await;
         // The application fails to send these two.
         self.write_table(7, 1, false).await;
         self.write_table(8, 9999, true).await;
-        let compared = follow(likes, "## 4.").await;
-        compared
-            .says("Mended: 1 added, 1 removed")
-            .says("No differences.");
+        follow(
+            reader,
+            "4.",
+            &["Mended: 1 added, 1 removed", "No differences."],
+        )
+        .await;
         self.updates_column.set(false);
         self.some_traffic().await;
-        follow(likes, "## 6.").await;
+        follow(reader, "6.", &[]).await;
         self.some_traffic().await;
-        follow(likes, "## 7.").await.says("No differences.");
+        follow(reader, "7.", &["No differences."]).await;
         self.stopped.set(true);
     }
 }
 
 #[tokio::test]
 async fn the_guide_moves_a_live_application_in_and_out_and_the_column_shows_only_real_counts() {
-    let tables = format!("{}{TABLES}", block("# Moving in", "sql"));
-    let mut likes = Installation::shared().tables(&tables).start().await;
+    let (mut likes, mut reader) = site::prepare(Page::at("docs/migrating.md")).await;
+    likes.sql(TABLES).await;
+    likes.start().await;
+    let answer_yes = r#"likectl() { command likectl --yes "$@"; }"#;
+    reader.shell.run(answer_yes).await.unwrap();
     let application = Application {
         likes: &likes,
         writes_both: false.into(),
@@ -150,7 +129,7 @@ async fn the_guide_moves_a_live_application_in_and_out_and_the_column_shows_only
         counts: RefCell::new((1..=8).map(|post| (post, vec![100 * post])).collect()),
     };
     let traffic = futures_util::future::join_all((1..=BUSY).map(|post| application.serve(post)));
-    tokio::join!(application.move_in(), traffic);
+    tokio::join!(application.move_in(&mut reader), traffic);
     likes.api(0).settle().await;
 
     for (post, had) in application.counts.into_inner() {
@@ -167,14 +146,14 @@ async fn the_guide_moves_a_live_application_in_and_out_and_the_column_shows_only
 
     let total = likes.number("SELECT count(*) FROM likes").await.unwrap();
     likes.api(0).like("post", 8, 5000).await.ok();
-    follow(&likes, "### Refill").await.says("No differences.");
+    follow(&mut reader, "Refill", &["No differences."]).await;
     let kept = "SELECT count(*) FROM likes WHERE created_at = timestamptz '2020-01-01' \
                 + interval '5.000005 s'";
     assert_eq!(likes.number(kept).await, Some(8));
     likes.stop().await;
     likes.edit_config("column =", "# column =");
     likes.start().await;
-    follow(&likes, "### Take the column back").await;
+    reader.follow_to_the_end().await.unwrap();
     likes.api(0).like("post", 8, 5001).await.ok();
     likes.api(0).settle().await;
     assert_eq!(
