@@ -74,8 +74,11 @@ async fn measure(servers: &Servers, spelling: &Spelling, stock: Stock) -> Result
     let mut site = setup.start().await;
     let empty = Relations::of(&site).await?;
     like(&site, spelling, stock).await?;
-    let outbox = storage::outbox(&site).await?;
+    let outbox = storage::key(&site, "outbox").await?;
+    let roster = storage::key(&site, "roster").await?;
     site.stop().await;
+    // It is made large before any item needs it, so it is no cost of these likes.
+    servers.redis.command::<()>(&["DEL", &roster]).await?;
 
     let likes = stock.size();
     let mut cells = vec![spelling.about.to_owned()];

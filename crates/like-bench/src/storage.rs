@@ -13,11 +13,11 @@ pub async fn redis_memory(redis: &Redis, field: &str) -> Result<u64> {
     info.get(field).context("Redis hides its memory")
 }
 
-/// The key of the first partition's outbox.
-pub async fn outbox(site: &Installation) -> Result<String> {
+/// A key of the first partition's epoch, such as its `outbox`.
+pub async fn key(site: &Installation, name: &str) -> Result<String> {
     let epoch = status(&site.api(0)).await?.partitions[0].epoch;
     let epoch = epoch.context("the partition has no epoch")?;
-    Ok(format!("{}:{{0}}:{epoch}:outbox", site.namespace))
+    Ok(format!("{}:{{0}}:{epoch}:{name}", site.namespace))
 }
 
 /// The bytes of each of the ledger's tables and indexes.

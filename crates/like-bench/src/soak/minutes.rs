@@ -107,7 +107,7 @@ async fn look_at(site: &Installation) -> Result<[f64; 3]> {
 
 /// All that is not the outbox counts as sets.
 async fn sets_and_outbox(site: &Installation, redis: &Redis) -> Result<[f64; 2]> {
-    let key = storage::outbox(site).await?;
+    let key = storage::key(site, "outbox").await?;
     let outbox: u64 = (redis.command(&["MEMORY", "USAGE", &key, "SAMPLES", "0"])).await?;
     let all = redis_memory(redis, "used_memory").await?;
     Ok([all.saturating_sub(outbox), outbox].map(|bytes| bytes as f64 / 1e6))
