@@ -114,13 +114,16 @@ impl Mirror {
             })
         };
         plan.readings = known.into_iter().zip(prints).map(reading).collect();
+        // Without room for its filter, a set would be listed in vain again and again.
+        let has_room = self.has_spare_bytes();
         for (&(item, user), reading) in plan.reads.iter().zip(&plan.readings) {
             if reading.is_none() {
                 let known = self.items.get_mut(item);
+                let paid = known.map_or(MEMBERS_PER_PROBE, Known::pay_for_probe);
                 plan.probes.push(Probe {
                     item,
                     user,
-                    members_up_to: known.map_or(MEMBERS_PER_PROBE, Known::pay_for_probe),
+                    members_up_to: if has_room { paid } else { 0 },
                 });
             }
         }
