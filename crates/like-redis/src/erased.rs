@@ -18,10 +18,19 @@ fn users(write: &Write) -> impl Iterator<Item = (&str, Verdict)> {
     (user.into_iter().chain(item)).filter(|_| write.origin.is_the_users())
 }
 
-/// The same of a batch, one on each line.
-pub(crate) fn named(writes: &[&Write]) -> String {
-    let users = writes.iter().flat_map(|write| users(write));
-    users.flat_map(|(user, _)| [user, "\n"]).collect()
+/// The same of a batch, for a script that has each write's user already: a byte for each write, 1 if
+/// its user is named, and then the items that are users, one on each line.
+pub(crate) fn named(writes: &[&Write]) -> Vec<u8> {
+    let (mut flags, mut items) = (vec![0; writes.len()], Vec::new());
+    for (write, flag) in writes.iter().zip(&mut flags) {
+        for (user, verdict) in users(write) {
+            match verdict {
+                Verdict::Barred => *flag = 1,
+                _ => items.extend(user.bytes().chain([b'\n'])),
+            }
+        }
+    }
+    [flags, items].concat()
 }
 
 fn refusal(write: &Write, erased: &HashSet<String>) -> Option<Attempt> {

@@ -20,6 +20,9 @@ use crate::{residency, serving::Serving, setback::Setback, unavailable::Unavaila
 const AHEAD: usize = 40_000;
 /// About what a write takes in the outbox and in its set, beside its ids.
 const WRITE_BYTES: usize = 100;
+/// An id is in the outbox and in its set, and three times in the call, which Redis holds twice over
+/// while it runs. A call that does not fit is refused every time.
+const ID_COPIES: usize = 8;
 /// The part of a step that is kept for recording what it did.
 const RECORDING: Duration = Duration::from_secs(2);
 /// If the ledger takes longer to get a page, its items are left to the evictor.
@@ -82,7 +85,10 @@ impl Step<'_> {
     /// How many writes like these may wait for the ledger: at most half of the backlog's bound, and
     /// an eighth of Redis.
     fn allowance(&self, rows: &[StagedRow]) -> Result<usize, Unavailable> {
-        let bytes: usize = rows.iter().map(|r| WRITE_BYTES + 2 * r.id_bytes()).sum();
+        let bytes: usize = rows
+            .iter()
+            .map(|r| WRITE_BYTES + ID_COPIES * r.id_bytes())
+            .sum();
         let each = bytes.div_ceil(rows.len().max(1)).max(1);
         let mut most = AHEAD.min(self.likes.instance.config.max_backlog as usize / 2);
         for partition in self.likes.partitions() {

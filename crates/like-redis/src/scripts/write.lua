@@ -3,8 +3,8 @@
 --   of a group are adjacent.
 -- ARGV: epoch, backlog bound, the encoded writes, the plan, the first and last set of each group
 --   ('HH'), the version as of which the guarded writes were decided, each set's print for the roster,
---   for each set 0 if it is a tally or else TOGGLE ('b'), the users whom the batch names (one on each
---   line), then each write's user or ''.
+--   for each set 0 if it is a tally or else TOGGLE ('b'), whom the batch names (a byte for each
+--   write, 1 for its user, and then items, one on each line), then each write's user or ''.
 --   The plan has, for each write, the number of its set ('H') and its op and flags ('B'); then if it
 --   is guarded its trace ('Hc0'); then for ADD how long the user and the request are remembered and
 --   the request's key ('ddBc0'), or for RAISE the total ('d').
@@ -24,11 +24,19 @@ if before - applied >= tonumber(ARGV[2]) then
   return redis.error_reply('BACKLOG the backlog is at its bound')
 end
 if (erased or 0) > 0 then
-  local found = {}
-  for user in string.gmatch(ARGV[9], '[^\n]+') do
+  local found, writes = {}, #ARGV - USERS
+  local function look_for(user)
     if call('SISMEMBER', KEYS[8], user) == 1 then
       found[#found + 1] = user
     end
+  end
+  for write = 1, writes do
+    if string.byte(ARGV[9], write) == 1 then
+      look_for(ARGV[USERS + write])
+    end
+  end
+  for item in string.gmatch(string.sub(ARGV[9], writes + 1), '[^\n]+') do
+    look_for(item)
   end
   if #found > 0 then
     return {before, degraded, 0, '', found}
