@@ -42,10 +42,10 @@ impl Sinks {
                     let url = column
                         .database_url()?
                         .map_or_else(|| config.database_url(), Ok)?;
-                    let setting = format!("{}.database_url", column.setting);
+
                     let fresh = (
                         Lane::new(config)?,
-                        Database::new(&setting, &url, ROUNDS_AT_ONCE)?,
+                        Database::of(column, config, ROUNDS_AT_ONCE)?,
                     );
                     let (lane, database) =
                         databases.entry(url.expose_secret().into()).or_insert(fresh);

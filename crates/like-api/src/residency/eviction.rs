@@ -151,9 +151,7 @@ async fn evict_idle(serving: &Serving, session: &mut Session) -> Result<bool, St
     let position = serving.position();
     let mut idle = session.sample(SAMPLE).await?;
     idle.retain(|item| item.written <= position && item.idle >= serving.instance.config.idle_after);
-    if !idle.is_empty() {
-        session.evict(&idle, position, false).await?;
-    }
+    session.evict(&idle, position, false).await?;
     Ok(idle.len() > SAMPLE / 10)
 }
 
