@@ -55,10 +55,15 @@ struct Report {
 }
 
 pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool> {
-    let (started, begun) = (now(), std::time::Instant::now());
+    let begun = std::time::Instant::now();
     let records = Records::open(target).await?;
     // A clock that is ahead of the service's would make new writes look like differences.
-    let started = started.min(records.ledger.now().await? - begun.elapsed().as_micros() as i64);
+    let mut started = records.ledger.now().await?.min(now());
+    if args.source.from.is_none() {
+        // A pipe's writer has been running meanwhile, so its time errs early. A query is yet to
+        // run, and its time errs late: no row from before this command is taken for a newer one.
+        started -= begun.elapsed().as_micros() as i64;
+    }
     let action = records.action(&args.action)?;
     let client = target.client()?;
     require_sound(&client).await?;

@@ -1,8 +1,10 @@
-use like_testkit::{Installation, toggle};
+use std::time::Duration;
+
+use like_testkit::{Installation, Proxy, toggle};
 use serde_json::json;
 
 use super::{KINDS, command, export, put_at, run, run_on, save, view};
-use crate::jobs;
+use crate::{jobs, likectl::Run};
 
 #[tokio::test]
 async fn diff_finds_what_each_side_lacks_ignores_newer_writes_and_mends_both_ways() {
@@ -147,4 +149,25 @@ async fn an_old_dump_that_is_piped_or_copied_removes_no_later_like() {
     let copied = run_on(&likes, "diff post.like FILE --apply --yes", copy).await;
     copied.exits(1).says("give --as-of");
     assert_eq!(export(&likes, "post.like").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_row_from_just_before_the_command_is_compared_however_slowly_postgres_answers() {
+    let likes = Installation::shared().kinds(KINDS).start().await;
+    let database = &likes.stores.database_url;
+    let link = Proxy::to(database).await.unwrap();
+    let before = chrono::Utc::now().to_rfc3339();
+    let query = format!("SELECT 1 AS post_id, 7 AS user_id, timestamptz '{before}' AS at");
+    let mut diff = command(&likes, "diff post.like --json --grace 0s --from");
+    (diff.args([database, "--query", &query])).env("LIKES_DATABASE_URL", link.url());
+
+    let clock = link.hold_at("epoch FROM now()");
+    let delay = async {
+        clock.reached().await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        drop(clock);
+    };
+    let (diff, ()) = tokio::join!(Run::of(diff), delay);
+    let report = diff.exits(1).json();
+    assert_eq!([&report["ledger_lacks"], &report["newer"]], [1, 0]);
 }
