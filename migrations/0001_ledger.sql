@@ -113,11 +113,11 @@ CREATE TABLE set_aside (
 -- Reads items of one partition at one position. A request for a cold item waits for this, so it is
 -- a function: one round trip and a cached plan, even through a transaction pooler.
 -- item_lines and user_lines hold an id on each line, in UTF-8; an empty line is no user.
--- Of the sets that are wanted whole it returns the smallest, up to total_members. A tally's set is
--- the expiry and then the key of each thing that it remembers.
+-- Of the sets that are no larger than their up_tos it returns the smallest, up to total_members. A
+-- tally's set is the expiry and then the key of each thing that it remembers.
 CREATE FUNCTION snapshot(
-    partition_id integer, action_ids integer[], item_lines bytea, user_lines bytea, wholes boolean[],
-    tally_ids integer[], largest_set bigint, total_members bigint
+    partition_id integer, action_ids integer[], item_lines bytea, user_lines bytea, up_tos bigint[],
+    tally_ids integer[], total_members bigint
 ) RETURNS TABLE (
     place bigint, at_epoch bigint, at_position bigint,
     item_count bigint, item_version bigint, item_size bigint, active boolean, members text
@@ -137,9 +137,9 @@ BEGIN
                WHERE (action, item, user_id) = (wanted.action, wanted.item, wanted.user_id)
            ) IS NOT NULL,
            CASE
-               WHEN NOT wanted.whole THEN NULL
+               WHEN wanted.size > wanted.up_to THEN NULL
                WHEN wanted.size = 0 THEN ''
-               WHEN wanted.size > largest_set OR wanted.running > total_members THEN NULL
+               WHEN wanted.running > total_members THEN NULL
                WHEN wanted.action = ANY (tally_ids) THEN (
                    SELECT string_agg(expires || E'\n' || key, E'\n' ORDER BY expires) FROM tally_keys
                    WHERE (action, item) = (wanted.action, wanted.item) AND expires > horizon
@@ -152,21 +152,20 @@ BEGIN
     FROM (SELECT epoch, position FROM partitions WHERE id = partition_id LIMIT 1) AS partition, (
         SELECT asked.*, coalesce(stored.count, 0) AS count, coalesce(stored.version, 0) AS version,
                coalesce(stored.size, 0) AS size,
-               sum(stored.size) FILTER (WHERE asked.whole)
+               sum(stored.size) FILTER (WHERE stored.size <= asked.up_to)
                    OVER (ORDER BY stored.size ROWS UNBOUNDED PRECEDING) AS running
         FROM unnest(
             action_ids,
             string_to_array(convert_from(item_lines, 'UTF8'), E'\n'),
             string_to_array(convert_from(user_lines, 'UTF8'), E'\n'),
-            wholes
-        ) WITH ORDINALITY AS asked (action, item, user_id, whole, n)
+            up_tos
+        ) WITH ORDINALITY AS asked (action, item, user_id, up_to, n)
         LEFT JOIN LATERAL (
             SELECT count, version, CASE WHEN asked.action = ANY (tally_ids) THEN (
                 SELECT count(*) FROM (
                     SELECT FROM tally_keys
                     WHERE (action, item) = (asked.action, asked.item) AND expires > horizon
-                      AND asked.whole
-                    LIMIT largest_set + 1
+                    LIMIT asked.up_to + 1
                 ) AS live
             ) ELSE count END AS size
             FROM counts WHERE (action, item) = (asked.action, asked.item) LIMIT 1

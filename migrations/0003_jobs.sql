@@ -14,7 +14,7 @@ CREATE TABLE jobs (
     reached  bigint[] NOT NULL DEFAULT '{}',      -- how far it has come, as its stage keeps that
     awaited  bigint[] NOT NULL DEFAULT '{}',      -- the heads that it waits for the ledger to reach
     due      timestamptz NOT NULL DEFAULT now(),  -- when its next step may be taken
-    left_out bytea,                               -- the items found too large for Redis, while it runs
+    left_out bytea,                               -- the tallies found too large for Redis, while it runs
     changed  bigint NOT NULL DEFAULT 0,
     problem  text
 );

@@ -15,7 +15,7 @@ pub enum Unavailable {
     Opening,
     #[error("the ledger lacks writes that can no longer be sent again; see GET /v1/status")]
     Lost,
-    #[error("the item is not in Redis, and Postgres is away or behind")]
+    #[error("the item is not whole in Redis, and Postgres is away or behind")]
     Ledger,
     #[error("the ledger does not have the latest writes yet, or Postgres is away")]
     Behind,
@@ -31,7 +31,9 @@ pub enum Unavailable {
     Backlog,
     #[error("Redis is at its memory limit")]
     Memory,
-    #[error("the item's set is too large for Redis's memory limit; it can be read but not written")]
+    #[error(
+        "what the tally remembers is too large for Redis's memory limit; it can be read but not written"
+    )]
     TooLarge,
     #[error("too many requests are waiting")]
     Overloaded,

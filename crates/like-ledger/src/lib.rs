@@ -47,7 +47,7 @@ pub use imports::{
     StagedRow, Staging,
 };
 pub use inspect::Inspection;
-pub use items::{LastTimes, Members, Roll, SetLimits, Snapshot, Stored, Wanted};
+pub use items::{LastTimes, MemberPage, Members, Roll, Snapshot, Stored, Wanted};
 pub use jobs::{Bars, CapCheck, Job, Listing, NewJob, Stage, Trace};
 pub use lists::{List, Listed, Page, Side};
 pub use order::Partition;

@@ -6,6 +6,9 @@ use like_log::Version;
 
 use crate::{Memory, Session, StoreError, scripts};
 
+/// How long after the last such eviction a partition counts as crowded.
+const CROWDED_FOR: Duration = Duration::from_secs(30);
+
 const FOLLOWED_FOR: Duration = Duration::from_secs(10);
 
 /// An instance's bid for the lease.
@@ -44,8 +47,8 @@ pub struct State {
     /// The epoch has been given the list of barred users.
     pub has_bars: bool,
     pub refused_events: i64,
-    /// How long ago an item in use was evicted for lack of room.
-    pub crowded: Option<Duration>,
+    /// An item in use has lately been evicted for lack of room.
+    pub crowded: bool,
     pub memory: Memory,
 }
 
@@ -84,7 +87,7 @@ impl Session {
             degraded: or_zero("degraded") == 1,
             has_bars: number("bars").is_some(),
             refused_events: or_zero("refused"),
-            crowded: number("crowded_at").map(age),
+            crowded: number("crowded_at").is_some_and(|at| age(at) < CROWDED_FOR),
             memory: Memory::from(&memory),
         })
     }

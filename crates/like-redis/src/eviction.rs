@@ -56,7 +56,7 @@ impl Memory {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resident {
     pub key: String,
-    /// The members of its set, or the keys that a tally remembers.
+    /// The members that Redis has of its set, or the keys that a tally remembers.
     pub size: i64,
     pub is_tally: bool,
     /// The version of its last write since it was loaded, or 0.
@@ -103,7 +103,7 @@ impl Session {
             let record = ItemRecord::read(&bytes?)?;
             Some(Resident {
                 key,
-                size: record.keys.unwrap_or(record.count),
+                size: record.keys.unwrap_or(record.count - record.missing),
                 is_tally: record.keys.is_some(),
                 written: record.written,
                 idle: Duration::from_millis((now - record.used).max(0) as u64),
@@ -198,6 +198,7 @@ impl Session {
                 .arg(&old.barred)
                 .arg(&old.erased)
                 .arg(&old.roster)
+                .arg(&old.removals)
                 .arg(&old.expiring),
         )
         .await?;

@@ -13,8 +13,8 @@ pub(crate) struct Keys {
     pub lease: String,
     /// Set: earlier epochs whose keys are still to be swept.
     pub retired: String,
-    /// Hash: a record for each resident item, under the key of its set. It is what makes an item
-    /// resident, since Redis drops an empty set.
+    /// Hash: a record for each item that is not cold, under the key of its set, since Redis drops an
+    /// empty set.
     pub items: String,
     /// String: a filter of the items that have a count.
     pub roster: String,
@@ -22,6 +22,8 @@ pub(crate) struct Keys {
     pub large: String,
     /// Sorted set: the keys of the tallies that remember something, by their next expiry.
     pub expiring: String,
+    /// Sorted set: who has left a partial set, by that write's version, until the ledger has it.
+    pub removals: String,
     /// Stream: accepted writes, a batch to an entry, under the batch's last version.
     pub outbox: String,
     /// Stream: one entry, under the version through which the outbox is safe.
@@ -54,6 +56,7 @@ impl Keys {
             roster: format!("{prefix}roster"),
             large: format!("{prefix}large"),
             expiring: format!("{prefix}expiring"),
+            removals: format!("{prefix}removals"),
             outbox: format!("{prefix}outbox"),
             safe: format!("{prefix}safe"),
             barred: format!("{prefix}barred"),
@@ -91,7 +94,7 @@ impl Keys {
         format!("{}loader:{}:{}", self.prefix, item.action, item.id)
     }
 
-    /// Set: the part of a large item that one load has brought so far.
+    /// Sorted set: the part of a large tally that one load has brought so far.
     pub fn staging(&self, load: u128) -> String {
         format!("{}staging:{load:x}", self.prefix)
     }

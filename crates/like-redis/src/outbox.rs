@@ -130,11 +130,11 @@ impl Session {
 
     /// Notes the ledger's position, and trims through `trim` as far as the events allow.
     pub async fn advance(&mut self, position: Version, trim: Version) -> Result<(), StoreError> {
-        let mut call = scripts::ADVANCE.call(2);
+        let mut call = scripts::ADVANCE.call(3);
         call.arg(&self.keys.meta)
             .arg(&self.keys.outbox)
-            .arg(self.keys.epoch);
-        call.arg(position).arg(trim);
+            .arg(&self.keys.removals);
+        call.arg(self.keys.epoch).arg(position).arg(trim);
         self.run(&scripts::ADVANCE, &call).await
     }
 }

@@ -1,4 +1,4 @@
-//! Batched reads of resident items, and of those that the roster shows to be empty.
+//! Batched reads of the items that are not cold, and of those that the roster shows to be empty.
 
 use std::time::Duration;
 
@@ -11,10 +11,37 @@ use crate::{
     sets::{ItemRecord, distinct},
 };
 
+/// read.lua's word on a user who may be among the members that a partial set misses.
+const UNKNOWN: u8 = 2;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     pub count: i64,
     pub active: bool,
+}
+
+/// How much of a reading Redis has. The ledger has the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Held {
+    Nothing,
+    Count(i64),
+    All(Reading),
+}
+
+impl Held {
+    pub fn count(self) -> Option<i64> {
+        match self {
+            Self::Nothing => None,
+            Self::Count(count) | Self::All(Reading { count, .. }) => Some(count),
+        }
+    }
+
+    pub fn reading(self) -> Option<Reading> {
+        match self {
+            Self::All(reading) => Some(reading),
+            _ => None,
+        }
+    }
 }
 
 /// A question about an item.
@@ -35,11 +62,11 @@ pub struct Readings<'a> {
     pub mended: i64,
     /// The outbox from the known head to this one, unless that is too much or has been trimmed.
     pub tail: Option<Vec<Record>>,
-    /// For each probe in order; `None` if its item is cold.
-    pub readings: Vec<Option<Reading>>,
+    /// For each probe in order.
+    pub readings: Vec<Held>,
     /// Some of the sets that were wanted, with a member on each line.
     pub members: Vec<(&'a Item, String)>,
-    /// A ledger at this position or later has every change of the cold items.
+    /// A ledger at this position or later has every change of what Redis does not hold.
     pub evicted: Version,
     /// Resident items whose use should be noted again.
     pub unnoted: Vec<Item>,
@@ -67,11 +94,12 @@ impl Session {
         asked.sort_unstable_by_key(|(place, ..)| *place);
 
         let keys = &self.keys;
-        let mut call = scripts::READ.call(4 + sets.len());
+        let mut call = scripts::READ.call(5 + sets.len());
         call.arg(&keys.meta)
             .arg(&keys.items)
             .arg(&keys.outbox)
-            .arg(&keys.roster);
+            .arg(&keys.roster)
+            .arg(&keys.removals);
         self.add_sets(&mut call, sets.iter().copied());
         let plan: Vec<u8> = plan
             .into_iter()
@@ -106,18 +134,17 @@ impl Session {
                 "an item record of the wrong size".into(),
             ));
         }
-        let reading = |place: usize| {
-            let count = records[place].count;
-            (count >= 0).then_some(Reading {
+        let held = |place: usize, found: u8| match records[place].count {
+            ..0 => Held::Nothing,
+            count if found == UNKNOWN => Held::Count(count),
+            count => Held::All(Reading {
                 count,
-                active: false,
-            })
+                active: found == 1,
+            }),
         };
-        let mut readings: Vec<_> = places.into_iter().map(reading).collect();
-        for ((_, number, _), found) in asked.into_iter().zip(found) {
-            if let Some(reading) = &mut readings[number] {
-                reading.active = found == 1;
-            }
+        let mut readings: Vec<_> = places.into_iter().map(|place| held(place, 0)).collect();
+        for ((place, number, _), found) in asked.into_iter().zip(found) {
+            readings[number] = held(place, found);
         }
         let listed = listed
             .as_chunks()

@@ -6,8 +6,8 @@ use redis::Cmd;
 
 use crate::Session;
 
-const RECORD_BYTES: usize = 32;
-/// Stands where a tally has its total or its number of keys.
+const RECORD_BYTES: usize = 40;
+/// Stands where a tally has its number of keys.
 pub(crate) const TOGGLE: i64 = -1;
 
 /// An item's record, as the prelude packs it.
@@ -19,6 +19,8 @@ pub(crate) struct ItemRecord {
     pub used: i64,
     /// How many keys a tally remembers.
     pub keys: Option<i64>,
+    /// How many of a set's members only the ledger has.
+    pub missing: i64,
 }
 
 impl ItemRecord {
@@ -30,13 +32,14 @@ impl ItemRecord {
 impl From<&[u8; RECORD_BYTES]> for ItemRecord {
     fn from(bytes: &[u8; RECORD_BYTES]) -> Self {
         let (fields, _) = bytes.as_chunks();
-        let [count, written, used, keys] =
+        let [count, written, used, keys, missing] =
             std::array::from_fn(|field| f64::from_le_bytes(fields[field]) as i64);
         Self {
             count,
             written,
             used,
             keys: (keys != TOGGLE).then_some(keys),
+            missing,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Batched writes to resident items, and the form in which the outbox keeps them.
+//! Batched writes to the items that are not cold, and the form in which the outbox keeps them.
 
 use foldhash::{HashMap, HashMapExt};
 use like_events::Id;
@@ -8,6 +8,7 @@ use crate::{Record, Session, StoreError, erased, roster, scripts, sets::TOGGLE};
 
 // The codes of write.lua.
 const LOOK: u8 = 2;
+const LOOKED_UP: u8 = 8;
 const GUARDED: u8 = 16;
 const UNBARRED: u8 = 32;
 const CHANGED: u8 = 1;
@@ -20,6 +21,15 @@ pub struct Command<'a> {
     /// Every action of its group, or none.
     pub rivals: &'a [ActionName],
     pub mode: Mode,
+    pub stored: Option<&'a StoredEdge>,
+}
+
+/// What the ledger had of a write's user, which a write to a partial set needs.
+#[derive(Clone, Debug)]
+pub struct StoredEdge {
+    pub position: Version,
+    /// For the write's action, or for each of its group, whether it was on.
+    pub active: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +63,7 @@ pub struct Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attempt {
     Done(Outcome),
-    /// Its item, or another of its group, has to be loaded first.
+    /// Its item, or another of its group, is cold or partial: the ledger has to be asked first.
     Cold,
     /// Its guard has to be decided again.
     Again,
@@ -198,7 +208,13 @@ impl<'a> Plan<'a> {
         first
     }
 
-    fn step(&mut self, set: u16, Command { write, mode, .. }: &Command<'_>) {
+    fn step(&mut self, set: u16, command: &Command<'_>) {
+        let Command {
+            write,
+            mode,
+            stored,
+            ..
+        } = command;
         let op = match write.op {
             _ if *mode == Mode::Look => LOOK,
             Op::Off => 0,
@@ -212,11 +228,19 @@ impl<'a> Plan<'a> {
         let unbarred = !write.origin.is_the_users();
         let steps = &mut self.steps;
         steps.extend(set.to_le_bytes());
-        steps.push(op + GUARDED * u8::from(guarded) + UNBARRED * u8::from(unbarred));
+        let flags = LOOKED_UP * u8::from(stored.is_some())
+            + GUARDED * u8::from(guarded)
+            + UNBARRED * u8::from(unbarred);
+        steps.push(op + flags);
         if guarded {
             let trace = write.trace();
             steps.extend((trace.len() as u16).to_le_bytes());
             steps.extend(trace);
+        }
+        if let Some(StoredEdge { position, active }) = stored {
+            steps.extend((*position as f64).to_le_bytes());
+            steps.push(active.len() as u8);
+            steps.extend(active.iter().copied().map(u8::from));
         }
         match write.op {
             Op::Add { once_per, request } => {
@@ -243,10 +267,10 @@ impl Session {
         let plan = Plan::of(commands);
         let writes: Vec<&Write> = commands.iter().map(|command| command.write).collect();
         let keys = &self.keys;
-        let mut call = scripts::WRITE.call(8 + plan.sets.len());
+        let mut call = scripts::WRITE.call(9 + plan.sets.len());
         call.arg(&keys.meta).arg(&keys.items).arg(&keys.large);
         call.arg(&keys.outbox).arg(&keys.barred).arg(&keys.expiring);
-        call.arg(&keys.roster).arg(&keys.erased);
+        call.arg(&keys.roster).arg(&keys.erased).arg(&keys.removals);
         let (mut buffer, mut prints) = (String::new(), Vec::with_capacity(plan.sets.len()));
         for (action, id) in plan.sets {
             call.arg(keys.set_of(action, id, &mut buffer));

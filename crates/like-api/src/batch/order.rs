@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use like_log::{ActionName, Version, Write};
+use like_redis::StoredEdge;
 use like_runtime::Config;
 
 /// A write on its way to Redis.
@@ -8,6 +9,7 @@ pub struct Order {
     pub write: Write,
     rivals: Option<Arc<[ActionName]>>,
     pub guard: Option<Guard>,
+    pub stored: Option<Box<StoredEdge>>,
 }
 
 /// What the ledger said of a write's edge, which holds only until the edge is written again.
@@ -34,6 +36,7 @@ impl Order {
             rivals: action.and_then(|action| action.rivals.clone()),
             write,
             guard: None,
+            stored: None,
         }
     }
 

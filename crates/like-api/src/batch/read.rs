@@ -5,8 +5,8 @@ use std::{
 
 use like_events::Id;
 use like_log::{Item, Version};
-use like_redis::{Reading, StoreError};
-use tokio::sync::mpsc;
+use like_redis::{Held, StoreError};
+use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{End, Queue, Queued, lately::Lately, mirror::Mirror};
 use crate::serving::{Reply, Serving};
@@ -25,9 +25,8 @@ pub struct ReadJob {
 
 pub struct Found {
     pub items: Vec<Item>,
-    /// A reading of each item that is resident.
-    pub readings: Vec<Option<Reading>>,
-    /// The least position at which the ledger can answer for the cold ones.
+    pub readings: Vec<Held>,
+    /// The least position at which the ledger can answer for what Redis does not hold.
     pub floor: Version,
     /// The last version accepted, or one after which no edge at the ends has been written.
     pub head: Version,
@@ -46,7 +45,9 @@ pub async fn read(
     let mut queue = Queue::new("read", jobs, Some(&serving.instance.read_overload));
     let mut session = serving.store.session().await?;
     let partitions = serving.instance.config.partitions;
-    let (mut mirror, mut lately) = (Mirror::new(partitions), None::<Lately>);
+    let filter_bytes = usize::from(serving.instance.config.filters_mb) << 20;
+    let (mut mirror, mut listings) = (Mirror::new(partitions, filter_bytes), JoinSet::new());
+    let mut lately = None::<Lately>;
     let size = |job: &ReadJob| {
         if job.reply.is_closed() {
             0
@@ -61,6 +62,9 @@ pub async fn read(
             NOTE_AFTER
         };
         let note_after = note_after.min(serving.instance.config.idle_after / 4);
+        while let Some(Ok(listing)) = listings.try_join_next() {
+            mirror.finish_listing(listing);
+        }
         lately.take_if(|lately| lately.is_unused());
         if jobs.iter().any(|job| !job.ends.is_empty()) {
             lately.get_or_insert_with(|| Lately::new(partitions)).asked = Instant::now();
@@ -92,6 +96,10 @@ pub async fn read(
                 floor,
                 head,
             }));
+        }
+        for listing in mirror.to_list.drain(..) {
+            let serving = serving.clone();
+            listings.spawn(async move { listing.make(&serving).await });
         }
         if !unnoted.is_empty() {
             session.touch(&unnoted).await?;

@@ -146,6 +146,7 @@ async fn send(
     let commands = orders(jobs).enumerate().map(|(place, order)| Command {
         write: &order.write,
         rivals: order.rivals(),
+        stored: order.stored.as_deref(),
         mode: (modes.get(place)).map_or(Mode::Plain, |mode| mode.unwrap_or(Mode::Look)),
     });
     let commands: Vec<_> = commands.collect();

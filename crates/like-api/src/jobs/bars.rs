@@ -26,7 +26,7 @@ impl Step<'_> {
         let versions = self.ledger.set_bars(&self.job, barred).await?;
         let versions = versions.ok_or(Setback::Waiting("another instance has the job".into()))?;
         let mut users = Barred::default();
-        // A restoration also lifts what a failed erasure has left.
+        // To lift a bar takes the user off both lists.
         let list = match self.job.job_type {
             JobType::SuspendUsers => &mut users.suspended,
             _ => &mut users.erased,

@@ -63,7 +63,7 @@ async fn round(likes: &Likes) -> Result<bool, Setback> {
     // A user who dropped one edge to add another may have done so in two partitions.
     let heads = likes.catch_up_however_long(&[]).await?;
     let listing = ledger.past_caps(&taken, &heads, REMOVALS_AT_ONCE).await?;
-    let (listing, over) = listing.ok_or(Unavailable::Behind)?;
+    let listing = listing.ok_or(Unavailable::Behind)?;
     let is_full = taken.len() < checks.len()
         || checks.len() as i64 == CHECKS_AT_ONCE
         || listing.traces.len() as i64 == REMOVALS_AT_ONCE;
@@ -74,11 +74,6 @@ async fn round(likes: &Likes) -> Result<bool, Setback> {
         Instant::now() + STEP,
     )
     .await;
-    if !sent.too_large.is_empty() {
-        // They stay due until Redis has more memory, and must not fill every round meanwhile.
-        ledger.postpone_checks(&over).await?;
-        return Err(Unavailable::TooLarge.into());
-    }
     sent.failure.map_or(Ok(is_full), |why| Err(why.into()))
 }
 

@@ -69,7 +69,7 @@ impl Step<'_> {
         }
         let overgrown = self.overgrown(&page.rows, &results, &actions)?;
         self.record(page, later, &results).await?;
-        // Once cold, they are refused like any other item that is too large.
+        // Their next rows then go to a partial set.
         try_join_all(overgrown.into_iter().map(Loaded::cool)).await?;
         let mut failures = results.into_iter().filter_map(Result::err);
         let failure = failures.find(|why| *why != Unavailable::TooLarge);

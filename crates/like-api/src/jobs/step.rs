@@ -78,7 +78,6 @@ impl<'a> Step<'a> {
             Stage::Scrub | Stage::Rescrub => return self.scrub().await,
             Stage::Forget => return self.forget().await,
             Stage::Sweep => return self.sweep().await,
-            Stage::Narrow => return self.narrow().await,
             Stage::Clear => return self.clear().await,
             Stage::Bar => self.set_bars(true).await?,
             Stage::Settle => self.job.reached = self.catch_up().await?,
@@ -100,8 +99,8 @@ impl<'a> Step<'a> {
             (None, None) => self.job.state = JobState::Done,
             // The item is not named, since it may be a user who is being erased.
             (None, Some(item)) => self.fail(format!(
-                "an item of {} is too large for Redis's memory limit, and all else is done; raise \
-                 maxmemory, and start the job again",
+                "what an item of {} remembers is too large for Redis's memory limit, and all else is \
+                 done; raise maxmemory, and start the job again",
                 item.action
             )),
         }

@@ -12,7 +12,7 @@ use super::{Step, step::Finished};
 use crate::{likes::Likes, setback::Setback, unavailable::Unavailable};
 
 const PAGE: usize = 5000;
-/// Each write may load a set, and live writes wait for their loads in the same queue.
+/// Each write may ask the ledger, and live writes wait for it in the same queue.
 const WRITES_AT_ONCE: usize = 250;
 /// The writes end this long before their step, so that those that were made are counted.
 const COUNTING: Duration = Duration::from_millis(100);
@@ -23,7 +23,7 @@ pub struct Sent {
     pub changed: i64,
     /// Some edges were written after they were listed, and were left alone.
     pub superseded: bool,
-    /// The items that cannot be written until Redis has more memory.
+    /// The tallies that cannot be written until Redis has more memory.
     pub too_large: BTreeSet<Item>,
     pub failure: Option<Unavailable>,
 }
@@ -87,29 +87,9 @@ impl Step<'_> {
             _ => Origin::Erase,
         };
         let heads = self.catch_up().await?;
-        let listing = self
-            .ledger
-            .listing(&self.job, &self.job.left_out, PAGE)
-            .await?;
+        let listing = self.ledger.listing(&self.job, PAGE).await?;
         let is_last = listing.traces.len() < PAGE;
         Ok(self.send_all(listing, &heads, undo(origin)).await? && is_last)
-    }
-
-    /// Whatever is still listed after the sweep is of an item that it left out.
-    pub(super) async fn narrow(&mut self) -> Finished {
-        if self.job.left_out.is_empty() {
-            return Ok(true);
-        }
-        self.catch_up().await?;
-        let traces = self.ledger.listing(&self.job, &[], PAGE).await?.traces;
-        let mut named = BTreeSet::new();
-        for Trace { item, user, .. } in &traces {
-            let is_erased = self.job.job_type == JobType::EraseUsers
-                && item.action.kind() == self.job.item_kind();
-            named.extend(user.iter().chain(is_erased.then_some(&item.id)));
-        }
-        self.job.ids.retain(|id| !named.contains(id));
-        Ok(traces.is_empty())
     }
 
     /// Takes a part of the scan of what tallies remember.
@@ -124,7 +104,7 @@ impl Step<'_> {
         Ok(next.is_none())
     }
 
-    /// True if nothing of the listing is left but the items that are too large.
+    /// True if nothing of the listing is left but the tallies that are too large.
     async fn send_all(
         &mut self,
         listing: Listing,

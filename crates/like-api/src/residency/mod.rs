@@ -1,47 +1,43 @@
-//! Residency: Redis holds the items that are in use, each whole, and the ledger holds them all.
+//! Residency: Redis holds the items that are in use, and the ledger holds them all.
+//!
+//! No request waits for a set. It waits for a lookup, which brings the count and its own user's
+//! edge, and the set is filled in beside it or later. Only a tally has to be whole to be written.
 
 mod eviction;
-mod large;
+mod filling;
+mod lookup;
+mod misses;
 mod roster;
-mod small;
+mod tallies;
 
 use std::sync::Arc;
 
-use like_events::Id;
-use like_ledger::{Ledger, Stored};
-use like_log::{Item, Version};
-use like_redis::{Reading, StoreError};
+use like_ledger::Ledger;
+use like_redis::StoreError;
 use like_runtime::{Config, config::ConfigError};
 use tokio::sync::{Semaphore, mpsc};
 
 pub use eviction::{evict, is_nearly_full, is_tight, is_too_large, usual_length};
+pub use lookup::{Lookup, Purpose};
 pub use roster::keep_rosters;
+pub use tallies::TallyLoad;
 
-use crate::serving::{Reply, Serving};
+use crate::{batch::Queued, serving::Serving};
 
-/// A request's interest in a cold item.
-pub struct Want {
-    pub item: Item,
-    pub need: Need,
-}
+/// A set up to this size comes with a lookup, and a larger one in chunks of this size. It is even,
+/// since each of a tally's keys is two lines.
+pub const SMALL: i64 = 2000;
+/// How many members or keys of a large item one query reads.
+pub const PAGE: i64 = 20_000;
 
-pub enum Need {
-    /// A write needs the set in Redis. Success means only that the write is worth trying again.
-    Set { for_job: bool, reply: Reply<()> },
-    /// A read is answered from a ledger that has reached `floor`.
-    Reading {
-        user: Option<Id>,
-        floor: Version,
-        reply: Reply<Reading>,
-    },
-}
-
-/// Loads of different sizes have their own connections, so that none queues behind a larger one.
+/// Large loads have their own connections, so that no lookup queues behind one.
 pub struct Lanes {
     pub small: Ledger,
-    large: Ledger,
-    large_turns: Semaphore,
-    huge_turns: Semaphore,
+    pub large: Ledger,
+    tally_turns: Semaphore,
+    /// For filling a set, and for making a set's filter. Nobody waits for either.
+    fill_turn: Semaphore,
+    pub filter_turn: Semaphore,
 }
 
 impl Lanes {
@@ -49,24 +45,22 @@ impl Lanes {
         Ok(Self {
             small: Ledger::new(config, u32::from(config.partitions).clamp(2, 4))?,
             large: Ledger::new(config, 4)?,
-            large_turns: Semaphore::new(2),
-            huge_turns: Semaphore::new(2),
+            tally_turns: Semaphore::new(2),
+            fill_turn: Semaphore::new(1),
+            filter_turn: Semaphore::new(1),
         })
     }
 }
 
-/// The total that an item is loaded with, if it is a tally.
-fn total(serving: &Serving, item: &Item, stored: &Stored) -> Option<i64> {
-    let action = serving.instance.config.action(&item.action)?;
-    action.is_tally().then_some(stored.count)
-}
-
-pub async fn load(serving: Arc<Serving>, wants: mpsc::Receiver<Want>) -> Result<(), StoreError> {
-    let (live, live_wants) = mpsc::channel(large::QUEUE);
-    let (of_jobs, job_wants) = mpsc::channel(large::QUEUE);
+pub async fn load(
+    serving: Arc<Serving>,
+    lookups: mpsc::Receiver<Queued<Lookup>>,
+    tallies: mpsc::Receiver<TallyLoad>,
+) -> Result<(), StoreError> {
+    let to_fill = filling::Waiting::default();
     tokio::select! {
-        result = small::load(&serving, wants, large::Queues { live, of_jobs }) => result,
-        result = large::load(&serving, live_wants) => result,
-        result = large::load_for_jobs(&serving, job_wants) => result,
+        result = lookup::answer(&serving, lookups, &to_fill) => result,
+        result = filling::fill(&serving, &to_fill) => result,
+        result = tallies::load(&serving, tallies) => result,
     }
 }

@@ -1,5 +1,6 @@
 //! A partition while it is open: one epoch, on one primary, with the tasks that work on it.
 
+mod read;
 mod write;
 
 use std::sync::{
@@ -7,10 +8,8 @@ use std::sync::{
     atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
-use futures_util::future::try_join_all;
-use like_events::Id;
-use like_log::{Item, Version};
-use like_redis::{Reading, State, Store, StoreError};
+use like_log::Version;
+use like_redis::{State, Store, StoreError};
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
@@ -18,11 +17,10 @@ use tokio::{
 };
 
 use crate::{
-    batch::{self, End, Found, Queued, ReadJob, TimesJob, WriteJob},
+    batch::{self, End, Queued, ReadJob, TimesJob, WriteJob},
     instance::Instance,
-    metrics::METRICS,
     relay::Handover,
-    residency::{self, Need, Want},
+    residency::{self, Lookup, TallyLoad},
     unavailable::Unavailable,
 };
 
@@ -43,12 +41,14 @@ pub struct Serving {
     pub handover: Handover,
     followed: AtomicBool,
     tight: AtomicBool,
+    crowded: AtomicBool,
     full: AtomicBool,
     memory_limit: AtomicU64,
     writes: mpsc::Sender<Queued<WriteJob>>,
     times: mpsc::Sender<Queued<TimesJob>>,
     reads: mpsc::Sender<Queued<ReadJob>>,
-    wants: mpsc::Sender<Want>,
+    lookups: mpsc::Sender<Queued<Lookup>>,
+    tally_loads: mpsc::Sender<TallyLoad>,
 }
 
 impl Serving {
@@ -61,7 +61,8 @@ impl Serving {
         let (writes, write_jobs) = mpsc::channel(QUEUE);
         let (times, times_jobs) = mpsc::channel(QUEUE);
         let (reads, read_jobs) = mpsc::channel(QUEUE);
-        let (wants, wanted) = mpsc::channel(QUEUE);
+        let (lookups, lookup_jobs) = mpsc::channel(QUEUE);
+        let (tally_loads, tally_jobs) = mpsc::channel(QUEUE);
         let serving = Arc::new(Self {
             instance,
             partition,
@@ -72,24 +73,31 @@ impl Serving {
             handover: Handover::default(),
             followed: AtomicBool::new(true),
             tight: AtomicBool::new(false),
+            crowded: AtomicBool::new(false),
             full: AtomicBool::new(false),
             memory_limit: AtomicU64::new(0),
             writes,
             times,
             reads,
-            wants,
+            lookups,
+            tally_loads,
         });
         let mut tasks = Tasks::new();
         tasks.spawn(batch::write(serving.clone(), write_jobs));
         tasks.spawn(batch::times(serving.clone(), times_jobs));
         tasks.spawn(batch::read(serving.clone(), read_jobs));
-        tasks.spawn(residency::load(serving.clone(), wanted));
+        tasks.spawn(residency::load(serving.clone(), lookup_jobs, tally_jobs));
         (serving, tasks)
     }
 
     /// Whether Redis is near enough to its memory limit that eviction may start soon.
     pub fn is_tight(&self) -> bool {
         self.tight.load(Ordering::Relaxed)
+    }
+
+    /// Whether the items in use do not fit in Redis.
+    pub fn is_crowded(&self) -> bool {
+        self.crowded.load(Ordering::Relaxed)
     }
 
     /// Whether the backlog has been found at its bound since the last look at the partition.
@@ -118,6 +126,7 @@ impl Serving {
             .store(state.followed || !state.holder, Ordering::Relaxed);
         self.tight
             .store(residency::is_tight(memory), Ordering::Relaxed);
+        self.crowded.store(state.crowded, Ordering::Relaxed);
         self.memory_limit.store(memory.limit, Ordering::Relaxed);
     }
 
@@ -154,45 +163,6 @@ impl Serving {
             reply,
         };
         Ok(join(&self.reads, job).await?.head)
-    }
-
-    /// Reads items from Redis, and the cold ones among them from the ledger.
-    pub async fn read(
-        &self,
-        items: Vec<Item>,
-        user: Option<Id>,
-    ) -> Result<Vec<Reading>, Unavailable> {
-        let Found {
-            items,
-            readings,
-            floor,
-            ..
-        } = join(&self.reads, |reply| ReadJob {
-            items,
-            user: user.clone(),
-            ends: Vec::new(),
-            reply,
-        })
-        .await?;
-        if readings.iter().all(Option::is_some) {
-            return Ok(readings
-                .into_iter()
-                .map(Option::unwrap_or_default)
-                .collect());
-        }
-        let read = async |(item, reading): (Item, Option<Reading>)| match reading {
-            Some(reading) => Ok(reading),
-            None => {
-                METRICS.cold_reads.inc();
-                let user = user.clone();
-                ask(&self.wants, |reply| Want {
-                    item,
-                    need: Need::Reading { user, floor, reply },
-                })
-                .await
-            }
-        };
-        Box::pin(try_join_all(items.into_iter().zip(readings).map(read))).await
     }
 }
 

@@ -1,17 +1,18 @@
-//! Takes writes through whatever they need first: their edges' last times, and their items' sets.
+//! Takes writes through whatever they need first: their edges' last times, and what Redis does not
+//! hold of their items.
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use like_log::{Item, Origin};
-use like_redis::{Attempt, Outcome, Verdict};
+use like_redis::{Attempt, Outcome, StoredEdge, Verdict};
 use tokio::time::Instant;
 
 use super::{Serving, ask, join};
 use crate::{
     batch::{Guard, Order, TimesJob, WriteJob},
-    residency::{Need, Want},
+    residency::{Lookup, Purpose, TallyLoad},
     unavailable::Unavailable,
 };
 
@@ -87,7 +88,7 @@ impl Serving {
         };
         let (orders, attempts) = join(&self.writes, job).await?;
         pending.orders = orders;
-        let (mut attempts, mut cold) = (attempts?.into_iter(), Vec::new());
+        let (mut attempts, mut is_cold) = (attempts?.into_iter(), false);
         pending.retain(|place, order| {
             match (attempts.next(), order.guard) {
                 (Some(Attempt::Done(outcome)), _) => results[place] = Ok(outcome),
@@ -97,14 +98,14 @@ impl Serving {
                     return true;
                 }
                 _ => {
-                    cold.extend(items(order));
+                    is_cold = true;
                     return true;
                 }
             }
             false
         });
-        if !cold.is_empty() {
-            Box::pin(self.load(cold, pending, results)).await;
+        if is_cold {
+            Box::pin(self.look_up(pending, results)).await?;
         }
         Ok(())
     }
@@ -113,7 +114,7 @@ impl Serving {
     async fn guard(&self, pending: &mut Pending, results: &mut Results) -> Result<(), Unavailable> {
         let orders = std::mem::take(&mut pending.orders);
         pending.orders = join(&self.times, |reply| TimesJob { orders, reply }).await?;
-        // An import needs no count in reply, so a row that is there already loads no set.
+        // An import needs no count in reply, so a row that is there already goes no further.
         pending.retain(|place, Order { write, guard, .. }| match *guard {
             Some(Guard::Timed { last, .. })
                 if write.origin == Origin::Import && !write.outranks(last) =>
@@ -126,30 +127,75 @@ impl Serving {
         Ok(())
     }
 
-    /// Loads the items that were cold, and keeps the writes that are worth another try.
-    async fn load(&self, cold: Vec<Item>, pending: &mut Pending, results: &mut Results) {
-        let mut loads: HashMap<Item, Result<(), Unavailable>> =
-            cold.into_iter().map(|item| (item, Ok(()))).collect();
+    /// Has the ledger asked about the writes, all at one position so that they keep their order. Their
+    /// items are no longer cold then, unless they have been evicted again.
+    async fn look_up(
+        &self,
+        pending: &mut Pending,
+        results: &mut Results,
+    ) -> Result<(), Unavailable> {
+        let mut edges = Vec::new();
+        for order in &pending.orders {
+            let user = order
+                .write
+                .user
+                .as_ref()
+                .filter(|_| order.write.is_toggle());
+            edges.extend(items(order).map(|item| (item, user.cloned())));
+        }
         let for_job = (pending.orders.iter()).all(|order| order.write.origin != Origin::User);
-        let wants = loads.iter_mut().map(async |(item, loaded)| {
-            let item = item.clone();
-            let want = |reply| Want {
-                item,
-                need: Need::Set { for_job, reply },
+        let purpose = if for_job {
+            Purpose::Job
+        } else {
+            Purpose::Write
+        };
+        let looked = join(&self.lookups, |reply| Lookup {
+            edges,
+            purpose,
+            reply,
+        })
+        .await?;
+        let (mut findings, mut tallies) = (&looked.findings[..], HashSet::default());
+        for order in &mut pending.orders {
+            let own;
+            (own, findings) = findings.split_at(order.actions().len());
+            if own[0].is_large_tally {
+                tallies.insert(order.write.item.clone());
+            }
+            order.stored = Some(Box::new(StoredEdge {
+                position: looked.position,
+                active: own.iter().map(|finding| finding.reading.active).collect(),
+            }));
+        }
+        if !tallies.is_empty() {
+            self.load_tallies(tallies, for_job, pending, results).await;
+        }
+        Ok(())
+    }
+
+    /// Waits for large tallies, and keeps the writes that are worth another try.
+    async fn load_tallies(
+        &self,
+        tallies: HashSet<Item>,
+        for_job: bool,
+        pending: &mut Pending,
+        results: &mut Results,
+    ) {
+        let load = async |item: Item| {
+            let tally = item.clone();
+            let job = |reply| TallyLoad {
+                tally,
+                for_job,
+                reply,
             };
-            *loaded = ask(&self.wants, want).await;
-        });
-        join_all(wants).await;
-        pending.retain(|place, order| {
-            match items(order)
-                .filter_map(|item| loads.get(&item))
-                .try_for_each(|load| *load)
-            {
-                Ok(()) => true,
-                Err(why) => {
-                    results[place] = Err(why);
-                    why == Unavailable::Memory
-                }
+            (item, ask(&self.tally_loads, job).await)
+        };
+        let loads = HashMap::from_iter(join_all(tallies.into_iter().map(load)).await);
+        pending.retain(|place, order| match loads.get(&order.write.item) {
+            None | Some(Ok(())) => true,
+            Some(&Err(why)) => {
+                results[place] = Err(why);
+                why == Unavailable::Memory
             }
         });
         if loads.values().any(|load| *load == Err(Unavailable::Memory)) {

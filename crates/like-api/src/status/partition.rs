@@ -9,9 +9,6 @@ use like_wire::{PartitionState, PartitionStatus};
 use super::BEHIND_AFTER_MS;
 use crate::{partition::Partition, residency::is_nearly_full, unavailable::Unavailable};
 
-/// How long after the last such eviction a partition is shown as crowded.
-const CROWDED_FOR: Duration = Duration::from_secs(30);
-
 const OPENING: &str = "a new epoch is opening, which needs all three stores and counter-consumer";
 const FULL: &str = "the backlog is at max_backlog, so writes get 503. Check that counter-consumer \
     runs and reaches RabbitMQ and Postgres";
@@ -19,7 +16,7 @@ const DEGRADED: &str = "writes are acknowledged without RabbitMQ and are only in
     restart Redis until this ends";
 const BEHIND: &str = "writes are waiting for the ledger. Check that counter-consumer runs and \
     reaches RabbitMQ and Postgres";
-const CROWDED: &str = "the items in use do not fit in Redis, so they are loaded again and again. \
+const CROWDED: &str = "the items in use do not fit in Redis, so many requests wait for Postgres. \
     Raise Redis's maxmemory";
 const SHORT_OF_MEMORY: &str = "Redis is at or near its memory limit, where writes get 503. Raise \
     its maxmemory, or move other keys off it";
@@ -76,7 +73,7 @@ impl Seen {
         let (redis, resident_items, waiting_ms) = self.redis.unwrap_or_default();
         let current = row.filter(|row| redis.trusted && row.open && row.epoch == redis.epoch);
         let lag = current.map(|row| (redis.head - row.position).max(0));
-        let crowded = redis.crowded.is_some_and(|ago| ago < CROWDED_FOR);
+        let crowded = redis.crowded;
         let says = |state, problem: &str| (state, Some(problem.to_owned()));
         let (state, problem) = match self.closed {
             _ if self.away.is_some() => (PartitionState::Away, None),

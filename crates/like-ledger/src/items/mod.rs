@@ -4,7 +4,7 @@ mod roll;
 
 use like_events::Id;
 use like_log::{ActionName, Item, Version};
-use sqlx::query_scalar;
+use sqlx::{query_as, query_scalar};
 
 pub use self::roll::Roll;
 use crate::{
@@ -18,8 +18,8 @@ pub struct Wanted<'a> {
     pub item: &'a Item,
     /// A user to look for in the set.
     pub user: Option<&'a Id>,
-    /// Whether the whole set is wanted.
-    pub set: bool,
+    /// The set is wanted too, if it is no larger than this.
+    pub set_up_to: Option<i64>,
 }
 
 /// Items as they stood at one position of their partition.
@@ -36,7 +36,7 @@ pub struct Stored {
     pub count: i64,
     /// The version of the item's last change, or 0.
     pub version: Version,
-    /// The size of its set. A tally's keys are counted only to just past the largest set.
+    /// The size of its set. A tally's keys are counted only to just past the size that was wanted.
     pub size: i64,
     /// Whether the user who was asked about is in the set.
     pub active: bool,
@@ -63,35 +63,39 @@ impl Members {
         self.0.split_terminator('\n')
     }
 
+    pub fn last(&self) -> Option<&str> {
+        self.0.split_terminator('\n').next_back()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 }
 
-/// Which sets a snapshot carries: the smallest first, until the total is reached.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct SetLimits {
-    pub largest_set: i64,
-    pub total_members: i64,
+/// Some of a set's members, at one position of its partition.
+#[derive(Debug)]
+pub struct MemberPage {
+    pub epoch: Version,
+    pub position: Version,
+    pub members: Members,
 }
 
 impl Ledger {
-    /// Reads items of one partition in one statement.
+    /// Reads items of one partition in one statement. Of the sets that are wanted it carries the
+    /// smallest, up to `total_members`.
     pub async fn snapshot(
         &self,
         partition: u16,
         wanted: &[Wanted<'_>],
-        sets: SetLimits,
+        total_members: i64,
     ) -> Result<Snapshot, LedgerError> {
         type Row = (i64, i64, i64, i64, i64, i64, bool, Option<String>);
         let edges = (wanted.iter()).map(|w| (&w.item.action, &w.item.id, w.user));
         let call = format!(
-            "snapshot({partition}, {}, {}, {}, {}, {})",
+            "snapshot({partition}, {}, {}, {}, {total_members})",
             edge_arguments(edges),
-            array(wanted.iter().map(|wanted| wanted.set)),
+            array(wanted.iter().map(|wanted| wanted.set_up_to.unwrap_or(-1))),
             array(self.tallies.iter().map(ActionName::number)),
-            sets.largest_set,
-            sets.total_members,
         );
         let mut rows: Vec<Row> = self.call(&call).await?;
         rows.sort_unstable_by_key(|row| row.0);
@@ -146,35 +150,49 @@ impl Ledger {
         self.alone(async |to| count.fetch_one(to).await).await
     }
 
-    /// The next page of an item's set, after the page before it. The last one is empty.
+    /// The next page of a tally's keys, after the page before it. The last one is empty.
     ///
-    /// The pages belong together if the item's version is the same before and after them.
-    pub async fn members(
+    /// The pages belong together if the tally's version is the same before and after them.
+    pub async fn tally_keys(
         &self,
-        item: &Item,
+        tally: &Item,
         before: &Members,
         limit: i64,
     ) -> Result<Members, LedgerError> {
         let mut before = before.0.rsplit('\n');
         let (after, expires) = (before.next().unwrap_or_default(), before.next());
-        let page = match self.tallies.contains(&item.action) {
-            true => include_str!("tally_keys.sql"),
-            false => include_str!("members.sql"),
-        };
-        let read = async {
-            let mut transaction = self.begin().await?;
-            let members: Option<String> = query_scalar(page)
-                .bind(item.action.number())
-                .bind(item.id.as_str())
-                .bind(after)
-                .bind(limit)
-                .bind(expires)
-                .fetch_one(&mut *transaction)
-                .await?;
-            transaction.commit().await?;
-            Ok(Members(members.unwrap_or_default()))
-        };
-        self.database.within(PROMPT, read).await
+        let page = query_scalar(include_str!("tally_keys.sql")).bind(tally.action.number());
+        let page = page
+            .bind(tally.id.as_str())
+            .bind(after)
+            .bind(limit)
+            .bind(expires);
+        let read = self.alone(async |to| page.fetch_one(to).await);
+        let keys: Option<String> = self.database.within(PROMPT, read).await?;
+        Ok(Members(keys.unwrap_or_default()))
+    }
+
+    /// The members of a toggle's set that follow a user, in the order of their ids.
+    pub async fn members(
+        &self,
+        partition: u16,
+        item: &Item,
+        after: &str,
+        limit: i64,
+    ) -> Result<MemberPage, LedgerError> {
+        let page = query_as(include_str!("members.sql")).bind(item.action.number());
+        let page = page
+            .bind(item.id.as_str())
+            .bind(after)
+            .bind(limit)
+            .bind(i32::from(partition));
+        let read = self.alone(async |to| page.fetch_one(to).await);
+        let (epoch, position, members) = self.database.within(PROMPT, read).await?;
+        Ok(MemberPage {
+            epoch,
+            position,
+            members: Members(members),
+        })
     }
 }
 

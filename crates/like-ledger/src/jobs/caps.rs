@@ -42,13 +42,13 @@ impl Ledger {
 
     /// Lists up to `limit` edges that are past their user's cap, and clears the checks that find
     /// none. `heads` are the partitions' heads from after the checks were read; there is no listing
-    /// unless the ledger has reached them. With it comes the check of each edge.
+    /// unless the ledger has reached them.
     pub async fn past_caps(
         &self,
         checks: &[(CapCheck, u32)],
         heads: &[Version],
         limit: i64,
-    ) -> Result<Option<(Listing, Vec<i64>)>, LedgerError> {
+    ) -> Result<Option<Listing>, LedgerError> {
         let ids: Vec<_> = checks.iter().map(|(check, _)| check.id).collect();
         let added: Vec<_> = checks.iter().map(|(check, _)| check.added).collect();
         let caps: Vec<_> = checks.iter().map(|(_, cap)| i64::from(*cap)).collect();
@@ -67,13 +67,6 @@ impl Ledger {
             .bind(&added);
         let clear = clear.bind(&over).bind(seen);
         self.alone(async |to| clear.execute(to).await).await?;
-        Ok(Some((listing, over)))
-    }
-
-    /// Puts checks behind all others.
-    pub async fn postpone_checks(&self, checks: &[i64]) -> Result<(), LedgerError> {
-        let postpone = query(include_str!("postpone_checks.sql")).bind(checks);
-        self.alone(async |to| postpone.execute(to).await.map(drop))
-            .await
+        Ok(Some(listing))
     }
 }

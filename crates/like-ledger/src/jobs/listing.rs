@@ -61,13 +61,8 @@ impl Listing {
 
 impl Ledger {
     /// Lists what the job has to write: always from the start, since what it has dealt with is no
-    /// longer there. Nothing is listed of the items `without`.
-    pub async fn listing(
-        &self,
-        job: &Job,
-        without: &[Item],
-        limit: usize,
-    ) -> Result<Listing, LedgerError> {
+    /// longer there.
+    pub async fn listing(&self, job: &Job, limit: usize) -> Result<Listing, LedgerError> {
         use JobType::*;
         let edges = matches!(job.job_type, EraseUsers | SuspendUsers);
         let suspended = matches!(job.job_type, EraseUsers | RestoreUsers);
@@ -75,8 +70,6 @@ impl Ledger {
         let list = query(include_str!("listing.sql")).bind(texts(&job.ids));
         let list = list.bind(edges).bind(suspended).bind(limit as i64);
         let list = list.bind(kind).bind(numbers(&self.tallies));
-        let (actions, items) = keys(without);
-        let list = list.bind(actions).bind(items);
         Listing::read(&self.alone(async |to| list.fetch_one(to).await).await?)
     }
 

@@ -1,21 +1,18 @@
 -- Up to $4 traces of the ids $1. As users: with $2 their edges, and with $3 their suspended edges. As
 -- items of the kind $5: their edges of both sorts, and those of the tallies $6 that are not at zero.
--- The items with the actions $7 and the ids $8 are left out.
-WITH left_out AS (
-    SELECT * FROM unnest($7::integer[], $8::text[])
-), named AS (
+WITH named AS (
     SELECT actions.id AS action, item
     FROM actions, unnest($1::text[]) AS item
-    WHERE split_part(name, '.', 1) = $5 AND (actions.id, item) NOT IN (TABLE left_out)
+    WHERE split_part(name, '.', 1) = $5
 ), found AS (
     SELECT own.* FROM unnest($1) AS id, LATERAL (
         SELECT action, item, user_id, at FROM timeline WHERE user_id = id OFFSET 0
-    ) AS own WHERE $2 AND (action, item) NOT IN (TABLE left_out)
+    ) AS own WHERE $2
     UNION ALL
     SELECT own.* FROM unnest($1) AS id, LATERAL (
         SELECT action, item, user_id, at FROM suspended_edges
         WHERE user_id = id AND at > '-infinity' OFFSET 0
-    ) AS own WHERE $3 AND (action, item) NOT IN (TABLE left_out)
+    ) AS own WHERE $3
     UNION ALL
     SELECT own.* FROM named, LATERAL (
         SELECT action, item, user_id, at FROM edges

@@ -53,7 +53,7 @@ pub struct Job {
     pub reached: Vec<i64>,
     /// Each partition's head, while it waits for the ledger to get there.
     pub awaited: Vec<Version>,
-    /// Items that it cannot write, because they are too large for Redis.
+    /// Tallies that it cannot write, because they are too large for Redis.
     pub left_out: Vec<Item>,
     /// How many of its writes have changed something.
     pub changed: i64,
@@ -175,9 +175,7 @@ impl Ledger {
             .bind(changed)
             .bind(&job.problem);
         let save = save.bind(&job.reached).bind(rest.as_secs_f64());
-        let save = save
-            .bind(texts(&job.ids))
-            .bind(like_log::encode(&job.left_out));
+        let save = save.bind(like_log::encode(&job.left_out));
         let save = save.bind(&job.awaited);
         self.durably(async |to| save.execute(to).await.map(drop))
             .await

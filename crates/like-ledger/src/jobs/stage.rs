@@ -19,8 +19,6 @@ pub enum Stage {
     Forget,
     /// Lists the ids' edges, and sends a write for each.
     Sweep,
-    /// Drops the users who have an edge that could not be written from the job. They stay barred.
-    Narrow,
     /// Scrubs what has come during the sweep.
     Rescrub,
     /// Waits until the ledger has the job's writes.
@@ -39,11 +37,9 @@ impl Stage {
         match job_type {
             JobType::Import => &[Import, Settle],
             JobType::SuspendUsers => &[Bar, Sweep, Settle],
-            JobType::RestoreUsers => &[Sweep, Narrow, Lift],
+            JobType::RestoreUsers => &[Sweep, Lift],
             JobType::EraseItems => &[Unstage, Scrub, Sweep, Rescrub],
-            JobType::EraseUsers => &[
-                Bar, Unstage, Scrub, Forget, Sweep, Narrow, Settle, Drain, Clear,
-            ],
+            JobType::EraseUsers => &[Bar, Unstage, Scrub, Forget, Sweep, Settle, Drain, Clear],
         }
     }
 

@@ -1,9 +1,14 @@
--- Notes the ledger's position, and trims the outbox.
--- KEYS: meta, outbox.
+-- Notes the ledger's position, drops the removals that it has, and trims the outbox.
+-- KEYS: meta, outbox, removals.
 -- ARGV: epoch, the ledger's position, the version through which the ledger needs no resend.
 local applied, events, trimmed = trusted('applied', 'events', 'trimmed')
 if tonumber(ARGV[2]) > applied then
   redis.call('HSET', META, 'applied', ARGV[2])
+end
+local last = redis.call('ZRANGE', KEYS[3], ARGV[2], '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+if last then
+  evict_through(tonumber(last))
+  redis.call('ZREMRANGEBYSCORE', KEYS[3], '-inf', ARGV[2])
 end
 local through = math.min(tonumber(ARGV[3]), events)
 if through > trimmed then

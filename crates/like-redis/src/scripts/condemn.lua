@@ -8,11 +8,11 @@ trusted()
 local last = 0
 for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 3))) do
   if record then
-    local count, written, _, keys = struct.unpack(RECORD, record)
-    local whole = is_whole(KEYS[2 + set], count, keys)
-    if whole and keys == TOGGLE then
+    local count, written, _, keys, missing = struct.unpack(RECORD, record)
+    local intact = is_intact(KEYS[2 + set], count, keys, missing)
+    if intact and keys == TOGGLE then
       redis.call('SADD', KEYS[2 + set], '')
-    elseif whole then
+    elseif intact then
       redis.call('ZADD', KEYS[2 + set], 0, '')
     end
     last = math.max(last, written)

@@ -1,7 +1,8 @@
 -- Makes items cold, but only those whose last change the ledger has.
 -- KEYS: meta, items, large, expiring, then each item's set.
 -- ARGV: epoch, the ledger's position, 1 if some of them are in use and go only for lack of room.
-local evicted, position, keys = trusted('evicted'), tonumber(ARGV[2]), {}
+trusted()
+local evicted, position, keys = 0, tonumber(ARGV[2]), {}
 for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 5))) do
   if record then
     local _, written = struct.unpack(RECORD, record)
@@ -12,7 +13,7 @@ for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 5))) do
   end
 end
 if #keys > 0 then
-  redis.call('HSET', META, 'evicted', digits(evicted))
+  evict_through(evicted)
   redis.call('HDEL', KEYS[2], unpack(keys))
   redis.call('SREM', KEYS[3], unpack(keys))
   redis.call('ZREM', KEYS[4], unpack(keys))

@@ -2,10 +2,11 @@
 -- that epoch.
 local META = KEYS[1]
 
--- A resident item's record: its count, the version of its last write since it was loaded, when it
--- was last used in milliseconds, and how many keys it remembers if it is a tally, or else TOGGLE.
-local RECORD, TOGGLE = '<dddd', -1
-local COLD_RECORD = struct.pack(RECORD, -1, 0, 0, TOGGLE)
+-- An item's record: its count, the version of its last write since it was loaded, when it was last
+-- used in milliseconds, how many keys it remembers if it is a tally or else TOGGLE, and how many of
+-- its members are missing: only the ledger has those. A set that misses some is partial.
+local RECORD, TOGGLE = '<ddddd', -1
+local COLD_RECORD = struct.pack(RECORD, -1, 0, 0, TOGGLE, 0)
 -- A set of this size is listed for the evictor.
 local LARGE = 2000
 
@@ -38,17 +39,24 @@ local function trusted(...)
   return unpack(meta, 3)
 end
 
--- Stops the script if an item may have been written and evicted after the ledger was read.
+-- Stops the script if a write may have been made and evicted after the ledger was read.
 local function refuse_stale(position)
   if trusted('evicted') > position then
     error({err = 'STALE the load is older than an eviction'})
   end
 end
 
+-- Notes that only the ledger may now have the writes through this version.
+local function evict_through(version)
+  if version > tonumber(redis.call('HGET', META, 'evicted')) then
+    redis.call('HSET', META, 'evicted', digits(version))
+  end
+end
+
 -- Whether an item's set is the size that its record says. One that is not is treated as cold.
-local function is_whole(key, count, keys)
+local function is_intact(key, count, keys, missing)
   if keys == TOGGLE then
-    return redis.pcall('SCARD', key) == count
+    return redis.pcall('SCARD', key) == count - missing
   end
   return redis.pcall('ZCARD', key) == keys
 end
@@ -59,16 +67,26 @@ local function needs_load(key, record, position)
   if not record then
     return true
   end
-  local count, written, _, keys = struct.unpack(RECORD, record)
-  return written <= position and not is_whole(key, count, keys)
+  local count, written, _, keys, missing = struct.unpack(RECORD, record)
+  return written <= position and not is_intact(key, count, keys, missing)
 end
 
--- The record of an item that has just been loaded. `total` is a tally's, or TOGGLE.
-local function loaded(size, total, now)
-  if total == TOGGLE then
-    return struct.pack(RECORD, size, 0, now, TOGGLE)
+-- Drops the set of an item that is about to be installed.
+local function make_way(key, record)
+  if record then
+    evict_through(select(2, struct.unpack(RECORD, record)))
   end
-  return struct.pack(RECORD, total, 0, now, size)
+  redis.call('UNLINK', key)
+end
+
+-- How the sorted set of removals names a user who has left a partial set.
+local function removal(key, user)
+  return key .. '\n' .. user
+end
+
+-- Whether the user has left this partial set after a version that is not before `evicted`.
+local function has_left(removals, key, user, version)
+  return (tonumber(redis.call('ZSCORE', removals, removal(key, user))) or 0) > version
 end
 
 -- The roster's filter starts at this bit. `prints` has two numbers for each set ('I4I4').

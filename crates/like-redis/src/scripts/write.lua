@@ -1,21 +1,22 @@
 -- Applies a batch of writes and appends it to the outbox.
--- KEYS: meta, items, large, outbox, barred, expiring, roster, erased, then each item's set. Those
---   of a group are adjacent.
+-- KEYS: meta, items, large, outbox, barred, expiring, roster, erased, removals, then each item's
+--   set. Those of a group are adjacent.
 -- ARGV: epoch, backlog bound, the encoded writes, the plan, the first and last set of each group
 --   ('HH'), the version as of which the guarded writes were decided, each set's print for the roster,
 --   for each set 0 if it is a tally or else TOGGLE ('b'), whom the batch names (a byte for each
 --   write, 1 for its user, and then items, one on each line), then each write's user or ''.
 --   The plan has, for each write, the number of its set ('H') and its op and flags ('B'); then if it
---   is guarded its trace ('Hc0'); then for ADD how long the user and the request are remembered and
---   the request's key ('ddBc0'), or for RAISE the total ('d').
+--   is guarded its trace ('Hc0'); then if it was looked up, the ledger's position and for each set of
+--   its group 1 if the user was in it ('dBc0'); then for ADD how long the user and the request are
+--   remembered and the request's key ('ddBc0'), or for RAISE the total ('d').
 -- Returns the head, 1 if degraded, the time if anything was appended or else 0, and for each write
 --   its outcome ('B') and the count ('d'). Before that, each action of its group that it turned off
 --   has DISPLACED plus its place in the group. Last come those named who are being erased: if there
 --   are any, nothing was done.
 local OFF, ON, LOOK, ADD, RAISE, FORGET, RESET = 0, 1, 2, 3, 4, 5, 6
-local GUARDED, UNBARRED = 16, 32
+local LOOKED_UP, GUARDED, UNBARRED = 8, 16, 32
 local UNCHANGED, CHANGED, COLD, AGAIN, BARRED, SEEN_OFF, DISPLACED = 0, 1, 2, 3, 4, 5, 128
-local SETS, USERS, LONGEST_GAP = 8, 9, 8000
+local SETS, USERS, LONGEST_GAP = 9, 9, 8000
 local call, pack, read = redis.call, struct.pack, struct.unpack
 
 local before, applied, degraded, evicted, trimmed, barred, erased =
@@ -47,12 +48,17 @@ local now_ms = math.floor(now / 1000)
 
 local records = call('HMGET', KEYS[2], unpack(KEYS, SETS + 1))
 local counts, written, remembered, small, empty = {}, {}, {}, {}, {}
+-- For each partial set, how many members it misses; and the sets of the groups that have one.
+local missing, partial = {}, {}
 for set = 1, #records do
   if records[set] then
-    local count, version, _, keys = read(RECORD, records[set])
-    if is_whole(KEYS[SETS + set], count, keys) then
+    local count, version, _, keys, lacks = read(RECORD, records[set])
+    if is_intact(KEYS[SETS + set], count, keys, lacks) then
       counts[set], written[set], remembered[set] = count, version, keys
-      small[set], empty[set] = (keys == TOGGLE and count or keys) < LARGE, count == 0
+      small[set], empty[set] = (keys == TOGGLE and count - lacks or keys) < LARGE, count == 0
+      if lacks > 0 then
+        missing[set], partial[set] = lacks, true
+      end
     end
   elseif is_new(KEYS[7], ARGV[7], set) then
     counts[set], written[set], remembered[set] = 0, 0, read('b', ARGV[8], set)
@@ -60,17 +66,45 @@ for set = 1, #records do
   end
 end
 
--- A group is written only while all of it is resident.
+-- A group is written only while none of it is cold.
 local firsts, lasts = {}, {}
 for at = 1, #ARGV[5], 4 do
   local first, last = read('<HH', ARGV[5], at)
-  local whole = true
+  local all, some = true, nil
   for set = first, last do
-    whole = whole and counts[set]
+    all, some = all and counts[set], some or partial[set]
   end
   for set = first, last do
-    counts[set], firsts[set], lasts[set] = whole and counts[set] or nil, first, last
+    counts[set], partial[set], firsts[set], lasts[set] = all and counts[set] or nil, some, first, last
   end
+end
+
+-- Loads one user into the partial sets of a group, as the ledger had them at a position. The sets
+-- then decide that user's write as whole ones would. False if the ledger has to be asked first.
+local has_loaded = false
+local function load_user(set, user, position, stored)
+  if not position or position < evicted then
+    return false
+  end
+  local first = firsts[set] or set
+  for rival = first, lasts[set] or set do
+    local key = KEYS[SETS + rival]
+    if string.byte(stored, rival - first + 1) == 1 and (missing[rival] or 0) > 0
+        and not has_left(KEYS[9], key, user, position) then
+      missing[rival], has_loaded = missing[rival] - call('SADD', key, user), true
+    end
+  end
+  return true
+end
+
+-- Whether the user was in the set. One who leaves a partial set must not come back with a load.
+local function remove(set, user, version)
+  local key = KEYS[SETS + set]
+  local was_in = call('SREM', key, user) == 1
+  if was_in and missing[set] then
+    call('ZADD', KEYS[9], digits(version), removal(key, user))
+  end
+  return was_in
 end
 
 -- Whether another instance may have written the edge since this one decided on a guarded write.
@@ -131,12 +165,15 @@ end
 local bars = (barred or 0) > 0 and call('SMISMEMBER', KEYS[5], unpack(ARGV, USERS + 1))
 local head, plan, at, outcomes, n = before, ARGV[4], 1, {}, 0
 for write = 1, #ARGV - USERS do
-  local set, op, unbarred, trace, number, lasts_for, request
+  local set, op, unbarred, trace, position, stored, number, lasts_for, request
   set, op, at = read('<HB', plan, at)
   if op > ON then
     unbarred, op = op >= UNBARRED, op % UNBARRED
     if op >= GUARDED then
       op, trace, at = op - GUARDED, read('<Hc0', plan, at)
+    end
+    if op >= LOOKED_UP then
+      op, position, stored, at = op - LOOKED_UP, read('<dBc0', plan, at)
     end
     if op == ADD then
       number, lasts_for, request, at = read('<ddBc0', plan, at)
@@ -148,7 +185,7 @@ for write = 1, #ARGV - USERS do
   local key, user, count, outcome = KEYS[SETS + set], ARGV[USERS + write], counts[set], nil
   if bars and bars[write] == 1 and not unbarred then
     outcome = BARRED
-  elseif not count then
+  elseif not count or partial[set] and not load_user(set, user, position, stored) then
     outcome = COLD
   elseif trace and is_contested(set, trace) then
     outcome = AGAIN
@@ -157,7 +194,7 @@ for write = 1, #ARGV - USERS do
   else
     if op == ON then
       for rival = firsts[set] or 1, lasts[set] or 0 do
-        if rival ~= set and counts[rival] > 0 and call('SREM', KEYS[SETS + rival], user) == 1 then
+        if rival ~= set and counts[rival] > 0 and remove(rival, user, head + 1) then
           head, n = head + 1, n + 1
           counts[rival], written[rival] = counts[rival] - 1, head
           outcomes[n] = pack('<Bd', DISPLACED + rival - firsts[set], counts[rival])
@@ -165,7 +202,7 @@ for write = 1, #ARGV - USERS do
       end
       count = count + call('SADD', key, user)
     elseif op == OFF then
-      count = count - call('SREM', key, user)
+      count = remove(set, user, head + 1) and count - 1 or count
     elseif op == ADD then
       count = add(set, key, user, number, lasts_for, request)
     elseif op == RAISE then
@@ -183,14 +220,14 @@ for write = 1, #ARGV - USERS do
 end
 outcomes = table.concat(outcomes)
 
-if head > before then
+if head > before or has_loaded then
   local fields, field = {}, 0
   for set, count in pairs(counts) do
-    local keys = remembered[set]
+    local keys, lacks = remembered[set], missing[set] or 0
     fields[field + 1] = KEYS[SETS + set]
-    fields[field + 2] = pack(RECORD, count, written[set], now_ms, keys)
+    fields[field + 2] = pack(RECORD, count, written[set], now_ms, keys, lacks)
     field = field + 2
-    if small[set] and (keys == TOGGLE and count or keys) >= LARGE then
+    if small[set] and (keys == TOGGLE and count - lacks or keys) >= LARGE then
       call('SADD', KEYS[3], KEYS[SETS + set])
     end
     if empty[set] and count > 0 then
@@ -209,6 +246,8 @@ if head > before then
   if field > 0 then
     call('ZADD', KEYS[6], 'LT', unpack(fields))
   end
+end
+if head > before then
   call('XADD', KEYS[4], digits(head) .. '-0', 'writes', ARGV[3], 'outcomes', outcomes, 'at', digits(now))
   call('HSET', META, 'head', digits(head))
 end

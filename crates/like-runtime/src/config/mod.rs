@@ -69,6 +69,8 @@ pub struct Config {
     /// How long an unused item stays in Redis.
     #[serde(with = "humantime_serde")]
     pub idle_after: Duration,
+    /// What like-api's filters of who is not in a set may take, in MiB.
+    pub filters_mb: u16,
     /// Whether requests are counted and `/metrics` is served.
     pub metrics: bool,
     pub kinds: BTreeMap<String, Kind>,
@@ -98,6 +100,7 @@ impl Default for Config {
             drain: Duration::from_secs(5),
             max_backlog: 2_000_000,
             idle_after: Duration::from_secs(3600),
+            filters_mb: 64,
             metrics: true,
             kinds: BTreeMap::new(),
             cors: None,

@@ -32,13 +32,21 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// A filter for a set of this size, with room for it to grow by half.
+    /// A filter for a set of this size, with room for it to grow by a quarter.
     pub fn new(members: usize) -> Self {
-        let words = (members + members / 2).div_ceil(MEMBERS_PER_WORD).max(2);
+        let words = Self::words(members);
         Self {
             words: smallvec![0; words],
             room: (words * MEMBERS_PER_WORD) as u32,
         }
+    }
+
+    fn words(members: usize) -> usize {
+        (members + members / 4).div_ceil(MEMBERS_PER_WORD).max(2)
+    }
+
+    pub fn bytes_for(members: usize) -> usize {
+        Self::words(members) * size_of::<u64>()
     }
 
     fn word(&self, print: Print) -> usize {
@@ -49,6 +57,13 @@ impl Filter {
         let word = self.word(print);
         self.words[word] |= print.bits;
         self.room = self.room.saturating_sub(1);
+    }
+
+    /// Adds the members of a filter that was made for the same size.
+    pub fn join(&mut self, other: &Self) {
+        (self.words.iter_mut().zip(&other.words)).for_each(|(word, other)| *word |= other);
+        let added = (other.words.len() * MEMBERS_PER_WORD) as u32 - other.room;
+        self.room = self.room.saturating_sub(added);
     }
 
     pub fn may_hold(&self, print: Print) -> bool {

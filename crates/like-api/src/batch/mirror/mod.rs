@@ -7,29 +7,34 @@
 
 mod filter;
 mod item_map;
+mod listing;
 #[cfg(test)]
 mod tests;
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::hash_map::Entry,
+    time::{Duration, Instant},
+};
 
 use foldhash::{HashMap, quality::RandomState};
 use like_events::Id;
 use like_log::{Item, Op, Version};
-use like_redis::{Probe, Reading, Readings, Record};
+use like_redis::{Held, Probe, Reading, Readings, Record};
 
 use self::{
     filter::{Filter, Print},
     item_map::ItemMap,
+    listing::Listing,
 };
+use crate::residency::SMALL;
 
-/// The bounds for all partitions of a process together. They come to about 50 MB.
+/// For all partitions of a process together. They come to about 26 MB.
 const MAX_ITEMS: usize = 220_000;
-const MAX_BYTES: usize = 24 << 20;
-/// A probe costs Redis about as much as listing this many members. A set gets its filter once its
-/// probes have cost as much as listing it would.
-const MEMBERS_PER_PROBE: u16 = 16;
-/// Listing a larger set would block Redis for too long.
-const LARGEST_FILTER: u16 = 16_000;
+/// A probe costs about as much as listing this many members. A set gets its filter once its probes
+/// have cost as much as listing it would.
+const MEMBERS_PER_PROBE: u32 = 16;
+/// Large sets may take this many eighths of the bytes, so that they never keep new items out.
+const EIGHTHS_FOR_LARGE: usize = 7;
 const PRUNE_EVERY: Duration = Duration::from_secs(5);
 
 struct Known {
@@ -37,7 +42,7 @@ struct Known {
     /// Holds every member, and some who have left.
     filter: Option<Filter>,
     /// What probes have cost since there was a filter, in members.
-    spent: u16,
+    spent: u32,
     /// When Redis was last asked, in milliseconds. That is what keeps the item resident there.
     asked_at: u32,
 }
@@ -48,9 +53,17 @@ pub struct Mirror {
     head: Version,
     mended: i64,
     hasher: RandomState,
+    /// For each set that is being listed: the listing's number, and who has joined since it began.
+    joined: HashMap<Item, (u64, Filter)>,
+    listings: u64,
+    /// Those that are yet to be started.
+    pub to_list: Vec<Listing>,
     /// An upper bound on what the filters take.
     filter_bytes: usize,
-    shares: usize,
+    max_bytes: usize,
+    max_items: usize,
+    /// Something has found no room since the last pruning.
+    is_short: bool,
     started: Instant,
     pruned: Instant,
 }
@@ -66,14 +79,20 @@ pub struct Plan<'a> {
 }
 
 impl Mirror {
-    pub fn new(partitions: u16) -> Self {
+    /// `bytes` bounds the filters and long ids of all partitions together.
+    pub fn new(partitions: u16, bytes: usize) -> Self {
         Self {
             items: ItemMap::default(),
             head: 0,
             mended: 0,
             hasher: RandomState::default(),
+            joined: HashMap::default(),
+            listings: 0,
+            to_list: Vec::new(),
             filter_bytes: 0,
-            shares: partitions.into(),
+            max_bytes: bytes / usize::from(partitions),
+            max_items: MAX_ITEMS / usize::from(partitions),
+            is_short: false,
             started: Instant::now(),
             pruned: Instant::now(),
         }
@@ -114,51 +133,112 @@ impl Mirror {
             })
         };
         plan.readings = known.into_iter().zip(prints).map(reading).collect();
-        // Without room for its filter, a set would be listed in vain again and again.
-        let has_room = self.has_spare_bytes();
         for (&(item, user), reading) in plan.reads.iter().zip(&plan.readings) {
             if reading.is_none() {
-                let known = self.items.get_mut(item);
-                let paid = known.map_or(MEMBERS_PER_PROBE, Known::pay_for_probe);
+                let members_up_to = user.map_or(0, |_| self.pay_for_probe(item));
                 plan.probes.push(Probe {
                     item,
                     user,
-                    members_up_to: if has_room { paid } else { 0 },
+                    members_up_to,
                 });
             }
         }
         plan
     }
 
-    /// Brings the mirror to Redis's head and answers the plan as of it: `None` for a cold item.
-    /// If the mirror could not follow the outbox, it starts afresh and the reads need a new plan.
-    pub fn answer(
-        &mut self,
-        mut plan: Plan<'_>,
-        found: &Readings<'_>,
-    ) -> Option<Vec<Option<Reading>>> {
+    /// Counts a probe for a user, and returns the size up to which Redis is now to list the set.
+    fn pay_for_probe(&mut self, item: &Item) -> u16 {
+        let (count, spent) = match self.items.get_mut(item) {
+            None => (0, MEMBERS_PER_PROBE),
+            Some(Known {
+                filter: Some(_), ..
+            }) => return 0,
+            Some(Known { count, spent, .. }) => {
+                *spent = spent.saturating_add(MEMBERS_PER_PROBE);
+                (*count, *spent)
+            }
+        };
+        if count <= SMALL {
+            // Without room for its filter, a set would be listed in vain again and again.
+            return if self.has_spare_bytes() {
+                spent.min(SMALL as u32) as u16
+            } else {
+                0
+            };
+        }
+        if i64::from(spent) >= count && !self.joined.contains_key(item) {
+            self.begin_listing(item, count as usize);
+        }
+        0
+    }
+
+    fn begin_listing(&mut self, item: &Item, size: usize) {
+        let bytes = Filter::bytes_for(size);
+        if self.bytes() + bytes > self.max_bytes / 8 * EIGHTHS_FOR_LARGE {
+            self.is_short = true;
+            return;
+        }
+        self.filter_bytes += bytes;
+        self.listings += 1;
+        self.joined
+            .insert(item.clone(), (self.listings, Filter::new(size)));
+        self.to_list.push(Listing {
+            item: item.clone(),
+            number: self.listings,
+            since: self.head,
+            size,
+            hasher: self.hasher.clone(),
+            filter: None,
+        });
+    }
+
+    pub fn finish_listing(&mut self, listing: Listing) {
+        let Entry::Occupied(joined) = self.joined.entry(listing.item) else {
+            return;
+        };
+        if joined.get().0 != listing.number {
+            return;
+        }
+        let (item, (_, mut filter)) = joined.remove_entry();
+        if let Some(known) = self.items.get_mut(&item) {
+            known.spent = 0;
+            known.filter = listing.filter.map(|listed| {
+                filter.join(&listed);
+                filter
+            });
+        }
+    }
+
+    /// Brings the mirror to Redis's head and answers the plan as of it. If the mirror could not
+    /// follow the outbox, it starts afresh and the reads need a new plan.
+    pub fn answer(&mut self, mut plan: Plan<'_>, found: &Readings<'_>) -> Option<Vec<Held>> {
         let followed = found.tail.as_ref().filter(|_| found.mended == self.mended);
         (self.head, self.mended) = (found.head, found.mended);
         match followed {
             Some(tail) => self.follow(tail, &mut plan),
             None => {
                 (self.items, self.filter_bytes) = (ItemMap::default(), 0);
+                self.joined.clear();
+                self.to_list.clear();
                 if plan.probes.len() < plan.reads.len() {
                     return None;
                 }
             }
         }
-        for (probe, reading) in plan.probes.iter().zip(&found.readings) {
-            self.learn(probe.item, *reading, &plan);
+        if self.is_short && self.pruned.elapsed() > PRUNE_EVERY {
+            self.prune(&plan);
+        }
+        for (probe, held) in plan.probes.iter().zip(&found.readings) {
+            self.learn(probe.item, held.count(), &plan);
         }
         for (item, members) in &found.members {
             self.learn_members(item, members);
         }
-        let probed = plan.readings.iter_mut().filter(|reading| reading.is_none());
-        probed
-            .zip(&found.readings)
-            .for_each(|(slot, reading)| *slot = *reading);
-        Some(plan.readings)
+        let mut probed = found.readings.iter().copied();
+        let held = |reading: Option<Reading>| {
+            (reading.map(Held::All).or_else(|| probed.next())).unwrap_or(Held::Nothing)
+        };
+        Some(plan.readings.into_iter().map(held).collect())
     }
 
     /// Applies writes to the mirror, and to the answers that were taken from it before them.
@@ -171,6 +251,9 @@ impl Mirror {
             .filter(|entry| entry.changed)
         {
             let write = &entry.write;
+            if let (Op::On, Some((_, joined))) = (write.op, self.joined.get_mut(&write.item)) {
+                joined.add(Print::of(write.user_text(), &self.hasher));
+            }
             let Some(known) = self.items.get_mut(&write.item) else {
                 continue;
             };
@@ -194,8 +277,8 @@ impl Mirror {
         }
     }
 
-    fn learn(&mut self, item: &Item, reading: Option<Reading>, plan: &Plan<'_>) {
-        let Some(Reading { count, .. }) = reading else {
+    fn learn(&mut self, item: &Item, count: Option<i64>, plan: &Plan<'_>) {
+        let Some(count) = count else {
             self.items.remove(item);
             return;
         };
@@ -209,25 +292,29 @@ impl Mirror {
             }
             return;
         }
-        if self.is_full() && self.pruned.elapsed() > PRUNE_EVERY {
-            self.pruned = Instant::now();
-            self.items.retain(|known| plan.is_recent(known));
-            let filters = self
-                .items
-                .values()
-                .filter_map(|known| known.filter.as_ref());
-            self.filter_bytes = filters.map(Filter::bytes).sum();
+        if self.items.len() >= self.max_items || !self.has_spare_bytes() {
+            self.is_short = true;
+            return;
         }
-        if !self.is_full() {
-            let filter = (count == 0).then(|| Filter::new(0));
-            let known = Known {
-                count,
-                filter,
-                spent: MEMBERS_PER_PROBE,
-                asked_at: plan.now,
-            };
-            self.items.insert(item, known);
-        }
+        let known = Known {
+            count,
+            filter: (count == 0).then(|| Filter::new(0)),
+            spent: MEMBERS_PER_PROBE,
+            asked_at: plan.now,
+        };
+        self.items.insert(item, known);
+    }
+
+    /// Forgets the items that have not been read lately.
+    fn prune(&mut self, plan: &Plan<'_>) {
+        (self.pruned, self.is_short) = (Instant::now(), false);
+        self.items.retain(|known| plan.is_recent(known));
+        let filters = self
+            .items
+            .values()
+            .filter_map(|known| known.filter.as_ref());
+        let begun = self.joined.values().map(|(_, filter)| filter);
+        self.filter_bytes = filters.chain(begun).map(Filter::bytes).sum();
     }
 
     fn learn_members(&mut self, item: &Item, members: &str) {
@@ -248,23 +335,14 @@ impl Mirror {
         }
     }
 
-    fn has_spare_bytes(&self) -> bool {
-        self.filter_bytes + self.items.key_bytes() < MAX_BYTES / self.shares
+    fn bytes(&self) -> usize {
+        self.filter_bytes + self.items.key_bytes()
     }
 
-    fn is_full(&self) -> bool {
-        self.items.len() >= MAX_ITEMS / self.shares || !self.has_spare_bytes()
-    }
-}
-
-impl Known {
-    /// Counts a probe, and returns the size up to which the set is now worth listing.
-    fn pay_for_probe(&mut self) -> u16 {
-        if self.filter.is_some() {
-            return 0;
-        }
-        self.spent = (self.spent + MEMBERS_PER_PROBE).min(LARGEST_FILTER);
-        self.spent
+    fn has_spare_bytes(&mut self) -> bool {
+        let has_some = self.bytes() < self.max_bytes;
+        self.is_short |= !has_some;
+        has_some
     }
 }
 

@@ -166,20 +166,17 @@ async fn a_query_is_a_source_and_one_that_fails_halfway_imports_nothing() {
 }
 
 #[tokio::test]
-async fn an_item_too_large_for_redis_is_rejected_and_the_rest_go_in_and_end_cold() {
+async fn an_item_too_large_for_redis_goes_in_with_the_rest_and_all_end_cold() {
     let (_redis, stores) = own_redis(&["--maxmemory", "8mb"]).await;
     let setup = Installation::on(stores).setting("user_ids = \"text\"");
     let likes = setup.start().await;
     let large = (0..11_000).map(|user| format!("1,{user:x>500}\n"));
     let small = (2..=300).map(|post| format!("{post},ann\n"));
     let file = "post,user\n".to_owned() + &large.chain(small).collect::<String>();
-    let import = run_on(&likes, IMPORT, file).await.exits(1);
-    let [read, added, .., rejected] = fates(&import.says("too large for Redis").json());
-    assert!(
-        rejected > 0 && added + rejected == read,
-        "{added}, {rejected}"
-    );
-    assert_eq!(likes.ledger_rows("edges", "true").await, added);
+    let import = run_on(&likes, IMPORT, file).await.exits(0);
+    assert_eq!(fates(&import.json()), [11_299, 11_299, 0, 0, 0]);
+    assert_eq!(likes.ledger_rows("edges", "true").await, 11_299);
+    assert_eq!(likes.ledger_rows("counts", "count = 11000").await, 1);
     assert_eq!(likes.ledger_rows("edges", "user_id = 'ann'").await, 299);
 
     let api = likes.api(0);

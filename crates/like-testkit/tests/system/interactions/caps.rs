@@ -114,7 +114,7 @@ async fn in_a_batch_an_addition_waits_for_the_removal_before_it() {
 }
 
 #[tokio::test]
-async fn removals_from_an_item_too_large_for_redis_do_not_hold_up_the_others() {
+async fn removals_are_made_from_an_item_too_large_for_redis_and_from_the_others() {
     let redis = Redis::start_with(&["--maxmemory", "4mb"]).await.unwrap();
     let setup = on_redis(redis.url()).kinds("[kinds.post.actions.like]\nmax_per_user = 1");
     let likes = setup.start().await;
@@ -133,4 +133,5 @@ async fn removals_from_an_item_too_large_for_redis_do_not_hold_up_the_others() {
     }
     let oldest = || async { api.state("post", 3, 70_000).await.body["active"].take() };
     eventually_eq(json!(false), oldest).await;
+    eventually_eq(60_000 - 5100, || rows(&likes, "edges", "item = '1'")).await;
 }

@@ -5,8 +5,8 @@ use super::{done, like_all, run, start};
 use crate::{
     interactions::{post, rows, set, tally, with_all},
     outages::on_redis,
-    residency::stock,
-    toggles::written,
+    residency::{stock, stock_tally},
+    toggles::{state, written},
 };
 
 /// No time, version or hash spells this by chance.
@@ -286,36 +286,54 @@ async fn an_erasure_finds_its_users_among_many_viewers_and_keeps_the_newest_of_t
 }
 
 #[tokio::test]
-async fn an_item_too_large_for_redis_fails_the_job_once_all_else_is_done() {
-    let redis = Redis::start_with(&["--maxmemory", "4mb"]).await.unwrap();
+async fn a_set_too_large_for_redis_is_erased_from_and_erased() {
+    let redis = Redis::start_with(&["--maxmemory", "2500kb"]).await.unwrap();
     let likes = on_redis(redis.url()).start().await;
     let api = likes.api(0);
-    stock(&likes, 1..=1, 60_000).await;
-    for (post, user) in [(2, 7), (2, ERASED), (3, 8)] {
-        api.like("post", post, user).await.ok();
-    }
-    let changed_by_failing = async |request| {
-        let id = start(&api, request).await;
-        let state = || async { api.job(&id).await.ok()["state"].take() };
-        eventually_eq(json!("failed"), state).await;
-        let mut job = api.job(&id).await.ok();
-        let problem = job["problem"].as_str().unwrap();
-        assert!(problem.contains("raise maxmemory"), "{job}");
-        job["changed"].take()
-    };
-    // The large item's edges alone fill many pages.
-    let items = json!({ "type": "erase_items", "kind": "post", "items": [1, 3] });
-    assert_eq!(changed_by_failing(items).await, 1);
-    let request = json!({ "type": "erase_users", "users": [7, ERASED.to_string()] });
-    assert_eq!(changed_by_failing(request.clone()).await, 2);
+    stock(&likes, 1..=1, 33_000).await;
+    api.like("post", 1, ERASED).await.ok();
+    run(
+        &api,
+        json!({ "type": "erase_users", "users": [7, ERASED.to_string()] }),
+    )
+    .await;
     assert_eq!(traces(&likes, &redis, ERASED).await, [""; 0]);
-    api.like("post", 2, 7).await.problem(409);
+    assert_eq!(likes.post_count(1).await, Some(32_999));
+    run(
+        &api,
+        json!({ "type": "erase_items", "kind": "post", "items": [1] }),
+    )
+    .await;
+    assert_eq!(api.state("post", 1, 8).await.ok(), state(false, 0));
+}
 
-    redis
-        .command::<()>(&["CONFIG", "SET", "maxmemory", "0"])
-        .await
-        .unwrap();
-    eventually_eq(200, || async { api.like("post", 1, 8).await.status }).await;
+#[tokio::test]
+async fn a_tally_too_large_for_redis_fails_the_job_once_all_else_is_done() {
+    let redis = Redis::start_with(&["--maxmemory", "4mb"]).await.unwrap();
+    let likes = with_all(on_redis(redis.url())).start().await;
+    let api = likes.api(0);
+    stock_tally(&likes, "post.view", 1, 40_000).await;
+    for user in [7, ERASED] {
+        api.like("post", 2, user).await.ok();
+        tally(&api, 2, "view", Some(user), None).await.ok();
+    }
+    let request = json!({ "type": "erase_users", "users": [7, ERASED.to_string()] });
+    let id = start(&api, request.clone()).await;
+    let state = || async { api.job(&id).await.ok()["state"].take() };
+    eventually_eq(json!("failed"), state).await;
+    let job = api.job(&id).await.ok();
+    assert!(
+        job["problem"].as_str().unwrap().contains("raise maxmemory"),
+        "{job}"
+    );
+    assert_eq!(traces(&likes, &redis, ERASED).await, [""; 0]);
+    assert_eq!(rows(&likes, "edges", "true").await, 0);
+    assert_eq!(rows(&likes, "tally_keys", "key = '7'").await, 1);
+
+    let raise = ["CONFIG", "SET", "maxmemory", "0"];
+    redis.command::<()>(&raise).await.unwrap();
+    let view = || async { tally(&api, 1, "view", Some(8), None).await.status };
+    eventually_eq(200, view).await;
     run(&api, request).await;
-    assert_eq!(likes.post_count(1).await, Some(59_999));
+    assert_eq!(rows(&likes, "tally_keys", "key = '7'").await, 0);
 }

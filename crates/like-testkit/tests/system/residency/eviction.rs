@@ -67,7 +67,11 @@ async fn items_that_do_not_fit_are_answered_rightly_and_status_says_crowded() {
     )
     .await;
     reports(api, "Raise Redis's maxmemory").await;
-    assert!(api.status().await["partitions"][0]["resident_items"].as_u64() < Some(POSTS));
+    let mut whole = 0;
+    for set in keys(&redis, "*:post.like:*").await {
+        whole += u64::from(redis.command::<u64>(&["SCARD", &set]).await.unwrap() >= LIKERS);
+    }
+    assert!(whole < POSTS);
 }
 
 #[tokio::test]

@@ -1,74 +1,69 @@
 //! How cold items come back.
 
-use like_testkit::{Installation, Postgres, Proxy, Redis, Stores, eventually_eq};
+use like_testkit::{Api, Installation, Postgres, Proxy, Redis, Stores, eventually_eq};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{keys, stock};
+use super::{keys, stock, stock_tally};
 use crate::crowd::answered;
+use crate::interactions::tally;
 use crate::outages::{on_redis, statistic};
 use crate::status::{epoch, refused, shows};
 use crate::toggles::{state, written};
 
+const VIEWS: &str = "[kinds.post.actions.view]\ntype = 'tally'\nonce_per = '1h'";
+
+async fn views(api: &Api, post: i64) -> Value {
+    let posts = [post];
+    answered(|| api.feed("post", &posts, 1)).await["items"][0]["counts"]["view"].take()
+}
+
 #[tokio::test]
-async fn a_large_set_loads_in_chunks_and_appears_whole() {
-    const LIKERS: u64 = 45_000;
+async fn a_large_tally_loads_in_chunks_and_appears_whole() {
+    const VIEWERS: u64 = 25_000;
     let redis = Redis::start().await.unwrap();
     let link = Proxy::to(&redis.url()).await.unwrap();
-    let likes = on_redis(link.url()).start().await;
+    let likes = on_redis(link.url()).kinds(VIEWS).start().await;
     let api = likes.api(0);
-    stock(&likes, 1..=1, LIKERS).await;
+    let view = async |post, user| answered(|| tally(&api, post, "view", Some(user), None)).await;
+    stock_tally(&likes, "post.view", 1, VIEWERS).await;
 
-    let chunk = link.hold_at("\r\n40000\r\n");
+    let chunk = link.hold_at("\r\n20000\r\n");
     let meanwhile = async {
         chunk.reached().await;
-        let staged = keys(&redis, "*:staging:*").await;
-        let size: u64 = redis.command(&["SCARD", &staged[0]]).await.unwrap();
-        assert!((1..LIKERS).contains(&size), "{size}");
-        assert_eq!(
-            keys(&redis, "*:post.like:1").await.len(),
-            1,
-            "only the loader's turn"
-        );
-        assert_eq!(
-            answered(|| api.state("post", 1, 9999)).await,
-            state(true, LIKERS)
-        );
-        assert_eq!(answered(|| api.like("post", 2, 7)).await["count"], 1);
+        let staged = keys(&redis, "*:staging:??*").await;
+        let size: u64 = redis.command(&["ZCARD", &staged[0]]).await.unwrap();
+        assert!((1..VIEWERS).contains(&size), "{size}");
+        let named = keys(&redis, "*:post.view:1").await;
+        assert_eq!(named.len(), 1, "only the loader's turn");
+        assert_eq!(views(&api, 1).await, VIEWERS);
+        assert_eq!(view(2, 7).await["count"], 1);
         drop(chunk);
     };
-    // A like that changes nothing, so that the count is the same on both sides of it.
-    let (like, ()) = tokio::join!(answered(|| api.like("post", 1, 1)), meanwhile);
-    assert_eq!(like, written(true, false, LIKERS));
-    assert_eq!(
-        api.unlike("post", 1, 9999).await.ok(),
-        written(false, true, LIKERS - 1)
-    );
-    assert!(statistic(&redis, "cmdstat_sadd:calls=").await > LIKERS / 5000);
+    let (again, ()) = tokio::join!(view(1, 9999), meanwhile);
+    assert_eq!(again, json!({ "changed": false, "count": VIEWERS }));
+    assert_eq!(view(1, 0).await["count"], VIEWERS + 1);
+    assert!(statistic(&redis, "cmdstat_zadd:calls=").await > VIEWERS / 5000);
     eventually_eq(0, || async { keys(&redis, "*:staging:*").await.len() }).await;
 }
 
 #[tokio::test]
-async fn a_set_too_large_for_redis_can_be_read_and_its_writes_say_why_they_fail() {
-    const LIKERS: u64 = 70_000;
+async fn a_tally_too_large_for_redis_can_be_read_and_its_writes_say_why_they_fail() {
+    const VIEWERS: u64 = 40_000;
     let redis = Redis::start_with(&["--maxmemory", "4mb"]).await.unwrap();
-    let likes = on_redis(redis.url()).start().await;
+    let likes = on_redis(redis.url()).kinds(VIEWS).start().await;
     let api = likes.api(0);
-    stock(&likes, 1..=1, LIKERS).await;
+    let view = |post| tally(&api, post, "view", Some(0), None);
+    stock_tally(&likes, "post.view", 1, VIEWERS).await;
 
-    refused(api.like("post", 1, 0).await, "too large");
-    refused(api.unlike("post", 1, 1).await, "too large");
-    assert_eq!(api.state("post", 1, 0).await.ok(), state(false, LIKERS));
-    assert_eq!(api.state("post", 1, 1).await.ok(), state(true, LIKERS));
-    assert_eq!(api.like("post", 2, 7).await.ok(), written(true, true, 1));
+    refused(view(1).await, "too large");
+    assert_eq!(views(&api, 1).await, VIEWERS);
+    assert_eq!(view(2).await.ok()["count"], 1);
 
     let raise = ["CONFIG", "SET", "maxmemory", "64mb"];
     redis.command::<()>(&raise).await.unwrap();
-    assert_eq!(
-        answered(|| api.like("post", 1, 0)).await["count"],
-        LIKERS + 1
-    );
+    assert_eq!(answered(|| view(1)).await["count"], VIEWERS + 1);
 }
 
 #[tokio::test]

@@ -1,40 +1,35 @@
-//! Loads a large set in chunks under another key, so that Redis is never blocked for long and the
-//! item appears whole.
+//! Loads a large tally in chunks under another key, so that Redis is never blocked for long and the
+//! tally appears whole.
 
 use std::{collections::hash_map::Entry, time::Duration};
 
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use like_ledger::{LedgerError, Members, SetLimits, Stored, Wanted};
+use like_ledger::{LedgerError, Members, Stored, Wanted};
 use like_log::{Item, Version};
-use like_redis::{Session, Staging, StoreError, Turn};
+use like_redis::{Loader, Session, Staging, StoreError, Turn};
 use tokio::{
-    sync::mpsc,
+    sync::{Semaphore, mpsc},
     time::{Instant, sleep},
 };
 use uuid::Uuid;
 
-use super::eviction;
+use super::{PAGE, SMALL, eviction};
 use crate::{
     metrics::METRICS,
     serving::{Reply, Serving},
     unavailable::Unavailable,
 };
 
-pub const QUEUE: usize = 8192;
 const MAX_ITEMS_WAITING: usize = 2048;
-/// Sets above this size take turns among themselves.
-const HUGE: i64 = 50_000;
-const PAGE: i64 = 20_000;
-/// Even, since each of a tally's keys is two lines.
-const CHUNK: usize = 2000;
 const PAUSE: Duration = Duration::from_millis(25);
 /// How long a chunk waits for the evictor to make room.
 const ROOM_LIMIT: Duration = Duration::from_secs(2);
 
-pub struct LargeWant {
-    pub item: Item,
-    pub count: i64,
+pub struct TallyLoad {
+    pub tally: Item,
+    pub for_job: bool,
+    /// Success means only that the write is worth trying again.
     pub reply: Reply<()>,
 }
 
@@ -71,38 +66,21 @@ impl From<LedgerError> for Failure {
     }
 }
 
-/// Live writes and jobs wait in different queues.
-pub struct Queues {
-    pub live: mpsc::Sender<LargeWant>,
-    pub of_jobs: mpsc::Sender<LargeWant>,
-}
-
-/// Loads one set at a time, so that a job leaves a turn to live writes however many it needs.
-pub async fn load_for_jobs(
-    serving: &Serving,
-    mut queue: mpsc::Receiver<LargeWant>,
-) -> Result<(), StoreError> {
-    while let Some(LargeWant { item, count, reply }) = queue.recv().await {
-        if !reply.is_closed() {
-            let _ = reply.send(Failure::sort(load_one(serving, &item, count).await)?);
-        }
-    }
-    Ok(())
-}
-
-/// Runs one load for each item, shared by all who wait. It goes on when they have given up, so that
+/// Runs one load for each tally, shared by all who wait. It goes on when they have given up, so that
 /// their next try succeeds.
 pub async fn load(
     serving: &Serving,
-    mut queue: mpsc::Receiver<LargeWant>,
+    mut queue: mpsc::Receiver<TallyLoad>,
 ) -> Result<(), StoreError> {
-    let mut waiting: HashMap<Item, Vec<Reply<()>>> = HashMap::default();
+    // Jobs load one tally at a time, so that they leave a turn to live writes however many they need.
+    let jobs_turn = &Semaphore::new(1);
+    let mut waiting: HashMap<(Item, bool), Vec<Reply<()>>> = HashMap::default();
     let mut loads = FuturesUnordered::new();
     loop {
         tokio::select! {
-            Some(LargeWant { item, count, reply }) = queue.recv() => {
+            Some(TallyLoad { tally, for_job, reply }) = queue.recv() => {
                 let full = waiting.len() >= MAX_ITEMS_WAITING;
-                match waiting.entry(item.clone()) {
+                match waiting.entry((tally.clone(), for_job)) {
                     Entry::Occupied(mut replies) => {
                         if replies.get().len().is_power_of_two() {
                             replies.get_mut().retain(|reply| !reply.is_closed());
@@ -112,13 +90,16 @@ pub async fn load(
                     Entry::Vacant(_) if full => drop(reply.send(Err(Unavailable::Overloaded))),
                     Entry::Vacant(replies) => {
                         replies.insert(vec![reply]);
-                        loads.push(async move { (load_one(serving, &item, count).await, item) });
+                        loads.push(async move {
+                            let _turn = if for_job { Some(jobs_turn.acquire().await) } else { None };
+                            (load_one(serving, &tally).await, (tally, for_job))
+                        });
                     }
                 }
             }
-            Some((result, item)) = loads.next() => {
+            Some((result, load)) = loads.next() => {
                 let result = Failure::sort(result)?;
-                for reply in waiting.remove(&item).into_iter().flatten() {
+                for reply in waiting.remove(&load).into_iter().flatten() {
                     let _ = reply.send(result);
                 }
             }
@@ -127,40 +108,21 @@ pub async fn load(
     }
 }
 
-fn fits(serving: &Serving, count: i64, id_length: usize) -> Result<(), Failure> {
-    match eviction::is_too_large(count, id_length, serving.memory_limit()) {
-        true => Err(Failure::Refused(Unavailable::TooLarge)),
-        false => Ok(()),
-    }
-}
-
-async fn load_one(serving: &Serving, item: &Item, count: i64) -> Result<(), Failure> {
-    let lanes = &serving.instance.lanes;
-    fits(
-        serving,
-        count,
-        eviction::usual_length(serving.instance.config.user_ids),
-    )?;
-    let turns = if count > HUGE {
-        &lanes.huge_turns
-    } else {
-        &lanes.large_turns
-    };
-    let turn = turns.acquire().await;
+async fn load_one(serving: &Serving, tally: &Item) -> Result<(), Failure> {
+    let turn = serving.instance.lanes.tally_turns.acquire().await;
     let mut session = serving.store.session().await?;
-    match session
-        .begin_load(item, serving.position(), Uuid::new_v4().as_u128())
-        .await?
-    {
+    match session.begin_load(tally, serving.position()).await? {
         Turn::Resident => {}
         Turn::Theirs => {
             drop((turn, session));
             sleep(2 * PAUSE).await;
         }
-        Turn::Ours(mut staging) => {
+        Turn::Ours(loader) => {
             let started = Instant::now();
-            let result = copy(serving, item, count, &mut session, &mut staging).await;
-            session.end_load(staging).await?;
+            let mut staging = session.staging(Uuid::new_v4().as_u128());
+            let result = copy(serving, tally, &mut session, &loader, &mut staging).await;
+            session.unstage(staging).await?;
+            session.end_load(loader).await?;
             result?;
             METRICS.large.sets.inc();
             (METRICS.large.seconds).observe(started.elapsed().as_secs_f64());
@@ -171,44 +133,45 @@ async fn load_one(serving: &Serving, item: &Item, count: i64) -> Result<(), Fail
 
 async fn copy(
     serving: &Serving,
-    item: &Item,
-    count: i64,
+    tally: &Item,
     session: &mut Session,
+    loader: &Loader,
     staging: &mut Staging,
 ) -> Result<(), Failure> {
     let ledger = &serving.instance.lanes.large;
-    let (stored, _) = last_change(serving, item).await?;
-    staging.total = super::total(serving, item, &stored);
-    let mut page = ledger.members(item, &Members::default(), PAGE).await?;
+    let (stored, _) = last_change(serving, tally).await?;
+    let mut page = ledger.tally_keys(tally, &Members::default(), PAGE).await?;
     let mean_length = page.iter().map(str::len).sum::<usize>() / page.iter().count().max(1);
-    match staging.total {
-        Some(_) => fits(
-            serving,
-            ledger.keys_of(item).await?,
-            eviction::key_length(mean_length),
-        )?,
-        None => fits(serving, count, mean_length)?,
+    let (keys, length) = (
+        ledger.keys_of(tally).await?,
+        eviction::key_length(mean_length),
+    );
+    if eviction::is_too_large(keys, length, serving.memory_limit()) {
+        return Err(Failure::Refused(Unavailable::TooLarge));
     }
     while !page.is_empty() {
         let lines: Vec<&str> = page.iter().collect();
         let next = async {
             match (lines.len() as i64) < PAGE {
                 true => Ok(Members::default()),
-                false => ledger.members(item, &page, PAGE).await,
+                false => ledger.tally_keys(tally, &page, PAGE).await,
             }
         };
-        let (next, staged) = tokio::join!(next, stage(session, staging, &lines));
+        let (next, staged) = tokio::join!(next, stage(session, loader, staging, &lines));
         staged?;
         page = next?;
     }
-    // The set is right at any position at which the item has not changed. Taking a new position
+    // The keys are right at any position at which the tally has not changed. Taking a new position
     // lets a long load pass the evictions of other items meanwhile.
     for _ in 0..3 {
-        let (latest, position) = last_change(serving, item).await?;
+        let (latest, position) = last_change(serving, tally).await?;
         if latest.version != stored.version {
             break;
         }
-        match session.finish_load(staging, position).await {
+        match session
+            .finish_load(loader, staging, stored.count, position)
+            .await
+        {
             Err(StoreError::Stale) => {}
             result => return Ok(result?),
         }
@@ -218,10 +181,12 @@ async fn copy(
 
 async fn stage(
     session: &mut Session,
+    loader: &Loader,
     staging: &mut Staging,
-    members: &[&str],
+    lines: &[&str],
 ) -> Result<(), StoreError> {
-    for chunk in members.chunks(CHUNK) {
+    for chunk in lines.chunks(SMALL as usize) {
+        session.keep_turn(loader).await?;
         let give_up = Instant::now() + ROOM_LIMIT;
         while let Err(error) = session.stage(staging, chunk).await {
             if !matches!(error, StoreError::OutOfMemory) || Instant::now() > give_up {
@@ -238,12 +203,10 @@ async fn last_change(serving: &Serving, item: &Item) -> Result<(Stored, Version)
     let wanted = [Wanted {
         item,
         user: None,
-        set: false,
+        set_up_to: None,
     }];
     let ledger = &serving.instance.lanes.large;
-    let mut snapshot = ledger
-        .snapshot(serving.partition, &wanted, SetLimits::default())
-        .await?;
+    let mut snapshot = ledger.snapshot(serving.partition, &wanted, 0).await?;
     if snapshot.epoch != serving.epoch {
         return Err(Failure::Refused(Unavailable::Opening));
     }

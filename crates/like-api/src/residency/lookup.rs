@@ -1,0 +1,271 @@
+//! Asks the ledger about cold and partial items, with one query for all that are waiting, and
+//! installs what it finds.
+//!
+//! A request never shares a query that started before it, so it sees every write that was
+//! acknowledged before Redis was found to lack its item.
+
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashMapExt};
+use like_events::Id;
+use like_ledger::{Snapshot, Stored, Wanted};
+use like_log::{Item, Version};
+use like_redis::{Contents, Reading, Session, StoreError};
+use like_runtime::telemetry::Alarm;
+use tokio::sync::mpsc;
+
+use super::{
+    SMALL,
+    filling::{Fill, Waiting},
+    misses::{Conditions, Misses},
+};
+use crate::{
+    batch::{Queue, Queued},
+    metrics::METRICS,
+    serving::{Reply, Serving},
+    unavailable::Unavailable,
+};
+
+/// A ledger that has gone back gives stale loads until it is filled in again.
+const STALE_PAUSE: Duration = Duration::from_millis(5);
+/// A query for more edges than this is a busy one.
+const BUSY: usize = 100;
+/// This keeps each query and each script to some milliseconds.
+const MEMBERS_PER_QUERY: i64 = 10_000;
+
+pub struct Lookup {
+    /// Items, each with a user to look for in its set.
+    pub edges: Vec<(Item, Option<Id>)>,
+    pub purpose: Purpose,
+    pub reply: Reply<Looked>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Read,
+    Write,
+    /// Writes that no user sent.
+    Job,
+}
+
+pub struct Looked {
+    pub position: Version,
+    /// In the order asked.
+    pub findings: Vec<Finding>,
+}
+
+pub struct Finding {
+    pub reading: Reading,
+    /// Of the item's last change.
+    pub version: Version,
+    /// It is still cold, and has to be loaded by itself before a write.
+    pub is_large_tally: bool,
+}
+
+/// An item that is to be installed.
+struct Set {
+    /// The place of the question that asks for its members.
+    place: usize,
+    is_tally: bool,
+    /// The size up to which it is worth loading.
+    worth: i64,
+}
+
+/// One query: a question for each edge of the lookups, in order. One for each item asks for its set.
+struct Questions<'a> {
+    wanted: Vec<Wanted<'a>>,
+    sets: HashMap<&'a Item, Set>,
+}
+
+struct Loader<'a> {
+    serving: &'a Serving,
+    session: Session,
+    to_fill: &'a Waiting,
+    misses: Misses,
+    alarm: Alarm,
+}
+
+pub async fn answer(
+    serving: &Serving,
+    lookups: mpsc::Receiver<Queued<Lookup>>,
+    to_fill: &Waiting,
+) -> Result<(), StoreError> {
+    // A slow Postgres must not refuse the requests that do not need it.
+    let mut queue = Queue::new("lookup", lookups, None);
+    let mut loader = Loader {
+        serving,
+        session: serving.store.session().await?,
+        to_fill,
+        misses: Misses::default(),
+        alarm: Alarm::new(format!(
+            "partition {}: loading cold items",
+            serving.partition
+        )),
+    };
+    let size = |lookup: &Lookup| lookup.edges.len() * usize::from(!lookup.reply.is_closed());
+    while let Some(lookups) = queue.next(size).await {
+        let answers = loader.look_up(&lookups).await?;
+        for (lookup, answer) in lookups.into_iter().zip(answers) {
+            let _ = lookup.reply.send(answer);
+        }
+    }
+    Ok(())
+}
+
+impl Loader<'_> {
+    async fn look_up(
+        &mut self,
+        lookups: &[Lookup],
+    ) -> Result<Vec<Result<Looked, Unavailable>>, StoreError> {
+        let started = Instant::now();
+        let edges: usize = lookups.iter().map(|lookup| lookup.edges.len()).sum();
+        let now = Conditions {
+            is_crowded: self.serving.is_crowded(),
+            is_busy: edges > BUSY,
+        };
+        let questions = self.questions(lookups, now);
+        let snapshot = match self.ask(&questions).await {
+            Ok(snapshot) => snapshot,
+            Err(why) => return Ok(lookups.iter().map(|_| Err(why)).collect()),
+        };
+        let has_room = self.install(&questions, &snapshot, now).await?;
+        (METRICS.small.seconds).observe(started.elapsed().as_secs_f64());
+
+        let mut answers = snapshot.items.iter();
+        let answer = |lookup: &Lookup| {
+            let finding = |((item, _), stored): (&(Item, _), &Stored)| {
+                let is_large = |set: &Set| set.is_tally && snapshot.items[set.place].size > SMALL;
+                Finding {
+                    reading: Reading {
+                        count: stored.count,
+                        active: stored.active,
+                    },
+                    version: stored.version,
+                    is_large_tally: lookup.purpose != Purpose::Read
+                        && questions.sets.get(item).is_some_and(is_large),
+                }
+            };
+            let findings = lookup.edges.iter().zip(&mut answers).map(finding).collect();
+            match has_room || lookup.purpose == Purpose::Read {
+                true => Ok(Looked {
+                    position: snapshot.position,
+                    findings,
+                }),
+                false => Err(Unavailable::Memory),
+            }
+        };
+        Ok(lookups.iter().map(answer).collect())
+    }
+
+    fn questions<'a>(&mut self, lookups: &'a [Lookup], now: Conditions) -> Questions<'a> {
+        let config = &self.serving.instance.config;
+        let (mut wanted, mut sets) = (Vec::new(), HashMap::new());
+        for Lookup { edges, purpose, .. } in lookups {
+            for (item, user) in edges {
+                let is_tally = config.action(&item.action).is_some_and(|a| a.is_tally());
+                let worth = match is_tally && *purpose != Purpose::Read {
+                    true => Some(SMALL),
+                    false => self.misses.note(item, *purpose, now),
+                };
+                let place = wanted.len();
+
+                let user = user.as_ref().filter(|_| !is_tally);
+                wanted.push(Wanted {
+                    item,
+                    user,
+                    set_up_to: None,
+                });
+                if let Some(worth) = worth {
+                    let set = sets.entry(item).or_insert(Set {
+                        place,
+                        is_tally,
+                        worth,
+                    });
+                    set.worth = worth.max(set.worth);
+                    wanted[set.place].set_up_to = Some(set.worth.min(SMALL));
+                }
+            }
+        }
+        Questions { wanted, sets }
+    }
+
+    async fn ask(&mut self, questions: &Questions<'_>) -> Result<Snapshot, Unavailable> {
+        let Serving {
+            instance,
+            partition,
+            epoch,
+            ..
+        } = self.serving;
+        if instance.gate.is_failing() {
+            return Err(Unavailable::Ledger);
+        }
+        let ledger = &instance.lanes.small;
+        match ledger
+            .snapshot(*partition, &questions.wanted, MEMBERS_PER_QUERY)
+            .await
+        {
+            Ok(snapshot) if snapshot.epoch == *epoch => {
+                self.alarm.clear();
+                Ok(snapshot)
+            }
+            Ok(_) => Err(Unavailable::Opening),
+            Err(error) => {
+                self.alarm.raise(error);
+                Err(Unavailable::Ledger)
+            }
+        }
+    }
+
+    /// False if Redis is full. After a stale load, the writes find their items cold again.
+    async fn install(
+        &mut self,
+        questions: &Questions<'_>,
+        snapshot: &Snapshot,
+        now: Conditions,
+    ) -> Result<bool, StoreError> {
+        let mut sets = Vec::with_capacity(questions.sets.len());
+        for (&item, set) in &questions.sets {
+            let stored = &snapshot.items[set.place];
+            let lines: Option<Vec<&str>> = stored.members.as_ref().map(|all| all.iter().collect());
+            if lines.is_some() || !set.is_tally {
+                sets.push((item, set, stored, lines));
+            }
+        }
+        if sets.is_empty() {
+            return Ok(true);
+        }
+        let contents = sets.iter().map(|(item, set, stored, lines)| Contents {
+            item,
+            count: Some(match lines {
+                Some(members) if !set.is_tally => members.len() as i64,
+                _ => stored.count,
+            }),
+            is_tally: set.is_tally,
+            lines: lines.as_deref().unwrap_or_default(),
+        });
+        let contents: Vec<_> = contents.collect();
+        match self.session.load(snapshot.position, &contents).await {
+            Ok(_) => {}
+            Err(StoreError::Stale) => {
+                tokio::time::sleep(STALE_PAUSE).await;
+                return Ok(true);
+            }
+            Err(StoreError::OutOfMemory) => return Ok(false),
+            Err(error) => return Err(error),
+        }
+        for (item, set, stored, lines) in sets {
+            if lines.is_some() {
+                METRICS.small.sets.inc();
+                self.misses.settle(item);
+            } else if (SMALL + 1..=set.worth).contains(&stored.size) {
+                let fill = Fill {
+                    count: stored.size,
+                    when_crowded: now.is_crowded,
+                };
+                self.to_fill.add(item, fill);
+                self.misses.settle(item);
+            }
+        }
+        Ok(true)
+    }
+}
