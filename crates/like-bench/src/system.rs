@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{fmt, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 use like_testkit::{
     Api, Installation, POSTS, Port, Process, Servers, Setup, Signal, built_program, encode, toggle,
@@ -223,6 +223,14 @@ pub async fn status(api: &Api) -> Result<Status> {
     Ok(serde_json::from_value(api.status().await)?)
 }
 
+/// How many lookups the first instance has made in the ledger, for cold or partial items.
+pub async fn lookups(site: &Installation) -> Result<u64> {
+    const SERIES: &str = "likes_batch_size_count{queue=\"lookup\"} ";
+    let metrics = site.api(0).get("/metrics").await.text;
+    let count = metrics.lines().find_map(|line| line.strip_prefix(SERIES));
+    Ok(count.context("like-api counts no lookups")?.parse()?)
+}
+
 /// Turns rankings on by this edit of the configuration, and waits until the past is counted.
 pub fn rank(site: &Installation, from: &str, to: &str) -> Result<()> {
     site.edit_config(from, to);
@@ -231,7 +239,7 @@ pub fn rank(site: &Installation, from: &str, to: &str) -> Result<()> {
     Ok(())
 }
 
-/// Writing makes every item resident, however large.
+/// An item that is written from its first like on is resident, however large.
 pub async fn write_through_api(api: &Api, edges: impl Iterator<Item = (Edge, &str)>) {
     let write =
         |(edge, action): (Edge, _)| toggle(&format!("post.{action}"), edge.item, edge.user, true);

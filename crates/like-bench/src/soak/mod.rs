@@ -17,7 +17,7 @@ use crate::report::by_part;
 use crate::seeding::{SIZED_POSTGRES, seed};
 use crate::stock::Stock;
 use crate::storage::{self, Relations};
-use crate::system::Deployment;
+use crate::system::{Deployment, lookups};
 use crate::usage::{Meter, thread_cpu};
 use minutes::Seen;
 use probes::Probes;
@@ -115,13 +115,19 @@ impl Soak {
         traffic.edges(1)
     }
 
+    /// Writes to every item, until none of those writes needs the ledger.
     async fn load_every_item(&self) -> Result<()> {
-        let again = self.stock.first_likes();
+        let Deployment { site, endpoint, .. } = &self.product;
         let (pace, ample) = (Pace::Closed(32), Duration::from_secs(600));
-        let loaded = send_likes(&self.product.endpoint, pace, ample, again, drop).await?;
-        let is_whole = loaded == self.stock.items as usize;
-        ensure!(is_whole, "only {loaded} items were loaded in {ample:?}");
-        Ok(())
+        loop {
+            let before = lookups(site).await?;
+            let loaded = send_likes(endpoint, pace, ample, self.stock.first_likes(), drop).await?;
+            let is_whole = loaded == self.stock.items as usize;
+            ensure!(is_whole, "only {loaded} items were written in {ample:?}");
+            if lookups(site).await? == before {
+                return Ok(());
+            }
+        }
     }
 
     /// Returns how many likes were sent, and their rate until the column had them.

@@ -259,6 +259,7 @@ fn cold_and_warm() -> Vec<Row> {
         ),
         Row::write("like-cold", "A like, from an empty Redis", Cold(likes)),
         Row::read("feed-warm", "A page of 20, all resident", Warm(pages)),
+        Row::read("feed-again", "The same, once more", Warm(pages)),
         Row::write("like-warm", "A like, all resident", Warm(likes)),
     ]
 }

@@ -14,7 +14,7 @@ use crate::stock::Stock;
 use crate::survey::callers::Issuer;
 use crate::survey::row::{Ask, Row};
 use crate::survey::streams::{self, Requests};
-use crate::system::System;
+use crate::system::{System, lookups};
 
 /// Of the likes that run beside a list.
 const WRITERS: usize = 64;
@@ -111,16 +111,22 @@ impl Site<'_> {
         self.read_all().await
     }
 
-    /// A write loads its item, however large. These change only items that had no like.
+    /// Writes have their items loaded, in time. These change only items that had no like.
     async fn warm(&mut self) -> Result<()> {
-        if !self.is_warm {
-            let all = Stock {
-                items: ITEMS,
-                ..self.stock
-            };
+        let all = Stock {
+            items: ITEMS,
+            ..self.stock
+        };
+        let mut before = None;
+        while !self.is_warm {
             self.like_all(all.first_likes().collect()).await?;
             self.read_all().await?;
-            self.is_warm = true;
+            if self.system != System::Product {
+                self.is_warm = true;
+            } else {
+                let now = Some(lookups(&self.deployment.site).await?);
+                self.is_warm = std::mem::replace(&mut before, now) == now;
+            }
         }
         Ok(())
     }
