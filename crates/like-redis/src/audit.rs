@@ -1,5 +1,7 @@
 //! Listing resident items, holding them against the ledger, and making wrong ones cold.
 
+use std::time::Duration;
+
 use like_log::{Item, Version};
 use redis::cmd;
 
@@ -98,13 +100,18 @@ impl Session {
         })
     }
 
-    /// Holds back writes to these items until they are loaded again. Returns the version that the
-    /// ledger must reach first.
-    pub async fn condemn(&mut self, items: &[&Item]) -> Result<Version, StoreError> {
+    /// Holds back writes to these items until they are made cold, or for `hold` and until the ledger
+    /// has their last change. Returns the version of that.
+    pub async fn condemn(
+        &mut self,
+        items: &[&Item],
+        hold: Duration,
+    ) -> Result<Version, StoreError> {
         let mut call = scripts::CONDEMN.call(2 + items.len());
         call.arg(&self.keys.meta).arg(&self.keys.items);
         self.add_sets(&mut call, items.iter().copied());
-        self.run(&scripts::CONDEMN, call.arg(self.keys.epoch)).await
+        call.arg(self.keys.epoch).arg(hold.as_millis() as u64);
+        self.run(&scripts::CONDEMN, &call).await
     }
 
     /// Makes items cold, except those with a change after the ledger's `position`.

@@ -41,13 +41,13 @@ pub struct Staging {
 
 impl Session {
     /// Installs items that were read from the ledger at `position`, or adds to their partial sets.
-    /// Each has at most [`Self::MAX_BATCH`] members or keys. Returns how many members the sets that
-    /// it has added to are still missing.
+    /// Each has at most [`Self::MAX_BATCH`] members or keys. Returns how many members the last set
+    /// that it has added to still misses.
     pub async fn load(
         &mut self,
         position: Version,
         sets: &[Contents<'_>],
-    ) -> Result<i64, StoreError> {
+    ) -> Result<Option<i64>, StoreError> {
         let keys = &self.keys;
         let mut call = scripts::LOAD.call(5 + sets.len());
         call.arg(&keys.meta).arg(&keys.items).arg(&keys.large);

@@ -128,13 +128,22 @@ impl Session {
         self.run(&scripts::DEGRADE, &call).await
     }
 
-    /// Notes the ledger's position, and trims through `trim` as far as the events allow.
-    pub async fn advance(&mut self, position: Version, trim: Version) -> Result<(), StoreError> {
+    /// Notes the ledger's position, and trims the outbox through `trim` as far as the events allow. Trims
+    /// the removals through `removals`, which makes older readings of the ledger stale.
+    pub async fn advance(
+        &mut self,
+        position: Version,
+        trim: Version,
+        removals: Version,
+    ) -> Result<(), StoreError> {
         let mut call = scripts::ADVANCE.call(3);
         call.arg(&self.keys.meta)
             .arg(&self.keys.outbox)
             .arg(&self.keys.removals);
-        call.arg(self.keys.epoch).arg(position).arg(trim);
+        call.arg(self.keys.epoch)
+            .arg(position)
+            .arg(trim)
+            .arg(removals);
         self.run(&scripts::ADVANCE, &call).await
     }
 }

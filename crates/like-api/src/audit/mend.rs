@@ -12,6 +12,8 @@ use super::{Audit, Halt};
 const ROUNDS: usize = 3;
 /// How long the ledger may take to get the last change of a wrong item.
 const CATCH_UP: Duration = Duration::from_secs(5);
+/// How long its writes are held back for that and for the recount, should the repair be cut off.
+const HOLD: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_millis(20);
 
 impl Audit<'_> {
@@ -53,7 +55,7 @@ impl Audit<'_> {
         }
         let serving = self.serving(partition).await?;
         let mut session = serving.store.session().await?;
-        let written = session.condemn(&items).await?;
+        let written = session.condemn(&items, HOLD).await?;
         let give_up = Instant::now() + CATCH_UP;
         while serving.position() < written {
             if Instant::now() > give_up {
@@ -61,7 +63,8 @@ impl Audit<'_> {
             }
             sleep(POLL).await;
         }
-        // One that stays has been written since, and so was loaded afresh for that write.
+        // The last writes have logged the wrong count, and the next load would go by it.
+        self.likes.instance.ledger.recount(&items).await?;
         session.make_cold(&items, serving.position()).await?;
         session.note_mended().await?;
         Ok(true)

@@ -62,8 +62,10 @@ pub async fn read(
             NOTE_AFTER
         };
         let note_after = note_after.min(serving.instance.config.idle_after / 4);
-        while let Some(Ok(listing)) = listings.try_join_next() {
-            mirror.finish_listing(listing);
+        while let Some(ended) = listings.try_join_next() {
+            ended
+                .into_iter()
+                .for_each(|listing| mirror.finish_listing(listing));
         }
         lately.take_if(|lately| lately.is_unused());
         if jobs.iter().any(|job| !job.ends.is_empty()) {
@@ -96,6 +98,9 @@ pub async fn read(
                 floor,
                 head,
             }));
+        }
+        if !mirror.awaits_listings() {
+            listings.abort_all();
         }
         for listing in mirror.to_list.drain(..) {
             let serving = serving.clone();

@@ -75,7 +75,7 @@ impl Step<'_> {
         let last = last.map_or(0, |last| serving.position().min(*last));
         while session.expire().await? {}
         loop {
-            session.advance(last, last).await?;
+            session.advance(last, last, last).await?;
             if session.tend(None).await?.trimmed >= last {
                 break;
             }

@@ -23,6 +23,8 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_millis(200);
+/// A removal is kept this long after the ledger has it, for the loads that are under way.
+const REMOVALS_MARGIN: Duration = Duration::from_secs(3);
 const OPENING_TICK: Duration = Duration::from_millis(50);
 /// The lease only saves work. Two holders at once send messages twice, and nothing worse.
 const LEASE: Duration = Duration::from_secs(2);
@@ -206,17 +208,15 @@ impl Supervisor {
         self.alarm.clear();
         tracing::info!("partition {id}: serving epoch {epoch}");
 
-        let mut margin = Margin::default();
+        let (mut margin, mut removals) = (Margin::default(), Margin::default());
         let (mut holder, mut role) = (state.holder, start_role(&serving, &state));
         loop {
             serving.note(&state);
             let position = serving.position();
-            outbox
-                .advance(
-                    position,
-                    margin.trim_through(Instant::now(), position, Margin::within(&state.memory)),
-                )
-                .await?;
+            let (now, within) = (Instant::now(), Margin::within(&state.memory));
+            let trim = margin.trim_through(now, position, within);
+            let removed = removals.trim_through(now, position, REMOVALS_MARGIN);
+            outbox.advance(position, trim, removed).await?;
             let ended = tokio::select! {
                 ended = tasks.join_next() => ended,
                 ended = role.join_next() => ended,

@@ -1,6 +1,6 @@
 //! Fills large partial sets in chunks, while they are read and written. The smallest goes first.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use like_log::Item;
 use like_redis::{Contents, Loader, Session, StoreError, Turn};
@@ -14,6 +14,8 @@ use crate::{metrics::METRICS, serving::Serving};
 const MOST_WAITING: usize = 2048;
 /// After so many pages in a row that an eviction has overtaken, the set is left as it is.
 const STALE_PAGES: u32 = 10;
+/// How long a set that was left so is not tried again.
+const REST: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub struct Fill {
@@ -48,11 +50,13 @@ impl Waiting {
 }
 
 pub async fn fill(serving: &Serving, waiting: &Waiting) -> Result<(), StoreError> {
+    let mut resting = BTreeMap::<Item, Instant>::new();
     loop {
         waiting.added.notified().await;
         while let Some((item, fill)) = waiting.take_smallest() {
             let usual = eviction::usual_length(serving.instance.config.user_ids);
-            if !is_wanted(serving, fill, usual) {
+            resting.retain(|_, since| since.elapsed() < REST);
+            if resting.contains_key(&item) || !is_wanted(serving, fill, usual) {
                 continue;
             }
             let _turn = serving.instance.lanes.fill_turn.acquire().await;
@@ -62,6 +66,8 @@ pub async fn fill(serving: &Serving, waiting: &Waiting) -> Result<(), StoreError
                 if copy(serving, &item, fill, &mut session, &loader).await? {
                     METRICS.large.sets.inc();
                     (METRICS.large.seconds).observe(started.elapsed().as_secs_f64());
+                } else {
+                    resting.insert(item, Instant::now());
                 }
                 session.end_load(loader).await?;
             }
@@ -74,7 +80,7 @@ fn is_wanted(serving: &Serving, fill: Fill, id_length: usize) -> bool {
         && !eviction::is_too_large(fill.count, id_length, serving.memory_limit())
 }
 
-/// False if it gives up. The lookups go on then, and tell what is wrong with Postgres.
+/// False if it does not make the set whole. The lookups go on then, and tell what is wrong with Postgres.
 async fn copy(
     serving: &Serving,
     item: &Item,
@@ -103,14 +109,14 @@ async fn copy(
                 lines,
             };
             match session.load(page.position, &[chunk]).await {
-                // It is whole, or has been evicted.
-                Ok(0) => return Ok(true),
-                Ok(_) => (after, stale) = (lines[lines.len() - 1].into(), 0),
+                Ok(Some(0)) => return Ok(true),
+                Ok(Some(_)) => (after, stale) = (lines[lines.len() - 1].into(), 0),
                 Err(StoreError::Stale) => {
                     stale += 1;
                     continue 'pages;
                 }
-                Err(StoreError::OutOfMemory) => break 'pages,
+                // It has been evicted, or does not fit.
+                Ok(None) | Err(StoreError::OutOfMemory) => break 'pages,
                 Err(error) => return Err(error),
             }
         }

@@ -12,6 +12,7 @@ use like_ledger::{Snapshot, Stored, Wanted};
 use like_log::{Item, Version};
 use like_redis::{Contents, Reading, Session, StoreError};
 use like_runtime::telemetry::Alarm;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::{
@@ -32,6 +33,8 @@ const STALE_PAUSE: Duration = Duration::from_millis(5);
 const BUSY: usize = 100;
 /// This keeps each query and each script to some milliseconds.
 const MEMBERS_PER_QUERY: i64 = 10_000;
+/// This keeps sets to about a third of a busy query's time, which requests wait for.
+const MEMBERS_PER_EDGE: i64 = 4;
 
 pub struct Lookup {
     /// Items, each with a user to look for in its set.
@@ -81,8 +84,8 @@ struct Loader<'a> {
     serving: &'a Serving,
     session: Session,
     to_fill: &'a Waiting,
-    misses: Misses,
-    alarm: Alarm,
+    misses: &'a Mutex<Misses>,
+    alarm: &'a Mutex<Alarm>,
 }
 
 pub async fn answer(
@@ -91,25 +94,31 @@ pub async fn answer(
     to_fill: &Waiting,
 ) -> Result<(), StoreError> {
     // A slow Postgres must not refuse the requests that do not need it.
-    let mut queue = Queue::new("lookup", lookups, None);
-    let mut loader = Loader {
-        serving,
-        session: serving.store.session().await?,
-        to_fill,
-        misses: Misses::default(),
-        alarm: Alarm::new(format!(
-            "partition {}: loading cold items",
-            serving.partition
-        )),
-    };
+    let queue = tokio::sync::Mutex::new(Queue::new("lookup", lookups, None));
+    let alarm = format!("partition {}: loading cold items", serving.partition);
+    let (alarm, misses) = (&Mutex::new(Alarm::new(alarm)), &Mutex::default());
     let size = |lookup: &Lookup| lookup.edges.len() * usize::from(!lookup.reply.is_closed());
-    while let Some(lookups) = queue.next(size).await {
-        let answers = loader.look_up(&lookups).await?;
-        for (lookup, answer) in lookups.into_iter().zip(answers) {
-            let _ = lookup.reply.send(answer);
+    let take_turns = async || {
+        let session = serving.store.session().await?;
+        let mut loader = Loader {
+            serving,
+            session,
+            to_fill,
+            misses,
+            alarm,
+        };
+        loop {
+            let Some(lookups) = queue.lock().await.next(size).await else {
+                return Ok(());
+            };
+            let answers = loader.look_up(&lookups).await?;
+            for (lookup, answer) in lookups.into_iter().zip(answers) {
+                let _ = lookup.reply.send(answer);
+            }
         }
-    }
-    Ok(())
+    };
+    // Two, so that Postgres works on one query while Redis installs another.
+    tokio::try_join!(take_turns(), take_turns()).map(drop)
 }
 
 impl Loader<'_> {
@@ -124,7 +133,7 @@ impl Loader<'_> {
             is_busy: edges > BUSY,
         };
         let questions = self.questions(lookups, now);
-        let snapshot = match self.ask(&questions).await {
+        let snapshot = match self.ask(&questions, now).await {
             Ok(snapshot) => snapshot,
             Err(why) => return Ok(lookups.iter().map(|_| Err(why)).collect()),
         };
@@ -157,15 +166,15 @@ impl Loader<'_> {
         Ok(lookups.iter().map(answer).collect())
     }
 
-    fn questions<'a>(&mut self, lookups: &'a [Lookup], now: Conditions) -> Questions<'a> {
-        let config = &self.serving.instance.config;
+    fn questions<'a>(&self, lookups: &'a [Lookup], now: Conditions) -> Questions<'a> {
+        let (config, mut misses) = (&self.serving.instance.config, self.misses.lock());
         let (mut wanted, mut sets) = (Vec::new(), HashMap::new());
         for Lookup { edges, purpose, .. } in lookups {
             for (item, user) in edges {
                 let is_tally = config.action(&item.action).is_some_and(|a| a.is_tally());
                 let worth = match is_tally && *purpose != Purpose::Read {
                     true => Some(SMALL),
-                    false => self.misses.note(item, *purpose, now),
+                    false => misses.note(item, *purpose, now),
                 };
                 let place = wanted.len();
 
@@ -189,7 +198,11 @@ impl Loader<'_> {
         Questions { wanted, sets }
     }
 
-    async fn ask(&mut self, questions: &Questions<'_>) -> Result<Snapshot, Unavailable> {
+    async fn ask(
+        &self,
+        questions: &Questions<'_>,
+        now: Conditions,
+    ) -> Result<Snapshot, Unavailable> {
         let Serving {
             instance,
             partition,
@@ -200,17 +213,23 @@ impl Loader<'_> {
             return Err(Unavailable::Ledger);
         }
         let ledger = &instance.lanes.small;
+        let members = match now.is_busy {
+            true => {
+                (MEMBERS_PER_EDGE * questions.wanted.len() as i64).clamp(SMALL, MEMBERS_PER_QUERY)
+            }
+            false => MEMBERS_PER_QUERY,
+        };
         match ledger
-            .snapshot(*partition, &questions.wanted, MEMBERS_PER_QUERY)
+            .snapshot(*partition, &questions.wanted, members)
             .await
         {
             Ok(snapshot) if snapshot.epoch == *epoch => {
-                self.alarm.clear();
+                self.alarm.lock().clear();
                 Ok(snapshot)
             }
             Ok(_) => Err(Unavailable::Opening),
             Err(error) => {
-                self.alarm.raise(error);
+                self.alarm.lock().raise(error);
                 Err(Unavailable::Ledger)
             }
         }
@@ -256,14 +275,14 @@ impl Loader<'_> {
         for (item, set, stored, lines) in sets {
             if lines.is_some() {
                 METRICS.small.sets.inc();
-                self.misses.settle(item);
+                self.misses.lock().settle(item);
             } else if (SMALL + 1..=set.worth).contains(&stored.size) {
                 let fill = Fill {
                     count: stored.size,
                     when_crowded: now.is_crowded,
                 };
                 self.to_fill.add(item, fill);
-                self.misses.settle(item);
+                self.misses.lock().settle(item);
             }
         }
         Ok(true)

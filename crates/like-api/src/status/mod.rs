@@ -67,7 +67,7 @@ pub async fn status(likes: &Likes) -> Status {
             postgres,
             "Postgres",
             "database_url",
-            "Cold items get 503, and columns wait",
+            "Cold and partial items get 503, and columns wait",
         ),
     };
 

@@ -4,7 +4,7 @@
 --   the members of a set, or the expiry and then the key of each thing that a tally remembers.
 --   The plan has for each item how many lines it has ('I4'), its count or -1 to leave it cold ('d'),
 --   and 0 if it is a tally or else TOGGLE ('b').
--- Returns how many members the sets that it has added to are still missing.
+-- Returns how many members the last set that it has added to still misses, or nil if there is none.
 local SETS = 5
 local call, position = redis.call, tonumber(ARGV[2])
 refuse_stale(position)
@@ -26,7 +26,7 @@ local function add(key, first, last, written)
   return #staying > 0 and call('SADD', key, unpack(staying)) or 0
 end
 
-local now, fields, last, still_missing = microseconds() / 1000, {}, 3, 0
+local now, fields, last, still_missing = microseconds() / 1000, {}, 3, false
 for set, record in ipairs(call('HMGET', KEYS[2], unpack(KEYS, SETS + 1))) do
   local key, lines, count, keys = KEYS[SETS + set], struct.unpack('<I4db', ARGV[3], 13 * set - 12)
   local first, written, missing, _ = last + 1, 0, nil, nil
@@ -45,9 +45,9 @@ for set, record in ipairs(call('HMGET', KEYS[2], unpack(KEYS, SETS + 1))) do
   if missing then
     if missing > 0 and lines > 0 then
       missing = missing - add(key, first, last, written)
-      -- The set outranks a count that was changed by hand.
+      -- Only a count that was lowered by hand leaves less than none.
       count, missing = count + math.max(-missing, 0), math.max(missing, 0)
-      still_missing = still_missing + missing
+      still_missing = missing
     end
     if (keys == TOGGLE and count - missing or keys) >= LARGE then
       call('SADD', KEYS[3], key)

@@ -62,13 +62,13 @@ local function is_intact(key, count, keys, missing)
 end
 
 -- Whether a load read at this position should install the item: it is cold, or its set was
--- damaged from outside and the ledger has its last change.
+-- damaged and the ledger has its last change. A repair keeps loads off by a use that lies ahead.
 local function needs_load(key, record, position)
   if not record then
     return true
   end
-  local count, written, _, keys, missing = struct.unpack(RECORD, record)
-  return written <= position and not is_intact(key, count, keys, missing)
+  local count, written, used, keys, missing = struct.unpack(RECORD, record)
+  return written <= position and not is_intact(key, count, keys, missing) and used <= microseconds() / 1000
 end
 
 -- Drops the set of an item that is about to be installed.

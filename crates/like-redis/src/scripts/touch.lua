@@ -5,9 +5,9 @@ trusted()
 local now, fields = microseconds() / 1000, {}
 for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 3))) do
   if record then
-    local count, written, _, keys, missing = struct.unpack(RECORD, record)
+    local count, written, used, keys, missing = struct.unpack(RECORD, record)
     fields[#fields + 1] = KEYS[2 + set]
-    fields[#fields + 1] = struct.pack(RECORD, count, written, now, keys, missing)
+    fields[#fields + 1] = struct.pack(RECORD, count, written, math.max(used, now), keys, missing)
   end
 end
 if #fields > 0 then

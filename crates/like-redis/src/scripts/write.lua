@@ -81,12 +81,15 @@ end
 
 -- Loads one user into the partial sets of a group, as the ledger had them at a position. The sets
 -- then decide that user's write as whole ones would. False if the ledger has to be asked first.
-local has_loaded = false
+-- The user's later writes in the batch then wait too, since they were decided as following this one.
+local has_loaded, waiting = false, {}
 local function load_user(set, user, position, stored)
-  if not position or position < evicted then
+  local first = firsts[set] or set
+  waiting[first] = waiting[first] or {}
+  if not position or position < evicted or waiting[first][user] then
+    waiting[first][user] = true
     return false
   end
-  local first = firsts[set] or set
   for rival = first, lasts[set] or set do
     local key = KEYS[SETS + rival]
     if string.byte(stored, rival - first + 1) == 1 and (missing[rival] or 0) > 0

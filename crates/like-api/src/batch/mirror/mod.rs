@@ -192,6 +192,10 @@ impl Mirror {
         });
     }
 
+    pub fn awaits_listings(&self) -> bool {
+        !self.joined.is_empty()
+    }
+
     pub fn finish_listing(&mut self, listing: Listing) {
         let Entry::Occupied(joined) = self.joined.entry(listing.item) else {
             return;

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::damage::{in_ledger, places, swap_member};
 use super::{like_posts, likectl, own_redis};
-use crate::toggles::write;
+use crate::{residency::stock, toggles::write};
 
 /// Sends a batch until all of it is acknowledged.
 pub async fn insist(api: &Api, writes: &[Write]) {
@@ -120,4 +120,39 @@ async fn a_recount_while_people_are_liking_never_lands_an_older_count_on_a_newer
     let mut sent: Vec<_> = subscriber.events().into_iter().map(sent).collect();
     sent.sort();
     assert!(sent.is_sorted_by_key(|(_, count)| count), "{sent:?}");
+}
+
+#[tokio::test]
+async fn a_wrong_count_that_a_busy_large_set_was_loaded_with_is_mended() {
+    const LIKERS: i64 = 9000;
+    for error in [5, -5000] {
+        let likes = Installation::shared().apis(2).start().await;
+        stock(&likes, 1..=1, LIKERS as u64).await;
+        in_ledger(
+            &likes,
+            &format!("UPDATE counts SET count = count + {error}"),
+        )
+        .await;
+        likes.api(0).like("post", 1, 1).await.ok();
+        let (done, users) = (Cell::new(false), Cell::new(LIKERS));
+        let traffic = join_all((0..4).map(async |number| {
+            while !done.get() {
+                users.update(|users| users + 1);
+                insist(
+                    &likes.api(number % 2),
+                    &[write("post", 1, users.get(), true)],
+                )
+                .await;
+            }
+        }));
+        let operator = async {
+            likectl(&likes, "repair").await.exits(0).says("mended");
+            done.set(true);
+        };
+        tokio::join!(traffic, operator);
+
+        likes.api(0).settle().await;
+        likectl(&likes, "verify").await.exits(0);
+        assert_eq!(likes.post_count(1).await, Some(users.get()));
+    }
 }

@@ -1,6 +1,6 @@
 //! Sets of which Redis has only some members: those being filled, and those too large for it.
 
-use std::cell::Cell;
+use std::{cell::Cell, time::Duration};
 
 use futures_util::future::join_all;
 use like_testkit::{Api, Installation, Proxy, Redis, Stores, eventually_eq, toggle};
@@ -12,7 +12,7 @@ use crate::crowd::answered;
 use crate::likectl::likectl;
 use crate::outages::{on_redis, statistic};
 use crate::status::{refused, shows};
-use crate::toggles::{state, written};
+use crate::toggles::{dated, state, write, written};
 
 /// A Redis of this size never gets all of a set of `TOO_MANY`.
 const SMALL_REDIS: [&str; 2] = ["--maxmemory", "4mb"];
@@ -198,6 +198,56 @@ async fn a_write_whose_lookup_is_older_than_what_redis_has_let_go_is_looked_up_a
             json!({ "active": active, "changed": false, "count": count })
         );
     }
+}
+
+#[tokio::test]
+async fn a_timed_write_is_not_superseded_by_one_that_waits_for_its_lookup_and_then_fails() {
+    const USER: u64 = 987_654;
+    let redis = Redis::start_with(&SMALL_REDIS).await.unwrap();
+    let (to_redis, postgres) = (redis.url(), Stores::shared().database_url);
+    let links = tokio::try_join!(Proxy::to(&to_redis), Proxy::to(&postgres));
+    let (to_redis, postgres) = links.unwrap();
+    let stores = Stores {
+        redis_url: to_redis.url(),
+        database_url: postgres.url(),
+        ..Stores::shared()
+    };
+    let likes = Installation::on(stores).start().await;
+    let api = likes.api(0);
+    stock(&likes, 1..=1, TOO_MANY).await;
+    for post in [1, 2] {
+        api.like("post", post, 1).await.ok();
+    }
+    let lookups = || async {
+        let metrics = api.get("/metrics").await.text;
+        let series = "likes_cold_load_duration_seconds_count{size=\"small\"} ";
+        let count = metrics.lines().find_map(|line| line.strip_prefix(series));
+        count.unwrap().parse::<u64>().unwrap()
+    };
+    let (before, like) = (lookups().await, write("post", 1, USER, true));
+
+    // A write to another item holds up the queue, so that the timed write's second try comes in one
+    // batch with the other's first, and behind it.
+    let first_lookup = postgres.hold_at(".snapshot(");
+    let timed = api.write(dated(like.clone(), "2020-01-01T00:00:00Z".parse().unwrap()));
+    let others = async {
+        first_lookup.reached().await;
+        let batch = to_redis.hold_at("\r\n123454321\r\n");
+        let plain = async {
+            batch.reached().await;
+            let never = postgres.hold_at(".snapshot(");
+            let release = async {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                drop(first_lookup);
+                eventually_eq(true, || async { lookups().await > before }).await;
+                drop(batch);
+            };
+            (tokio::join!(api.write(like), release).0, never)
+        };
+        tokio::join!(api.like("post", 2, 123_454_321), plain).1
+    };
+    let (timed, _) = tokio::join!(timed, others);
+    assert!(timed.status == 503 || timed.ok()["active"] == true);
 }
 
 #[tokio::test]
