@@ -152,7 +152,7 @@ async fn a_set_too_large_for_redis_is_read_and_written_while_postgres_is_there()
         .exits(1)
         .says("its set has 59999");
     assert_eq!(
-        api.like("post", 1, 0).await.ok(),
+        answered(|| api.like("post", 1, 0)).await,
         written(true, false, TOO_MANY)
     );
     likectl(&likes, "verify").await.exits(0);
@@ -197,6 +197,10 @@ async fn a_write_whose_lookup_is_older_than_what_redis_has_let_go_is_looked_up_a
             again,
             json!({ "active": active, "changed": false, "count": count })
         );
+        // If its sender had given up on the held call, Redis gets that only now.
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        let page = answered(|| api.feed("post", &[1], user)).await;
+        assert_eq!(page["items"][0]["counts"]["up"], count);
     }
 }
 
