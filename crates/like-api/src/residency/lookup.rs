@@ -108,23 +108,27 @@ pub async fn answer(
             alarm,
         };
         loop {
-            let Some(lookups) = queue.lock().await.next(size).await else {
+            let mut turn = queue.lock().await;
+            let Some(lookups) = turn.next(size).await else {
                 return Ok(());
             };
-            let answers = loader.look_up(&lookups).await?;
+            let answers = loader.look_up(&lookups, turn).await?;
             for (lookup, answer) in lookups.into_iter().zip(answers) {
                 let _ = lookup.reply.send(answer);
             }
         }
     };
-    // Two, so that Postgres works on one query while Redis installs another.
+    // Two, so that Postgres works on one query while Redis installs the last. Two queries at a time
+    // would only be smaller ones.
     tokio::try_join!(take_turns(), take_turns()).map(drop)
 }
 
 impl Loader<'_> {
+    /// `turn` is kept until the query has ended.
     async fn look_up(
         &mut self,
         lookups: &[Lookup],
+        turn: impl Sized,
     ) -> Result<Vec<Result<Looked, Unavailable>>, StoreError> {
         let started = Instant::now();
         let edges: usize = lookups.iter().map(|lookup| lookup.edges.len()).sum();
@@ -137,6 +141,7 @@ impl Loader<'_> {
             Ok(snapshot) => snapshot,
             Err(why) => return Ok(lookups.iter().map(|_| Err(why)).collect()),
         };
+        drop(turn);
         let has_room = self.install(&questions, &snapshot, now).await?;
         (METRICS.small.seconds).observe(started.elapsed().as_secs_f64());
 

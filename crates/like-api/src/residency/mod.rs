@@ -43,7 +43,7 @@ pub struct Lanes {
 impl Lanes {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         Ok(Self {
-            small: Ledger::new(config, u32::from(config.partitions).clamp(3, 4))?,
+            small: Ledger::new(config, u32::from(config.partitions).clamp(2, 4))?,
             large: Ledger::new(config, 4)?,
             tally_turns: Semaphore::new(2),
             fill_turn: Semaphore::new(1),

@@ -173,6 +173,8 @@ async fn a_write_whose_lookup_is_older_than_what_redis_has_let_go_is_looked_up_a
         let (api, late) = (likes.api(0), likes.api(1));
         stock_action(&likes, "post.up", 1..=1, 1..=TOO_MANY).await;
 
+        // Redis now knows the script, so no call is sent twice.
+        vote(&api, "up", 0, false).await;
         let name = format!("\r\n{user}\r\n");
         let first_try = link.hold_at(name.clone());
         let meanwhile = async {
