@@ -17,5 +17,9 @@ for program in like-api counter-consumer likectl; do
 done
 cp -R README.md CHANGELOG.md LICENSE .env.example docs "$staging/$name"
 cp -R deploy/likes.toml deploy/posts.sql deploy/helm deploy/kubernetes "$staging/$name/deploy"
+# A link to what only the source tree has becomes its text.
+for page in docs/*.md; do
+    sed -E 's#\[([^]]*)\]\(\.\./(crates|examples|deploy/compose)[^)]*\)#\1#g' "$page" >"$staging/$name/$page"
+done
 tar -czf "$output/$name.tar.gz" -C "$staging" "$name"
 echo "$output/$name.tar.gz"

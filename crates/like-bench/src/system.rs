@@ -223,12 +223,17 @@ pub async fn status(api: &Api) -> Result<Status> {
     Ok(serde_json::from_value(api.status().await)?)
 }
 
-/// How many lookups the first instance has made in the ledger, for cold or partial items.
-pub async fn lookups(site: &Installation) -> Result<u64> {
-    const SERIES: &str = "likes_batch_size_count{queue=\"lookup\"} ";
+/// The series of how many queries have looked up cold or partial items.
+pub const LOOKUPS: &str = "likes_batch_size_count{queue=\"lookup\"}";
+
+/// The value of one series of the first instance's metrics.
+pub async fn counter(site: &Installation, series: &str) -> Result<u64> {
     let metrics = site.api(0).get("/metrics").await.text;
-    let count = metrics.lines().find_map(|line| line.strip_prefix(SERIES));
-    Ok(count.context("like-api counts no lookups")?.parse()?)
+    let value = metrics.lines().find_map(|line| line.strip_prefix(series));
+    Ok(value
+        .with_context(|| format!("no {series}"))?
+        .trim()
+        .parse()?)
 }
 
 /// Turns rankings on by this edit of the configuration, and waits until the past is counted.

@@ -21,17 +21,23 @@ const POLL_LIMIT: Duration = Duration::from_secs(1);
 const POLL_LIMIT_WHEN_AWAY: Duration = Duration::from_secs(3);
 /// A poll this slow is stale almost as soon as it ends.
 const SLOW: Duration = Duration::from_millis(750);
-const IS_SLOW: &str = "Postgres is slow";
 /// One failure may be this process's own: its timer also runs out while it is paused.
 const FAILURES_TO_BE_AWAY: u32 = 2;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Away {
+    #[error("Postgres is slow")]
+    Slow,
+    #[error("{0}")]
+    Failing(String),
+}
 
 #[derive(Debug, Default)]
 pub(super) struct View {
     pub partitions: Vec<Partition>,
     /// When the poll that read them started.
     pub read_at: Option<Instant>,
-    /// Why polls fail.
-    pub away: Option<String>,
+    pub away: Option<Away>,
 }
 
 impl View {
@@ -90,16 +96,16 @@ impl Gate {
             };
             let started = Instant::now();
             let (rows, problem) = match self.ledger.partitions(limit).await {
-                Ok(rows) if rows.is_empty() => (None, Some("the ledger has no partitions".into())),
+                Ok(rows) if rows.is_empty() => (
+                    None,
+                    Some(Away::Failing("the ledger has no partitions".into())),
+                ),
                 Ok(rows) if rows.len() != usize::from(partitions) => {
                     let problem = format!("is {partitions}, but the ledger now has {}", rows.len());
                     return Err(ConfigError::new("partitions", problem));
                 }
-                Ok(rows) => (
-                    Some(rows),
-                    (started.elapsed() > SLOW).then(|| IS_SLOW.into()),
-                ),
-                Err(error) => (None, Some(error.to_string())),
+                Ok(rows) => (Some(rows), (started.elapsed() > SLOW).then_some(Away::Slow)),
+                Err(error) => (None, Some(Away::Failing(error.to_string()))),
             };
             failures = if problem.is_some() {
                 FAILURES_TO_BE_AWAY.min(failures + 1)
@@ -130,7 +136,7 @@ impl Gate {
 
     /// Whether polls fail, rather than only being slow.
     pub fn is_failing(&self) -> bool {
-        (self.view.borrow().away.as_deref()).is_some_and(|why| why != IS_SLOW)
+        matches!(self.view.borrow().away, Some(Away::Failing(_)))
     }
 
     /// Whether the last poll is getting old, so that answers may soon rest on the broker alone.

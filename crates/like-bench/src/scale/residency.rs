@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use like_testkit::wait_for;
 use tokio::time::sleep;
 
 use super::scene::{MIXED, Scene};
@@ -11,6 +12,7 @@ use crate::load::{Edge, History, ITEMS, Latency, Request, Traffic, item_of_rank}
 use crate::markdown::judge;
 use crate::report::median;
 use crate::stock::Stock;
+use crate::system::counter;
 
 const CAP: &str = "64mb";
 const CONNECTIONS: usize = 256;
@@ -131,12 +133,23 @@ pub async fn cold(scene: &mut Scene) -> Result<()> {
     };
     let user = Stock::liker(item, scene.stock.top);
     let mut tries = Vec::new();
-    let began = Instant::now();
+    let loaded = || {
+        counter(
+            &scene.product.site,
+            "likes_cold_loads_total{size=\"large\"}",
+        )
+    };
+    let (before, began) = (loaded().await?, Instant::now());
     let read = insist(scene, page, &mut tries).await?;
     let write = insist(scene, Request::Like(Edge { item, user }), &mut tries).await?;
+    let is_whole = || async { loaded().await.ok().filter(|now| *now > before) };
+    wait_for("the set to be filled", is_whole).await?;
     let ended = Instant::now();
     let history = load.finish().await?;
-    ensure!(ended < history.ended(), "the first write took {write:?}");
+    ensure!(
+        ended < history.ended(),
+        "the load ended before the set was whole"
+    );
 
     let earlier = history.exchanges.iter().filter(|one| one.answered < began);
     let earlier = Latency::of(earlier).context("no other request was answered before")?;
@@ -151,6 +164,7 @@ pub async fn cold(scene: &mut Scene) -> Result<()> {
     );
     let claim = format!("first write in {write:.2?} (within 3 s)");
     judge(write <= Duration::from_secs(3), &claim);
+    println!("- whole after {:.2?}", ended - began);
     let claim =
         format!("other items, meanwhile: {meanwhile} (under {PROMPT:?}), {refused} refused");
     judge(meanwhile.max < PROMPT && refused == 0, &claim);

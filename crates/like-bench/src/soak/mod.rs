@@ -17,7 +17,7 @@ use crate::report::by_part;
 use crate::seeding::{SIZED_POSTGRES, seed};
 use crate::stock::Stock;
 use crate::storage::{self, Relations};
-use crate::system::{Deployment, lookups};
+use crate::system::{Deployment, LOOKUPS, counter};
 use crate::usage::{Meter, thread_cpu};
 use minutes::Seen;
 use probes::Probes;
@@ -120,11 +120,11 @@ impl Soak {
         let Deployment { site, endpoint, .. } = &self.product;
         let (pace, ample) = (Pace::Closed(32), Duration::from_secs(600));
         loop {
-            let before = lookups(site).await?;
+            let before = counter(site, LOOKUPS).await?;
             let loaded = send_likes(endpoint, pace, ample, self.stock.first_likes(), drop).await?;
             let is_whole = loaded == self.stock.items as usize;
             ensure!(is_whole, "only {loaded} items were written in {ample:?}");
-            if lookups(site).await? == before {
+            if counter(site, LOOKUPS).await? == before {
                 return Ok(());
             }
         }

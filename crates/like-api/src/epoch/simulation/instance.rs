@@ -19,7 +19,11 @@ use super::{
     serving::Serving,
 };
 use crate::{
-    epoch::{Opener, Step, gate::View, is_lost},
+    epoch::{
+        Opener, Step,
+        gate::{Away, View},
+        is_lost,
+    },
     relay::{LinkState, Margin},
 };
 
@@ -130,7 +134,7 @@ impl Instance {
                 self.sim
                     .sleep(self.sim.with(|world| world.random.random_range(0..2000)))
                     .await;
-                self.view.borrow_mut().away = Some("cut off".into());
+                self.view.borrow_mut().away = Some(Away::Failing("cut off".into()));
             }
             self.sim.sleep(TICK).await;
         }

@@ -14,7 +14,7 @@ use crate::stock::Stock;
 use crate::survey::callers::Issuer;
 use crate::survey::row::{Ask, Row};
 use crate::survey::streams::{self, Requests};
-use crate::system::{System, lookups};
+use crate::system::{LOOKUPS, System, counter};
 
 /// Of the likes that run beside a list.
 const WRITERS: usize = 64;
@@ -124,7 +124,7 @@ impl Site<'_> {
             if self.system != System::Product {
                 self.is_warm = true;
             } else {
-                let now = Some(lookups(&self.deployment.site).await?);
+                let now = Some(counter(&self.deployment.site, LOOKUPS).await?);
                 self.is_warm = std::mem::replace(&mut before, now) == now;
             }
         }

@@ -35,4 +35,16 @@ fn the_tarball_unpacks_to_one_directory_with_the_programs_and_a_sample_configura
     assert!(root.join("deploy/likes.toml").is_file());
     let changelog = std::fs::read_to_string(root.join("CHANGELOG.md")).unwrap();
     assert!(changelog.contains(&format!("\n## {version}")));
+
+    let pages = std::fs::read_dir(root.join("docs")).unwrap();
+    let pages = pages.map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|path| path.extension().is_some_and(|end| end == "md"));
+    for page in pages.chain([root.join("README.md")]) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        for link in text.split("](").skip(1) {
+            let file = link.split([')', '#']).next().unwrap();
+            let is_there = file.contains("://") || page.with_file_name(file).exists();
+            assert!(is_there, "{page:?} links to {file}");
+        }
+    }
 }
