@@ -14,7 +14,7 @@ use crate::load::{CONNECTIONS, Edge, Liked, Pace, Traffic, send_likes};
 use crate::markdown::{grouped, judge};
 use crate::recount;
 use crate::report::by_part;
-use crate::seeding::{SIZED_POSTGRES, seed};
+use crate::seeding::seed;
 use crate::stock::Stock;
 use crate::storage::{self, Relations};
 use crate::system::{Deployment, LOOKUPS, counter};
@@ -24,6 +24,15 @@ use probes::Probes;
 
 /// For the 99th percentile of the time from a like to its column, in milliseconds.
 const DELAY_LIMIT: f64 = 1000.0;
+/// Two checkpoints fall within the run. The last three soften the burst of WAL after each.
+const POSTGRES: [&str; 6] = [
+    "shared_buffers=6GB",
+    "max_wal_size=32GB",
+    "checkpoint_timeout=5min",
+    "wal_compression=lz4",
+    "wal_buffers=256MB",
+    "wal_init_zero=off",
+];
 
 #[derive(Args)]
 #[group(skip)]
@@ -39,7 +48,7 @@ pub struct Options {
     #[arg(long, default_value_t = 80, value_parser = value_parser!(u32).range(1..=100))]
     percent: u32,
     /// Settings of Postgres. Any that are given replace all the defaults
-    #[arg(long, value_name = "NAME=VALUE", default_values = SIZED_POSTGRES)]
+    #[arg(long, value_name = "NAME=VALUE", default_values = POSTGRES)]
     postgres: Vec<String>,
     /// The seconds in a minute, for a quick try
     #[arg(long, default_value_t = 60, value_parser = value_parser!(u64).range(1..=60))]
@@ -209,7 +218,8 @@ async fn postgres_settings(site: &Installation) -> Result<String> {
     let settings = sqlx::query_scalar(
         "SELECT string_agg(name || ' = ' || current_setting(name), ', ') FROM unnest(ARRAY[
              'server_version', 'shared_buffers', 'max_wal_size', 'checkpoint_timeout', 'wal_level',
-             'wal_compression', 'full_page_writes', 'fsync', 'synchronous_commit', 'autovacuum'
+             'wal_compression', 'wal_buffers', 'wal_init_zero', 'full_page_writes', 'fsync',
+             'synchronous_commit', 'autovacuum'
          ]) AS name",
     );
     Ok(settings.fetch_one(&site.database).await?)
