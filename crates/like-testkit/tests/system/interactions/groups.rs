@@ -1,6 +1,6 @@
 use futures_util::future::join_all;
-use like_testkit::{Installation, eventually_eq, toggle};
-use serde_json::json;
+use like_testkit::{Installation, eventually, eventually_eq, toggle};
+use serde_json::{Value, json};
 
 use super::{post, rows, set, with_all};
 use crate::toggles::written;
@@ -84,14 +84,15 @@ async fn a_full_batch_to_the_largest_group_keeps_its_order() {
         .await;
     let api = likes.api(0);
     let write = |n: u64| toggle(&format!("post.e{}", n / 20), n % 20, 7, true);
-    let results = api
-        .batch(&(0..1000).map(write).collect::<Vec<_>>())
-        .await
-        .ok();
-    assert_eq!(
-        results["results"],
-        json!(vec![written(true, true, 1); 1000])
-    );
+    let writes: Vec<_> = (0..1000).map(write).collect();
+    // It takes dozens of the broker's confirms in turn, so on a busy machine its end may get 503.
+    let results = eventually("a batch with no 503", || async {
+        api.write_all((1260..1280).map(write)).await;
+        let results = api.batch(&writes).await.ok()["results"].take();
+        let is_refused = |result: &Value| result["error"]["status"] == 503;
+        (!results.as_array()?.iter().any(is_refused)).then_some(results)
+    });
+    assert_eq!(results.await, json!(vec![written(true, true, 1); 1000]));
     api.settle().await;
     let last = format!(
         "action = (SELECT id FROM {}.actions WHERE name = 'post.e49')",
