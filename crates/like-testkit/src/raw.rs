@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::wait::PATIENCE;
@@ -16,6 +17,7 @@ pub struct RawCall {
     start: Vec<u8>,
     again: Vec<u8>,
     pause: Duration,
+    once_answered: Vec<u8>,
 }
 
 impl RawCall {
@@ -35,6 +37,14 @@ impl RawCall {
     pub fn and(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.start.extend(bytes.into());
         self
+    }
+
+    /// Sends these bytes once a reply has begun.
+    pub fn once_answered(self, bytes: &str) -> Self {
+        Self {
+            once_answered: bytes.into(),
+            ..self
+        }
     }
 
     /// Goes on to send these bytes ten times a second.
@@ -73,15 +83,22 @@ impl RawCall {
     /// Sends until the service closes the connection, and returns the status of each reply.
     pub async fn to(&self, address: SocketAddr) -> Result<Vec<u16>> {
         let (mut from, mut to) = TcpStream::connect(address).await?.into_split();
-        let mut replies = Vec::new();
+        let (mut replies, answered) = (Vec::new(), Notify::new());
         let send = async {
             self.send(&mut to).await;
+            answered.notified().await;
+            let _ = to.write_all(&self.once_answered).await;
             std::future::pending().await
+        };
+        let receive = async {
+            from.read_buf(&mut replies).await?;
+            answered.notify_one();
+            from.read_to_end(&mut replies).await
         };
         tokio::select! {
             () = send => {}
             // A reset is a close too, and what came before it stands.
-            closed = timeout(PATIENCE, from.read_to_end(&mut replies)) => {
+            closed = timeout(PATIENCE, receive) => {
                 let _ = closed.context("the service never closed the connection")?;
             }
         }

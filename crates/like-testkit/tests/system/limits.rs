@@ -46,7 +46,7 @@ async fn input_past_a_limit_is_refused_without_waiting_for_its_end_or_being_logg
     let chunked = RawCall::lookup(None, CHUNKED);
     let whole = format!("c\r\n{{\"items\":[]}}\r\n0\r\n\r\n{HEALTH}Connection: close\r\n\r\n");
     let asks = "Expect: 100-continue\r\nConnection: close\r\nContent-Length";
-    let asking = RawCall::lookup(None, &format!("{asks}: 12")).dripping(r#"{"items":[]}"#);
+    let asking = RawCall::lookup(None, &format!("{asks}: 12")).once_answered(r#"{"items":[]}"#);
     let declared_asking = RawCall::lookup(None, &format!("{asks}: {}", MAX_BODY + 1));
     #[rustfmt::skip]
     let cases: &[(_, _, &[u16])] = &[

@@ -1,6 +1,6 @@
 use futures_util::future::join_all;
-use like_testkit::{Installation, eventually, eventually_eq, toggle};
-use serde_json::{Value, json};
+use like_testkit::{Installation, eventually_eq, toggle};
+use serde_json::json;
 
 use super::{post, rows, set, with_all};
 use crate::toggles::written;
@@ -84,15 +84,25 @@ async fn a_full_batch_to_the_largest_group_keeps_its_order() {
         .await;
     let api = likes.api(0);
     let write = |n: u64| toggle(&format!("post.e{}", n / 20), n % 20, 7, true);
-    let writes: Vec<_> = (0..1000).map(write).collect();
     // It takes dozens of the broker's confirms in turn, so on a busy machine its end may get 503.
-    let results = eventually("a batch with no 503", || async {
-        api.write_all((1260..1280).map(write)).await;
-        let results = api.batch(&writes).await.ok()["results"].take();
-        let is_refused = |result: &Value| result["error"]["status"] == 503;
-        (!results.as_array()?.iter().any(is_refused)).then_some(results)
-    });
-    assert_eq!(results.await, json!(vec![written(true, true, 1); 1000]));
+    // Such a write is sent again, and may then have happened already.
+    let (mut rest, mut sent_before) = (Vec::from_iter((0..1000).map(write)), false);
+    while !rest.is_empty() {
+        let (reply, size) = (api.batch(&rest).await.ok(), rest.len());
+        let mut results = reply["results"].as_array().unwrap().iter();
+        rest.retain(|_| {
+            let result = results.next().unwrap();
+            let is_refused = result["error"]["status"] == 503;
+            let changed = !sent_before || result["changed"] == true;
+            assert!(
+                is_refused || *result == written(true, changed, 1),
+                "{result}"
+            );
+            is_refused
+        });
+        assert!(rest.len() < size, "{reply}");
+        sent_before = true;
+    }
     api.settle().await;
     let last = format!(
         "action = (SELECT id FROM {}.actions WHERE name = 'post.e49')",
