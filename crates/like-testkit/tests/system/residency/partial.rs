@@ -20,6 +20,20 @@ const TOO_MANY: u64 = 60_000;
 const VOTES: &str = "[kinds.post.actions.up]\ngroup = 'vote'\n\
                      [kinds.post.actions.down]\ngroup = 'vote'";
 
+/// Stores whose Postgres is reached through the proxy.
+async fn behind_a_proxy(redis_url: String) -> (Proxy, Stores) {
+    let postgres = Proxy::to(&Stores::shared().database_url).await.unwrap();
+    let database_url = postgres.url();
+    (
+        postgres,
+        Stores {
+            redis_url,
+            database_url,
+            ..Stores::shared()
+        },
+    )
+}
+
 /// How many members Redis has of the item, such as `post.like:1`.
 async fn members(redis: &Redis, item: &str) -> u64 {
     match keys(redis, &format!("*[0-9]:{item}")).await.first() {
@@ -47,21 +61,22 @@ async fn vote(api: &Api, action: &str, user: u64, active: bool) -> Value {
 async fn a_large_set_is_used_while_it_is_filled_and_those_who_leave_stay_out() {
     const LIKERS: u64 = 45_000;
     let redis = Redis::start().await.unwrap();
-    let link = Proxy::to(&redis.url()).await.unwrap();
-    let mut likes = on_redis(link.url()).start().await;
+    let (postgres, stores) = behind_a_proxy(redis.url()).await;
+    let mut likes = Installation::on(stores).start().await;
     let api = likes.api(0);
     stock(&likes, 1..=1, LIKERS).await;
     // The ledger keeps the users who leave below, so each page of the load has them.
     likes.consumers[0].stop().await;
 
-    let chunk = link.hold_at("\r\n40000\r\n");
+    // The second page follows this user, the 20,000th in the order of text.
+    let page = postgres.hold_at("27999");
     assert_eq!(
         api.like("post", 1, 0).await.ok(),
         written(true, true, LIKERS + 1)
     );
-    chunk.reached().await;
+    page.reached().await;
     assert!((1..LIKERS).contains(&members(&redis, "post.like:1").await));
-    // One whom Redis has, one of the held chunk, one of a later page, and one who comes back.
+    // One whom Redis has, one of the held page, one of a later page, and one who comes back.
     let mut count = LIKERS + 1;
     for user in [10, 40_001, 9999, 9998] {
         assert_eq!(api.state("post", 1, user).await.ok(), state(true, count));
@@ -84,7 +99,7 @@ async fn a_large_set_is_used_while_it_is_filled_and_those_who_leave_stay_out() {
         written(true, true, count)
     );
 
-    drop(chunk);
+    drop(page);
     // A load that was held for too long begins again with a write.
     let filled = || async {
         answered(|| api.like("post", 1, 0)).await;
@@ -104,12 +119,7 @@ async fn a_large_set_is_used_while_it_is_filled_and_those_who_leave_stay_out() {
 #[tokio::test]
 async fn a_set_too_large_for_redis_is_read_and_written_while_postgres_is_there() {
     let redis = Redis::start_with(&SMALL_REDIS).await.unwrap();
-    let mut postgres = Proxy::to(&Stores::shared().database_url).await.unwrap();
-    let stores = Stores {
-        redis_url: redis.url(),
-        database_url: postgres.url(),
-        ..Stores::shared()
-    };
+    let (mut postgres, stores) = behind_a_proxy(redis.url()).await;
     let likes = Installation::on(stores).start().await;
     let api = likes.api(0);
     stock(&likes, 1..=1, TOO_MANY).await;
@@ -210,14 +220,8 @@ async fn a_write_whose_lookup_is_older_than_what_redis_has_let_go_is_looked_up_a
 async fn a_timed_write_is_not_superseded_by_one_that_waits_for_its_lookup_and_then_fails() {
     const USER: u64 = 987_654;
     let redis = Redis::start_with(&SMALL_REDIS).await.unwrap();
-    let (to_redis, postgres) = (redis.url(), Stores::shared().database_url);
-    let links = tokio::try_join!(Proxy::to(&to_redis), Proxy::to(&postgres));
-    let (to_redis, postgres) = links.unwrap();
-    let stores = Stores {
-        redis_url: to_redis.url(),
-        database_url: postgres.url(),
-        ..Stores::shared()
-    };
+    let to_redis = Proxy::to(&redis.url()).await.unwrap();
+    let (postgres, stores) = behind_a_proxy(to_redis.url()).await;
     let likes = Installation::on(stores).start().await;
     let api = likes.api(0);
     stock(&likes, 1..=1, TOO_MANY).await;
@@ -260,13 +264,8 @@ async fn a_timed_write_is_not_superseded_by_one_that_waits_for_its_lookup_and_th
 async fn a_page_whose_lookup_is_overtaken_by_a_switch_shows_one_vote() {
     const USER: u64 = 987_654;
     let redis = Redis::start_with(&SMALL_REDIS).await.unwrap();
-    let link = Proxy::to(&Stores::shared().database_url).await.unwrap();
+    let (link, late) = behind_a_proxy(redis.url()).await;
     let mut likes = on_redis(redis.url()).kinds(VOTES).start().await;
-    let late = Stores {
-        redis_url: redis.url(),
-        database_url: link.url(),
-        ..Stores::shared()
-    };
     likes.add_api(&late).spawn().ready().await;
     let (api, late) = (likes.api(0), likes.api(1));
     stock_action(&likes, "post.down", 1..=1, 1..=TOO_MANY).await;
