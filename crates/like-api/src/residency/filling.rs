@@ -96,8 +96,7 @@ async fn copy(
             break;
         };
         let members: Vec<&str> = page.members.iter().collect();
-        let length = members.iter().map(|user| user.len()).sum::<usize>() / members.len().max(1);
-        if members.is_empty() || !is_wanted(serving, fill, length) {
+        if members.is_empty() || !is_wanted(serving, fill, page.members.mean_length()) {
             break;
         }
         session.keep_turn(loader).await?;

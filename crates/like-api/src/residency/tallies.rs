@@ -141,10 +141,9 @@ async fn copy(
     let ledger = &serving.instance.lanes.large;
     let (stored, _) = last_change(serving, tally).await?;
     let mut page = ledger.tally_keys(tally, &Members::default(), PAGE).await?;
-    let mean_length = page.iter().map(str::len).sum::<usize>() / page.iter().count().max(1);
     let (keys, length) = (
         ledger.keys_of(tally).await?,
-        eviction::key_length(mean_length),
+        eviction::key_length(page.mean_length()),
     );
     if eviction::is_too_large(keys, length, serving.memory_limit()) {
         return Err(Failure::Refused(Unavailable::TooLarge));

@@ -136,12 +136,7 @@ impl Serving {
     ) -> Result<(), Unavailable> {
         let mut edges = Vec::new();
         for order in &pending.orders {
-            let user = order
-                .write
-                .user
-                .as_ref()
-                .filter(|_| order.write.is_toggle());
-            edges.extend(items(order).map(|item| (item, user.cloned())));
+            edges.extend(items(order).map(|item| (item, order.write.user.clone())));
         }
         let for_job = (pending.orders.iter()).all(|order| order.write.origin != Origin::User);
         let purpose = if for_job {

@@ -67,6 +67,10 @@ impl Members {
         self.0.split_terminator('\n').next_back()
     }
 
+    pub fn mean_length(&self) -> usize {
+        self.iter().map(str::len).sum::<usize>() / self.iter().count().max(1)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

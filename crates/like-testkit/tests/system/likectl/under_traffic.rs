@@ -21,6 +21,18 @@ pub async fn insist(api: &Api, writes: &[Write]) {
     .await;
 }
 
+/// Has ever new users like post 1, through two instances. `users` is the last of them.
+async fn like_until(likes: &Installation, done: &Cell<bool>, users: &Cell<i64>) {
+    let liker = async |number: usize| {
+        while !done.get() {
+            users.update(|users| users + 1);
+            let like = write("post", 1, users.get(), true);
+            insist(&likes.api(number % 2), &[like]).await;
+        }
+    };
+    join_all((0..4).map(liker)).await;
+}
+
 #[tokio::test]
 async fn live_traffic_raises_no_alarm_and_the_busiest_set_is_still_compared() {
     let (redis, stores) = own_redis(&[]).await;
@@ -80,16 +92,7 @@ async fn a_recount_while_people_are_liking_never_lands_an_older_count_on_a_newer
     likes.sql(watch).await;
     like_posts(&likes.api(0), 1..=1).await;
     let (done, users) = (Cell::new(false), Cell::new(1));
-    let traffic = join_all((0..4).map(async |number| {
-        while !done.get() {
-            users.update(|users| users + 1);
-            insist(
-                &likes.api(number % 2),
-                &[write("post", 1, users.get(), true)],
-            )
-            .await;
-        }
-    }));
+    let traffic = like_until(&likes, &done, &users);
     let operator = async {
         // An edge that only the ledger has makes the count too low, and the set too small.
         for user in -3..0 {
@@ -135,16 +138,7 @@ async fn a_wrong_count_that_a_busy_large_set_was_loaded_with_is_mended() {
         .await;
         likes.api(0).like("post", 1, 1).await.ok();
         let (done, users) = (Cell::new(false), Cell::new(LIKERS));
-        let traffic = join_all((0..4).map(async |number| {
-            while !done.get() {
-                users.update(|users| users + 1);
-                insist(
-                    &likes.api(number % 2),
-                    &[write("post", 1, users.get(), true)],
-                )
-                .await;
-            }
-        }));
+        let traffic = like_until(&likes, &done, &users);
         let operator = async {
             likectl(&likes, "repair").await.exits(0).says("mended");
             done.set(true);
