@@ -21,6 +21,9 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../../../migrations/0002_lists.sql"),
     include_str!("../../../migrations/0003_jobs.sql"),
     include_str!("../../../migrations/0004_imports.sql"),
+    include_str!("../../../migrations/0005_failover.sql"),
+    include_str!("../../../migrations/0006_columns.sql"),
+    include_str!("../../../migrations/0007_status.sql"),
 ];
 pub(crate) const PARTITIONS: &str = "partitions";
 const RETRY: Duration = Duration::from_millis(250);

@@ -1,0 +1,2 @@
+-- The ownership of count columns, and their sweep.
+SELECT;

@@ -1,0 +1,2 @@
+-- The installation's id, and the progress of background tasks.
+SELECT;
