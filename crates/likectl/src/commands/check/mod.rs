@@ -1,19 +1,20 @@
 //! Tries everything that the services will need, and changes nothing.
 
+mod columns;
+
 use std::{
     fmt::{self, Display},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use futures_util::future::join_all;
 use like_jwt::Verifier;
-use like_ledger::{CountColumn, Database, Inspection, Ledger, LedgerError, SinkSpec};
+use like_ledger::{Inspection, Ledger, SinkSpec};
 use like_redis::Topology;
 use like_runtime::{
     Config,
     broker::{Broker, within},
-    config::{Column, EndUsers, KeySource, Scope},
+    config::{EndUsers, KeySource, Scope},
 };
 use serde::Serialize;
 
@@ -71,12 +72,7 @@ async fn all(config: &Config) -> Vec<Check> {
         }
         Err(error) => (Vec::new(), Err(error.into())),
     };
-    let columns = specs.iter().filter_map(|spec| {
-        let ours = inspection.as_ref().ok().and_then(|i| i.is_ours(spec));
-        let found = column(config, spec, spec.column.as_ref()?, ours);
-        Some(async { named(&spec.name(), found.await) })
-    });
-    let columns = join_all(columns).await;
+    let columns = columns::all(config, &specs, inspection.as_ref().ok()).await;
     let rest = [
         named("configuration", summary),
         named("keys", keys(config)),
@@ -85,7 +81,7 @@ async fn all(config: &Config) -> Vec<Check> {
         named("rabbitmq", rabbitmq),
         named("postgres", inspection.map(postgres)),
     ];
-    rest.into_iter().chain(columns).flatten().collect()
+    rest.into_iter().flatten().chain(columns).collect()
 }
 
 fn named(name: &str, found: Result<Found>) -> Vec<Check> {
@@ -197,30 +193,6 @@ fn postgres(ledger: Inspection) -> Found {
         found.push((State::Note, note));
     }
     found
-}
-
-async fn column(
-    config: &Config,
-    spec: &SinkSpec,
-    settings: &Column,
-    ours: Option<bool>,
-) -> Result<Found> {
-    let database = Database::of(settings, config, 1)?;
-    let column = match CountColumn::find(&database, settings, spec.ids).await {
-        Err(error @ LedgerError::Column(_)) => Err(error).context("correct the setting or table"),
-        found => found.context("check the column's server and database_url"),
-    }?;
-    let faults = column.faults().await?;
-    let target = &spec.target;
-    Ok(match ours {
-        _ if !faults.is_empty() => faults_or(faults, String::new()),
-        Some(true) => vec![(State::Ok, format!("{target} is the service's"))],
-        None if !column.holds_counts().await? => {
-            let good = format!("{target} holds no counts, so it will be the service's");
-            vec![(State::Ok, good)]
-        }
-        _ => vec![(State::Note, spec.not_ours())],
-    })
 }
 
 impl Display for Report {
