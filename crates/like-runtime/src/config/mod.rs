@@ -66,6 +66,9 @@ pub struct Config {
     pub drain: Duration,
     /// Writes that a partition may hold beyond the ledger's position.
     pub max_backlog: u32,
+    /// How far a Postgres standby may be behind without a loss.
+    #[serde(with = "humantime_serde")]
+    pub failover_margin: Duration,
     /// How long an unused item stays in Redis.
     #[serde(with = "humantime_serde")]
     pub idle_after: Duration,
@@ -99,6 +102,7 @@ impl Default for Config {
             workers: None,
             drain: Duration::from_secs(5),
             max_backlog: 2_000_000,
+            failover_margin: Duration::from_secs(60),
             idle_after: Duration::from_secs(3600),
             filters_mb: 64,
             metrics: true,

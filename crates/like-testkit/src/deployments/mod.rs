@@ -1,14 +1,16 @@
-//! The stores as production runs them: behind passwords and TLS, with Sentinel, or as a Cluster.
+//! The stores as production runs them: behind passwords and TLS, with replicas, or as a cluster.
 
 mod authority;
 mod cluster;
 mod guarded;
 mod sentinel;
+mod standby;
 
 pub use self::authority::Authority;
 pub use self::cluster::Cluster;
 pub use self::guarded::{GuardedRedis, GuardedServers};
 pub use self::sentinel::Sentinels;
+pub use self::standby::Standby;
 
 /// Of every guarded server. It holds each character that means something in a store's URL.
 pub const PASSWORD: &str = "open-sesame@/:,+";

@@ -33,11 +33,15 @@ impl Postgres {
         self.program.settings = settings.iter().map(ToString::to_string).collect();
     }
 
+    pub(crate) fn settings(&self) -> Vec<&str> {
+        self.program.settings.iter().map(String::as_str).collect()
+    }
+
     /// A command for one of Postgres's programs, on the data directory `data` of this server.
     ///
     /// Under root it runs as another user, who may be unable to walk down to the directory (a
     /// checkout in /root). So root opens it, and the program reaches it through that descriptor.
-    fn tool(&self, name: &str, data: &str) -> Result<Command> {
+    pub(crate) fn tool(&self, name: &str, data: &str) -> Result<Command> {
         let mut command = installed_program(&[name])?;
         if geteuid().is_root() && cfg!(target_os = "linux") {
             let program = command.get_program().to_owned();
