@@ -5,14 +5,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use futures_util::{FutureExt, StreamExt};
 use lapin::{Connection, Consumer, message::Delivery, options::BasicAckOptions};
-use like_ledger::{Ledger, LedgerError};
+use like_ledger::Ledger;
 use like_log::Message;
 use like_runtime::{
     broker::{Broker, within},
-    telemetry::Alarm,
+    telemetry::{Alarm, Task},
 };
 use tokio::{
     sync::watch,
@@ -20,7 +20,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::metrics::METRICS;
+use crate::{metrics::METRICS, writer::Writer};
 
 const PREFETCH: u16 = 512;
 /// A batch that reaches either size is applied at once.
@@ -49,45 +49,55 @@ pub struct Intake {
     pub stop: CancellationToken,
 }
 
-/// They outlast a session, of which an outage has many.
-struct Alarms {
-    reading: Alarm,
-    applying: Alarm,
+/// What outlasts a session, of which an outage has many.
+struct Lasting {
+    reading: Task,
+    writer: Writer,
     unreadable: Alarm,
 }
 
 impl Intake {
     pub async fn run(self) {
-        let mut alarms = Alarms {
-            reading: Alarm::new("reading the ledger queue (amqp_url)"),
-            applying: Alarm::new("applying writes to the ledger (database_url)"),
+        let mut lasting = Lasting {
+            reading: Task::periodic("ledger-queue", "reading the ledger queue (amqp_url)"),
+            writer: Writer::new(self.ledger.clone()),
             unreadable: Alarm::new("a message in the ledger queue was set aside"),
         };
         while !self.stop.is_cancelled() {
-            if let Err(error) = self.session(&mut alarms).await {
-                alarms.reading.raise(error);
+            if let Err(error) = self.session(&mut lasting).await {
+                lasting.reading.failed(error);
                 sleep(RETRY).await;
             }
         }
     }
 
-    async fn session(&self, alarms: &mut Alarms) -> anyhow::Result<()> {
-        let Some(subscribed) = self.stop.run_until_cancelled(self.subscribe()).await else {
+    async fn session(&self, lasting: &mut Lasting) -> anyhow::Result<()> {
+        let connect = self.broker.connect("counter-consumer ledger");
+        let Some(connection) = self.stop.run_until_cancelled(connect).await.transpose()? else {
             return Ok(());
         };
-        let (connection, mut deliveries) = subscribed?;
-        alarms.reading.clear();
-        self.ready.send_replace(true);
-        let result = self.consume(&connection, &mut deliveries, alarms).await;
+        let subscribe = self.subscribe(&connection);
+        let (result, _deliveries) = match self.stop.run_until_cancelled(subscribe).await {
+            Some(Ok(mut deliveries)) => {
+                lasting.reading.idle();
+                self.ready.send_replace(true);
+                let result = self.consume(&connection, &mut deliveries, lasting).await;
+                (result, Some(deliveries))
+            }
+            Some(Err(error)) => (Err(error), None),
+            None => (Ok(()), None),
+        };
+        // Every session ends here. A subscription that the broker answers after we gave up would
+        // keep a connection that was only dropped, and stay the queue's one active consumer.
+        //
         // Closing returns what is unacked to the front of the queue before the next consumer takes
         // over. Cancelling the subscription first would let that consumer pass those messages.
         let _ = within(Duration::from_secs(1), connection.close(200, "".into())).await;
         result
     }
 
-    async fn subscribe(&self) -> anyhow::Result<(Connection, Consumer)> {
-        let connection = self.broker.connect("counter-consumer ledger").await?;
-        let channel = self.broker.channel(&connection).await?;
+    async fn subscribe(&self, connection: &Connection) -> anyhow::Result<Consumer> {
+        let channel = self.broker.channel(connection).await?;
         within(
             BROKER_LIMIT,
             channel.basic_qos(PREFETCH, Default::default()),
@@ -96,15 +106,14 @@ impl Intake {
         let queue = self.broker.ledger_queue.as_str().into();
         let consume =
             channel.basic_consume(queue, "".into(), Default::default(), Default::default());
-        let deliveries = within(BROKER_LIMIT, consume).await?;
-        Ok((connection, deliveries))
+        Ok(within(BROKER_LIMIT, consume).await?)
     }
 
     async fn consume(
         &self,
         connection: &Connection,
         deliveries: &mut Consumer,
-        alarms: &mut Alarms,
+        lasting: &mut Lasting,
     ) -> anyhow::Result<()> {
         let mut not_before = Instant::now();
         while let Some(batch) = self
@@ -113,50 +122,57 @@ impl Intake {
             .await
         {
             let (batch, lull) = batch?;
-            if batch.is_empty() {
+            let Some(last) = batch.last() else {
                 break;
-            }
+            };
             not_before = Instant::now() + PACE;
-            while let Err(error) = self.apply(&batch, &mut alarms.unreadable).await {
-                alarms.applying.raise(error);
-                ensure!(
-                    not_before.elapsed() < GIVE_WAY_AFTER,
-                    "leaving the queue to a consumer that can reach the ledger"
-                );
-                ensure!(connection.status().connected(), "the connection closed");
-                if self.stop.run_until_cancelled(sleep(RETRY)).await.is_none() {
-                    return Ok(());
+            lasting.reading.progressed();
+            let (mut messages, mut unreadable) = (Vec::new(), Vec::new());
+            for delivery in &batch {
+                match Message::read(&delivery.data) {
+                    Ok(message) => messages.push(message),
+                    Err(reason) => unreadable.push((&delivery.data, reason)),
                 }
             }
-            alarms.applying.clear();
-            self.applied.send_replace(lull);
-            if let Some(last) = batch.last() {
-                within(BROKER_LIMIT, last.ack(BasicAckOptions { multiple: true })).await?;
+            while !messages.is_empty() {
+                if !self.apply_some(connection, &mut messages, lasting).await? {
+                    return Ok(());
+                }
+                self.applied.send_replace(lull && messages.is_empty());
             }
+            // If one of these held writes, the ledger sees a gap and the relay sends them again.
+            for (body, reason) in unreadable {
+                let set_aside = self.ledger.set_aside(body, &reason.to_string()).await;
+                set_aside.context("setting a message aside (database_url)")?;
+                METRICS.set_aside.inc();
+                lasting.unreadable.raise(reason);
+            }
+            within(BROKER_LIMIT, last.ack(BasicAckOptions { multiple: true })).await?;
         }
         Ok(())
     }
 
-    async fn apply(&self, batch: &[Delivery], alarm: &mut Alarm) -> Result<(), LedgerError> {
-        let mut messages = Vec::with_capacity(batch.len());
-        let mut unreadable = Vec::new();
-        for delivery in batch {
-            match Message::read(&delivery.data) {
-                Ok(message) => messages.push(message),
-                Err(reason) => unreadable.push((&delivery.data, reason)),
-            }
-        }
+    /// Tries until one transaction has committed. False if the process is to stop instead.
+    async fn apply_some(
+        &self,
+        connection: &Connection,
+        messages: &mut Vec<Message>,
+        lasting: &mut Lasting,
+    ) -> anyhow::Result<bool> {
         let started = Instant::now();
-        self.ledger.apply(&messages).await?;
-        (METRICS.commit_seconds).observe(started.elapsed().as_secs_f64());
-        METRICS.messages.observe(messages.len() as f64);
-        // If one of these held writes, the ledger sees a gap and the relay sends them again.
-        for (body, reason) in unreadable {
-            self.ledger.set_aside(body, &reason.to_string()).await?;
-            METRICS.set_aside.inc();
-            alarm.raise(reason);
+        while !self.stop.is_cancelled() {
+            let result = lasting.writer.apply_some(messages).await;
+            lasting.reading.progressed();
+            if result.is_ok() {
+                return Ok(true);
+            }
+            if started.elapsed() >= GIVE_WAY_AFTER {
+                bail!("leaving the queue to a consumer that can reach the ledger");
+            }
+            ensure!(connection.status().connected(), "the connection closed");
+            self.stop.run_until_cancelled(sleep(RETRY)).await;
         }
-        Ok(())
+        Ok(false)
     }
 }
 

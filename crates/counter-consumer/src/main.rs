@@ -6,6 +6,7 @@ mod probes;
 mod sinks;
 mod startup;
 mod upkeep;
+mod writer;
 
 use clap::Parser;
 use like_runtime::config::ConfigArgs;

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use like_ledger::Ledger;
+use like_ledger::{CONSUMER, Ledger};
 use like_runtime::{broker::Broker, config::ConfigArgs, shutdown};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -15,6 +15,8 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let config = args.load()?;
     let broker = Broker::new(&config)?;
     let ledger = Ledger::new(&config, 2)?;
+    // A connection of its own, so that a report never waits for the work that it reports on.
+    let reporter = Ledger::new(&config, 1)?;
     let sinks = Sinks::new(&config, &broker)?;
     let stop = shutdown::on_signal()?;
 
@@ -48,6 +50,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
             intake.run(),
             sinks.run(on_applied, &stop),
             stop.run_until_cancelled(upkeep::tidy(&ledger)),
+            stop.run_until_cancelled(reporter.keep_reporting(CONSUMER)),
         )
     };
     let overdue = async {

@@ -2,23 +2,33 @@
 
 use std::time::Duration;
 
-use like_ledger::Ledger;
-use like_runtime::telemetry::Alarm;
+use like_ledger::{BatchSize, Ledger};
+use like_runtime::telemetry::Task;
 use tokio::time::sleep;
 
+/// The rows that one transaction deletes from each table.
+const FIRST_ROWS: usize = 1000;
+const MOST_ROWS: usize = 10_000;
+const TARGET: Duration = Duration::from_secs(2);
+
 pub async fn tidy(ledger: &Ledger) {
-    let mut alarm = Alarm::new("tidying the ledger");
+    let task = Task::periodic("clean-up", "tidying the ledger");
+    let rows = BatchSize::new(FIRST_ROWS, MOST_ROWS, TARGET);
     let round = async || {
         if ledger.end_stalled_sessions().await? > 0 {
             tracing::warn!("ended a stalled Postgres session that kept the ledger locked");
         }
-        ledger.tidy().await
+        let size = rows.get();
+        rows.measure(size, ledger.tidy(size as i64)).await
     };
     loop {
         match round().await {
-            Ok(true) => continue,
-            Ok(false) => alarm.clear(),
-            Err(error) => alarm.raise(error),
+            Ok(true) => {
+                task.progressed();
+                continue;
+            }
+            Ok(false) => task.idle(),
+            Err(error) => task.failed(error),
         }
         sleep(Duration::from_secs(2)).await;
     }

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use crate::{
     batch::Overload, epoch::Gate, jobs::Jobs, lists::Lists, relay::Link, residency::Lanes,
-    stopping::Stopping,
+    status::Positions, stopping::Stopping,
 };
 
 /// What the partitions of one process share.
@@ -22,6 +22,7 @@ pub struct Instance {
     pub lanes: Lanes,
     pub lists: Lists,
     pub jobs: Jobs,
+    pub positions: Positions,
     pub stopping: Stopping,
     pub write_overload: Overload,
     pub read_overload: Overload,
@@ -41,6 +42,7 @@ impl Instance {
             lanes: Lanes::new(&config)?,
             lists: Lists::new(&config)?,
             jobs: Jobs::new(&config)?,
+            positions: Positions::default(),
             stopping: Stopping::default(),
             write_overload: Overload::default(),
             read_overload: Overload::default(),

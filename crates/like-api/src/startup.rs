@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use like_runtime::{config::ConfigArgs, shutdown};
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::{http, instance::Instance, jobs, likes::Likes, residency, traces::Traces};
+use crate::{http, instance::Instance, jobs, likes::Likes, residency, status, traces::Traces};
 
 /// How long a stop waits to hand the leases over. They lapse by themselves soon after.
 const RESIGN_LIMIT: Duration = Duration::from_secs(1);
@@ -39,7 +39,11 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
             }
         }
         let jobs = async {
-            tokio::join!(jobs::run(&likes), residency::keep_rosters(&likes));
+            tokio::join!(
+                jobs::run(&likes),
+                residency::keep_rosters(&likes),
+                status::keep_up(&instance)
+            );
             Ok(())
         };
         tokio::try_join!(instance.gate.poll(config.partitions), jobs)

@@ -51,6 +51,16 @@ impl LedgerError {
         Some(error.as_database_error()?.code()?.into_owned())
     }
 
+    /// Whether Postgres cancelled a statement, as it does after `statement_timeout`.
+    pub fn is_statement_timeout(&self) -> bool {
+        self.code().as_deref() == Some("57014")
+    }
+
+    /// Whether the call ran out of time, here or in Postgres.
+    pub fn is_timeout(&self) -> bool {
+        matches!(self, Self::Timeout) || self.is_statement_timeout()
+    }
+
     /// Whether the pool's other connections are likely to be of no use either: the server went
     /// away, is shutting down, or has become a standby.
     pub(crate) fn spoils_connections(&self) -> bool {

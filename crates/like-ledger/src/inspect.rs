@@ -4,7 +4,7 @@ use like_runtime::{Config, config::ConfigError};
 use sqlx::{PgConnection, query_as, query_scalar};
 
 use crate::{
-    Ledger, LedgerError, SinkSpec,
+    Ledger, LedgerError, SinkSpec, encoding,
     prepare::{MIGRATIONS, PARTITIONS, pinned, refusal},
 };
 
@@ -18,7 +18,7 @@ pub struct Inspection {
     pub pending_migrations: usize,
     /// The refusal of a number of partitions other than the ledger's.
     pub other_partitions: Option<ConfigError>,
-    /// The other settings that would misread stored data.
+    /// The other settings that would misread stored data, or that the database cannot serve.
     pub conflicts: Vec<ConfigError>,
     /// Whose each sink is, by action and target.
     owners: Vec<(i32, String, Option<bool>)>,
@@ -36,13 +36,19 @@ impl Ledger {
     pub async fn inspect(&self, config: &Config) -> Result<Inspection, LedgerError> {
         let read = async |connection: &mut PgConnection| {
             let server = query_as(include_str!("inspect.sql")).bind(&*self.schema);
-            let (server_version, writable, may_create, migrated): (_, _, _, bool) =
-                server.fetch_one(&mut *connection).await?;
+            let (server_version, encoding, writable, may_create, migrated): (
+                _,
+                String,
+                _,
+                _,
+                bool,
+            ) = server.fetch_one(&mut *connection).await?;
             let mut inspection = Inspection {
                 server_version,
                 writable,
                 may_create,
                 pending_migrations: MIGRATIONS.len(),
+                conflicts: Vec::from_iter(encoding::check(config, &encoding).err()),
                 ..Default::default()
             };
             if !migrated {

@@ -5,11 +5,13 @@
 
 mod apply;
 mod audit;
+mod batch_size;
 mod batches;
 mod calls;
 mod column;
 mod cursor;
 mod database;
+mod encoding;
 mod entities;
 mod error;
 mod export;
@@ -25,6 +27,7 @@ mod rankings;
 mod reader;
 mod repartition;
 mod sinks;
+mod tasks;
 mod totals;
 mod upkeep;
 
@@ -38,6 +41,7 @@ use like_runtime::{
 use sea_orm::{ConnectionTrait, DatabaseTransaction, TransactionTrait};
 
 pub use audit::{Census, Counted, Owed};
+pub use batch_size::BatchSize;
 pub use column::{CountColumn, LockedRows};
 pub use database::Database;
 pub use error::LedgerError;
@@ -54,6 +58,7 @@ pub use order::Partition;
 pub use rankings::{LONGEST_WINDOW, SHORTEST_WINDOW};
 pub use reader::Reader;
 pub use sinks::{Claim, Hold, Sink, SinkReport, SinkSpec};
+pub use tasks::{CONSUMER, ProcessReport, Progress};
 
 use database::Transaction;
 

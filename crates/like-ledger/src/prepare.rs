@@ -6,12 +6,13 @@ use like_log::ActionName;
 use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
 use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseTransaction, DbBackend, EntityTrait,
-    IntoActiveModel, Statement,
+    IntoActiveModel, Statement, TryGetable,
 };
 
 use crate::{
     Ledger, LedgerError, Partition,
     database::{PROMPT, SCAN},
+    encoding,
     entities::{action, setting},
     rankings, sinks,
 };
@@ -91,11 +92,18 @@ impl Ledger {
 }
 
 async fn number(transaction: &DatabaseTransaction, query: &str) -> Result<i64, LedgerError> {
+    scalar(transaction, query).await
+}
+
+async fn scalar<T: TryGetable>(
+    transaction: &DatabaseTransaction,
+    query: &str,
+) -> Result<T, LedgerError> {
     let row = transaction
         .query_one_raw(Statement::from_string(DbBackend::Postgres, query))
         .await?;
     Ok(row
-        .ok_or(LedgerError::Corrupt("no row for a count"))?
+        .ok_or(LedgerError::Corrupt("no row for a query of one value"))?
         .try_get_by_index(0)?)
 }
 
@@ -103,6 +111,8 @@ pub(crate) async fn register(
     transaction: &DatabaseTransaction,
     config: &Config,
 ) -> Result<(), LedgerError> {
+    let encoding: String = scalar(transaction, "SELECT current_setting('server_encoding')").await?;
+    encoding::check(config, &encoding)?;
     for (name, value) in pinned(config) {
         if pin(transaction, &name, &value).await? && name == PARTITIONS {
             for id in 0..config.partitions {

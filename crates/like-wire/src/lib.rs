@@ -17,7 +17,8 @@ pub use page::{ItemState, Page};
 pub use problem::Problem;
 pub use routes::{Access, Endpoint, ROUTES, Route, Scope};
 pub use status::{
-    PartitionState, PartitionStatus, SinkState, SinkStatus, Status, StoreState, StoreStatus, Stores,
+    PartitionState, PartitionStatus, SinkState, SinkStatus, Status, StoreState, StoreStatus,
+    Stores, TaskState, TaskStatus,
 };
 pub use toggle::{BatchReply, BatchResult, Tallied, ToggleState, Written};
 pub use word::{of_word, word};

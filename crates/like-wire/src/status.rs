@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub struct Status {
     /// The ledger and every sink have every write.
     pub settled: bool,
-    /// Every store is up, every partition is open and no sink is failing.
+    /// Every store is up, every partition is open, no sink is failing and no task is stalled.
     pub healthy: bool,
     /// Writes accepted so far, including those that changed nothing.
     pub accepted: i64,
@@ -23,6 +23,9 @@ pub struct Status {
     pub stores: Stores,
     pub partitions: Vec<PartitionStatus>,
     pub sinks: Vec<SinkStatus>,
+    /// The background tasks of every process.
+    #[serde(default)]
+    pub tasks: Vec<TaskStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,4 +124,26 @@ pub enum SinkState {
     NotOurs,
     /// counter-consumer has not looked at the column yet.
     Undecided,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct TaskStatus {
+    /// Such as `ledger`, `jobs`, `clean-up`, `lookups`, `lists`, or the name of a sink.
+    pub name: String,
+    pub state: TaskState,
+    /// How long it has gone without progress, in the process where that is longest.
+    pub waiting_ms: i64,
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    Ok,
+    /// Its last attempt failed, and it tries again.
+    Failing,
+    /// Its work has waited for 25 s without progress.
+    Stalled,
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use like_runtime::Config;
-use like_wire::{PartitionStatus, SinkStatus, Status, StoreState, word};
+use like_wire::{PartitionStatus, SinkStatus, Status, StoreState, TaskState, TaskStatus, word};
 use prometheus::{GaugeVec, Opts, core::Collector, proto::MetricFamily};
 
 /// A gauge's name and help, and its value if that is known.
@@ -32,6 +32,12 @@ const OF_SINK: &[Gauge<SinkStatus>] = &[
     ("likes_sink_pending_items", "Counts that wait for a sink", |one| Some(one.pending as f64)),
     ("likes_sink_missing_rows", "Items whose row does not exist", |one| Some(one.missing as f64)),
     ("likes_sink_unwritable_rows", "Items whose row refused its count", |one| Some(one.unwritable as f64)),
+];
+
+#[rustfmt::skip]
+const OF_TASK: &[Gauge<TaskStatus>] = &[
+    ("likes_task_stalled", "1 while a background task's work waits without progress", |one| Some((one.state == TaskState::Stalled).into())),
+    ("likes_task_waiting_seconds", "How long a background task has gone without progress", |one| Some(seconds(one.waiting_ms))),
 ];
 
 fn seconds(milliseconds: i64) -> f64 {
@@ -99,5 +105,6 @@ pub fn of(status: &Status, age: Duration, config: &Config) -> Vec<MetricFamily> 
     let about = ("likes_sink_state", "1 for a sink's state");
     families.add(about, ["sink", "state"], states);
     families.add_each(OF_SINK, "sink", sinks, |sink| sink.name.clone());
+    families.add_each(OF_TASK, "task", &status.tasks, |task| task.name.clone());
     families.0
 }

@@ -11,7 +11,7 @@ use like_events::Id;
 use like_ledger::{Snapshot, Stored, Wanted};
 use like_log::{Item, Version};
 use like_redis::{Contents, Reading, Session, StoreError};
-use like_runtime::telemetry::Alarm;
+use like_runtime::telemetry::Task;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
@@ -85,7 +85,7 @@ struct Loader<'a> {
     session: Session,
     to_fill: &'a Waiting,
     misses: &'a Mutex<Misses>,
-    alarm: &'a Mutex<Alarm>,
+    task: &'a Task,
 }
 
 pub async fn answer(
@@ -95,8 +95,8 @@ pub async fn answer(
 ) -> Result<(), StoreError> {
     // A slow Postgres must not refuse the requests that do not need it.
     let queue = tokio::sync::Mutex::new(Queue::new("lookup", lookups, None));
-    let alarm = format!("partition {}: loading cold items", serving.partition);
-    let (alarm, misses) = (&Mutex::new(Alarm::new(alarm)), &Mutex::default());
+    let subject = format!("partition {}: loading cold items", serving.partition);
+    let (task, misses) = (&Task::on_demand("lookups", subject), &Mutex::default());
     let size = |lookup: &Lookup| lookup.edges.len() * usize::from(!lookup.reply.is_closed());
     let take_turns = async || {
         let session = serving.store.session().await?;
@@ -105,7 +105,7 @@ pub async fn answer(
             session,
             to_fill,
             misses,
-            alarm,
+            task,
         };
         loop {
             let mut turn = queue.lock().await;
@@ -224,19 +224,11 @@ impl Loader<'_> {
             }
             false => MEMBERS_PER_QUERY,
         };
-        match ledger
-            .snapshot(*partition, &questions.wanted, members)
-            .await
-        {
-            Ok(snapshot) if snapshot.epoch == *epoch => {
-                self.alarm.lock().clear();
-                Ok(snapshot)
-            }
+        let snapshot = ledger.snapshot(*partition, &questions.wanted, members);
+        match self.task.attempt(snapshot).await {
+            Ok(snapshot) if snapshot.epoch == *epoch => Ok(snapshot),
             Ok(_) => Err(Unavailable::Opening),
-            Err(error) => {
-                self.alarm.lock().raise(error);
-                Err(Unavailable::Ledger)
-            }
+            Err(_) => Err(Unavailable::Ledger),
         }
     }
 

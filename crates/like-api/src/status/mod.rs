@@ -1,18 +1,21 @@
-//! `GET /v1/status`: how each store, partition and sink is doing, and what to do if it is not.
+//! `GET /v1/status`: how each store, partition, sink and task is doing, and what to do if it is not.
 
 mod partition;
 mod sink;
+mod tasks;
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use like_ledger::SinkReport;
 use like_wire::{
-    PartitionState, PartitionStatus, SinkState, Status, StoreState, StoreStatus, Stores,
+    PartitionState, PartitionStatus, SinkState, Status, StoreState, StoreStatus, Stores, TaskState,
 };
 
 use crate::likes::Likes;
 use partition::{Seen, look};
+use tasks::Reports;
+pub use tasks::{Positions, keep_up};
 
 const LIMIT: Duration = Duration::from_secs(2);
 const BEHIND_AFTER_MS: i64 = 5000;
@@ -31,18 +34,15 @@ pub async fn status(likes: &Likes) -> Status {
         let rows = instance.ledger.partitions(LIMIT).await?;
         let capping = instance.ledger.has_cap_checks().await?;
         let report = instance.ledger.report(&instance.sinks).await?;
-        Ok::<_, like_ledger::LedgerError>((
-            rows,
-            capping,
-            report,
-            instance.ledger.running_jobs().await?,
-        ))
+        let jobs = instance.ledger.running_jobs().await?;
+        let progress = instance.ledger.progress().await?;
+        Ok::<_, like_ledger::LedgerError>((rows, capping, report, jobs, progress))
     };
-    let (postgres, (rows, capping, (reports, set_aside), (running_jobs, held_up_jobs, held_up))) =
-        match ledger.await {
-            Ok(ledger) => (None, ledger),
-            Err(error) => (Some(error.to_string()), Default::default()),
-        };
+    let (postgres, (rows, capping, (reports, set_aside), jobs, progress)) = match ledger.await {
+        Ok(ledger) => (None, ledger),
+        Err(error) => (Some(error.to_string()), Default::default()),
+    };
+    let (running_jobs, held_up_jobs, held_up) = jobs;
     let redis = seen.iter().find_map(|seen| seen.away.clone());
     let partition = |seen: Seen| {
         let row = rows.get(usize::from(seen.id));
@@ -55,6 +55,12 @@ pub async fn status(likes: &Likes) -> Status {
         .zip(&reports)
         .map(sink::status)
         .collect();
+    let tasks = Reports::with_this_process(progress.processes).statuses(
+        &instance.positions,
+        &partitions,
+        &sinks,
+        progress.oldest_job,
+    );
     let stores = Stores {
         redis: store(redis, "Redis", "redis_url", "Reads and writes get 503"),
         rabbitmq: store(
@@ -84,6 +90,12 @@ pub async fn status(likes: &Likes) -> Status {
             .iter()
             .filter_map(|s| Some(format!("{}: {}", s.name, s.problem.as_ref()?))),
     );
+    let stalled = tasks.iter().filter(|task| task.state == TaskState::Stalled);
+    let stalled: Vec<_> = stalled
+        .filter_map(|task| Some(format!("{}: {}", task.name, task.problem.as_ref()?)))
+        .collect();
+    let is_any_stalled = !stalled.is_empty();
+    problems.extend(stalled);
     problems.extend(held_up);
     if set_aside > 0 {
         problems.push(format!(
@@ -105,7 +117,8 @@ pub async fn status(likes: &Likes) -> Status {
             && reports.iter().all(has_all),
         healthy: all_stores.iter().all(|store| store.state == StoreState::Up)
             && partitions.iter().all(|p| p.state == PartitionState::Open)
-            && sinks.iter().all(|sink| sink.state != SinkState::Failing),
+            && sinks.iter().all(|sink| sink.state != SinkState::Failing)
+            && !is_any_stalled,
         accepted: applied + partitions.iter().filter_map(|p| p.lag).sum::<i64>(),
         applied,
         set_aside,
@@ -115,6 +128,7 @@ pub async fn status(likes: &Likes) -> Status {
         stores,
         partitions,
         sinks,
+        tasks,
     }
 }
 

@@ -5,15 +5,13 @@ mod edges;
 mod effects;
 mod tallies;
 
+use std::time::Duration;
+
 use like_log::Message;
 use sqlx::{PgConnection, query, query_as};
 use uuid::Uuid;
 
-use crate::{
-    Ledger, LedgerError, Partition,
-    database::{BULK, DURABLE},
-    rankings, sinks,
-};
+use crate::{Ledger, LedgerError, Partition, database::DURABLE, rankings, sinks};
 pub(crate) use copy::time_of;
 pub(crate) use effects::{Effects, Move};
 
@@ -21,32 +19,44 @@ const UNIQUE_VIOLATION: &str = "23505";
 
 impl Ledger {
     /// Applies what is next among these messages, and skips the rest.
-    pub async fn apply(&self, messages: &[Message]) -> Result<(), LedgerError> {
-        match self
-            .database
-            .within(BULK, self.try_apply(messages, false))
-            .await
-        {
+    ///
+    /// Postgres itself cancels a statement after `statement_limit`, well before we stop waiting, so
+    /// that an abandoned transaction does not keep the partitions locked.
+    pub async fn apply(
+        &self,
+        messages: &[Message],
+        statement_limit: Duration,
+    ) -> Result<(), LedgerError> {
+        // Messages are acked on this commit.
+        let settings = format!(
+            "{}; SET LOCAL statement_timeout = {}; SET LOCAL lock_timeout = '5s'; {DURABLE}",
+            self.settings,
+            statement_limit.as_millis()
+        );
+        let attempt = async |replace| {
+            let apply = self.try_apply(&settings, messages, replace);
+            self.database.within(3 * statement_limit, apply).await
+        };
+        match attempt(false).await {
             // The log says that these edges are new. Only an edit by hand can make it wrong, and
             // that must not stop the ledger.
             Err(error) if error.code().as_deref() == Some(UNIQUE_VIOLATION) => {
                 tracing::warn!(
                     "the ledger already holds an edge that is new to Redis; run `likectl verify`"
                 );
-                self.database
-                    .within(BULK, self.try_apply(messages, true))
-                    .await
+                attempt(true).await
             }
             result => result,
         }
     }
 
-    async fn try_apply(&self, messages: &[Message], replace: bool) -> Result<(), LedgerError> {
-        // Messages are acked on this commit.
-        let mut transaction = self
-            .database
-            .begin(&format!("{}; {DURABLE}", self.settings))
-            .await?;
+    async fn try_apply(
+        &self,
+        settings: &str,
+        messages: &[Message],
+        replace: bool,
+    ) -> Result<(), LedgerError> {
+        let mut transaction = self.database.begin(settings).await?;
         let (before, clock) = lock_partitions(&mut transaction).await?;
         let mut partitions = before.clone();
         let mut entries = Vec::new();

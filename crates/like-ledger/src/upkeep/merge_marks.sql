@@ -1,6 +1,7 @@
+-- $1 the sink, $2 how many of its marks.
 WITH taken AS (
     DELETE FROM marks
-    WHERE sink = $1 AND id = ANY (ARRAY(SELECT id FROM marks WHERE sink = $1 ORDER BY id LIMIT 200))
+    WHERE sink = $1 AND id = ANY (ARRAY(SELECT id FROM marks WHERE sink = $1 ORDER BY id LIMIT $2))
     RETURNING at, items
 )
 INSERT INTO held_marks AS held (sink, item, reason, since, due)

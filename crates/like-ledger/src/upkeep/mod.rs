@@ -9,16 +9,20 @@ use crate::{
     sinks::try_lock,
 };
 
-const EXPIRE_STEP: i64 = 10_000;
+/// Postgres gives up before we do, so that no statement runs on after its batch has been abandoned.
+const LIMITS: &str = "SET LOCAL statement_timeout = '10s'; SET LOCAL lock_timeout = '5s'";
+/// A mark names many items, so it counts as this many rows.
+const ROWS_PER_MARK: i64 = 50;
 const SET_ASIDE_KEPT: i64 = 1000;
 const SET_ASIDE_BYTES: usize = 64 << 10;
 
 impl Ledger {
     /// Merges the marks of stalled sinks by item, and drops the rows that have had their time.
-    /// True if there is more.
-    pub async fn tidy(&self) -> Result<bool, LedgerError> {
+    /// It takes up to `limit` rows from each table, and returns true if there is more.
+    pub async fn tidy(&self, limit: i64) -> Result<bool, LedgerError> {
         let tidy = async {
-            let mut transaction = self.begin().await?;
+            let settings = format!("{}; {LIMITS}", self.settings);
+            let mut transaction = self.database.begin(&settings).await?;
             let stalled = "SELECT id FROM sinks WHERE now() - interval '10 s' > \
                            (SELECT at FROM marks WHERE sink = sinks.id ORDER BY id LIMIT 1)";
             let stalled: Vec<i32> = query_scalar(stalled).fetch_all(&mut *transaction).await?;
@@ -26,6 +30,7 @@ impl Ledger {
             for sink in stalled {
                 if try_lock(&mut transaction, sink).await? {
                     let merge = query(include_str!("merge_marks.sql")).bind(sink);
+                    let merge = merge.bind((limit / ROWS_PER_MARK).max(1));
                     rows += merge.execute(&mut *transaction).await?.rows_affected();
                 }
             }
@@ -36,14 +41,11 @@ impl Ledger {
                 include_str!("expire_imports.sql"),
             ];
             for expire in expired {
-                let expired = query(expire)
-                    .bind(EXPIRE_STEP)
-                    .execute(&mut *transaction)
-                    .await?;
+                let expired = query(expire).bind(limit).execute(&mut *transaction).await?;
                 // Under steady writes there is always a little more.
-                rows += expired.rows_affected() / EXPIRE_STEP as u64;
+                rows += expired.rows_affected() / limit as u64;
             }
-            rows += rankings::expire(&mut transaction, EXPIRE_STEP).await? / EXPIRE_STEP as u64;
+            rows += rankings::expire(&mut transaction, limit).await? / limit as u64;
             transaction.commit().await?;
             Ok(rows > 0)
         };

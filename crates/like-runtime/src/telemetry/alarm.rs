@@ -8,7 +8,7 @@ const REMINDER: Duration = Duration::from_secs(60);
 const MOST: usize = 8;
 
 /// Reports a lasting failure without a flood: when it starts or changes, once a minute while it
-/// lasts, and when it ends.
+/// lasts, and when it ends. It only logs: a background task reports through a [`super::Task`].
 pub struct Alarm {
     subject: String,
     /// The recent warnings, each with its problem until that has ended.

@@ -1,13 +1,15 @@
-//! Logs and metrics.
+//! Logs, metrics and the progress of background tasks.
 
 mod alarm;
 pub mod metrics;
+mod task;
 
 use std::io::IsTerminal;
 
 use tracing_subscriber::EnvFilter;
 
 pub use alarm::Alarm;
+pub use task::{STALLED_AFTER, Task, TaskReport};
 
 /// The client libraries log every failed attempt; [`Alarm`] reports the same once. actix_http
 /// logs every malformed request, so anyone could flood the log.

@@ -24,6 +24,7 @@ mod outages;
 mod places;
 mod programs;
 mod residency;
+mod stalls;
 mod starting;
 mod status;
 mod stopping;

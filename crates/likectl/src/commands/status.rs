@@ -4,7 +4,7 @@ use anyhow::Result;
 use humantime_serde::re::humantime::parse_duration;
 use like_client::{
     Client, Polling,
-    wire::{Status, word},
+    wire::{Status, TaskState, word},
 };
 use serde::Serialize;
 use tokio::time::Instant;
@@ -114,6 +114,10 @@ impl fmt::Display for Report {
                 sink.pending, sink.missing, sink.unwritable
             );
             line(&sink.name, word(sink.state), rest)?;
+        }
+        for task in (status.tasks.iter()).filter(|task| task.state == TaskState::Stalled) {
+            let rest = format!("for {} s", task.waiting_ms / 1000);
+            line(&task.name, word(task.state), rest)?;
         }
         (status.problems.iter()).try_for_each(|problem| write!(f, "\nproblem: {problem}"))
     }

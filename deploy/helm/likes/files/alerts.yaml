@@ -75,6 +75,15 @@ groups:
           summary: '{{ $labels.sink }} is failing, or over a minute behind.'
           runbook: docs/operations.md#likessinkbehind
 
+      - alert: LikesTaskStalled
+        expr: max by (namespace, task) (likes_task_stalled) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'The task {{ $labels.task }} has work waiting and makes no progress.'
+          runbook: docs/operations.md#likestaskstalled
+
       - alert: LikesRowsUnwritable
         expr: max by (namespace, sink) (likes_sink_unwritable_rows) > 0
         for: 15m

@@ -211,6 +211,19 @@ tests:
         exp_samples:
           - { labels: '{alertname="LikesEventsRefused",namespace="a"}', value: 1 }
 
+  - name: a task stalls
+    interval: 1m
+    input_series:
+      - { series: 'likes_task_stalled{namespace="a",instance="one",task="ledger"}', values: 0x3 1x9 }
+    promql_expr_test:
+      - expr: count without (alertstate, severity) (ALERTS{alertstate="firing",alertname!="LikesServiceMissing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count without (alertstate, severity) (ALERTS{alertstate="firing",alertname!="LikesServiceMissing"})
+        eval_time: 5m
+        exp_samples:
+          - { labels: '{alertname="LikesTaskStalled",namespace="a",task="ledger"}', value: 1 }
+
   - name: a job is held up
     interval: 1m
     input_series:
