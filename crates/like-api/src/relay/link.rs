@@ -1,7 +1,10 @@
 //! This instance's connection to the broker, kept up and probed.
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -18,6 +21,7 @@ use crate::epoch::{FRESH_FOR, Gate};
 
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 const PROBE_LIMIT: Duration = Duration::from_secs(2);
+const REPLICA_CHECK_EVERY: Duration = Duration::from_secs(5);
 const BLOCKED: &str = "it blocks publishers; look for a memory or disk alarm";
 
 /// With neither a connection nor a problem, the first attempt is still under way.
@@ -31,6 +35,7 @@ pub struct LinkState {
     /// When the last probe that the ledger queue confirmed started.
     pub responded: Option<Instant>,
     pub problem: Option<String>,
+    replica_problem: Option<String>,
 }
 
 impl LinkState {
@@ -53,8 +58,26 @@ impl LinkState {
     }
 }
 
+/// Set when a publisher has timed out. The next probe then tests whether this node of a cluster
+/// can still confirm a message, and the link moves to another node if it cannot.
+#[derive(Clone, Default)]
+pub struct Suspicion(Arc<AtomicBool>);
+
+impl Suspicion {
+    pub fn note(&self, error: &BrokerError) {
+        if matches!(error, BrokerError::Timeout) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn take(&self) -> bool {
+        self.0.swap(false, Ordering::Relaxed)
+    }
+}
+
 pub struct Link {
     pub broker: Broker,
+    pub suspicion: Suspicion,
     state: watch::Sender<LinkState>,
 }
 
@@ -62,6 +85,7 @@ impl Link {
     pub fn new(broker: Broker) -> Self {
         Self {
             broker,
+            suspicion: Suspicion::default(),
             state: watch::Sender::default(),
         }
     }
@@ -78,6 +102,11 @@ impl Link {
         let state = self.state.borrow();
         let connecting = || state.connection.is_none().then(|| "connecting".into());
         state.problem.clone().or_else(connecting)
+    }
+
+    /// Set if the ledger queue may not outlive the loss of one node of its cluster.
+    pub fn replica_problem(&self) -> Option<String> {
+        self.state.borrow().replica_problem.clone()
     }
 
     /// A new channel, with our topology declared again.
@@ -113,9 +142,16 @@ impl Link {
         let connection = Arc::new(self.broker.connect("like-api").await?);
         let channel = self.broker.channel(&connection).await?;
         let status = connection.status();
+        let mut replica_problem = self.broker.replica_problem(&connection).await?;
+        let mut replicas_checked = Instant::now();
         loop {
+            if replica_problem.is_some() && replicas_checked.elapsed() > REPLICA_CHECK_EVERY {
+                replica_problem = self.broker.replica_problem(&connection).await?;
+                replicas_checked = Instant::now();
+            }
             let started = Instant::now();
-            let of_quorum = gate.is_ageing();
+            let is_suspect = self.suspicion.take() && self.broker.has_several_hosts();
+            let of_quorum = is_suspect || gate.is_ageing();
             let probe = self.probe(&channel, of_quorum).await;
             // A blocked connection is kept. The broker would not notice it closing, and would block
             // the next one too.
@@ -130,6 +166,7 @@ impl Link {
             alarm.clear();
             self.state.send_modify(|state| {
                 state.connection = Some(connection.clone());
+                state.replica_problem.clone_from(&replica_problem);
                 state.note_answer(started, Instant::now(), of_quorum);
             });
             sleep(PROBE_EVERY).await;

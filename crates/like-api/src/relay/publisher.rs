@@ -23,6 +23,7 @@ use uuid::Uuid;
 use super::{
     Fault, Link,
     events::{self, Event},
+    link::Suspicion,
 };
 
 /// Past this the partition is degraded, in time for the replies that wait.
@@ -35,6 +36,7 @@ const WRITES_PER_MESSAGE: usize = 4000;
 
 pub struct Publisher {
     broker: Broker,
+    suspicion: Suspicion,
     channel: Channel,
     partition: u16,
     epoch: Version,
@@ -66,9 +68,11 @@ impl Publisher {
         from: Cursors,
     ) -> Result<Self, Fault> {
         let channel = tokio::time::timeout(CONFIRM_LIMIT, link.channel()).await;
+        let channel = channel.map_err(|_| BrokerError::Timeout);
         Ok(Self {
             broker: link.broker.clone(),
-            channel: channel.map_err(|_| BrokerError::Timeout)??,
+            suspicion: link.suspicion.clone(),
+            channel: channel.inspect_err(|error| link.suspicion.note(error))??,
             partition,
             epoch,
             run: Uuid::new_v4().as_u64_pair().1 as i64,
@@ -191,7 +195,8 @@ impl Publisher {
             }
             Ok((confirms, log))
         };
-        let (confirms, log) = within(CONFIRM_LIMIT, send).await?;
+        let sent = within(CONFIRM_LIMIT, send).await;
+        let (confirms, log) = sent.inspect_err(|error| self.suspicion.note(error))?;
         for (&Event { first, .. }, confirm) in events.iter().zip(confirms) {
             self.unanswered.insert(first, Instant::now());
             self.confirms

@@ -1,22 +1,22 @@
 //! Connections to RabbitMQ, and the exchange and queue that the service owns there.
 
-use std::time::Duration;
+mod hosts;
+mod replicas;
+
+use std::{sync::Arc, time::Duration};
 
 use lapin::{
-    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ExchangeKind,
-    PublisherConfirm,
+    BasicProperties, Channel, Confirmation, Connection, ExchangeKind, PublisherConfirm,
     options::{BasicPublishOptions, ExchangeDeclareOptions, QueueDeclareOptions},
     types::{AMQPValue, FieldTable},
-    uri::AMQPUri,
 };
 use like_log::Message;
 use secrecy::ExposeSecret;
 
+use self::hosts::Hosts;
 use crate::config::{Config, ConfigError};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(5);
-/// A paused consumer keeps the ledger queue to itself until it misses its heartbeats.
-const HEARTBEAT_SECONDS: u16 = 5;
 const QUEUE_MAX_BYTES: i64 = 1 << 30;
 /// RabbitMQ 4 drops a message after 20 deliveries by default, and with no limit RabbitMQ 3 may
 /// requeue it out of order.
@@ -33,6 +33,13 @@ pub enum BrokerError {
     Refused,
     #[error("the ledger queue does not exist")]
     Unroutable,
+    #[error("no host takes a connection ({0})")]
+    NoHost(String),
+    #[error(
+        "the ledger queue is not created until {needed} of the hosts are in one cluster, so that \
+         it gets its replicas ({absent})"
+    )]
+    TooFewNodes { needed: usize, absent: String },
 }
 
 /// Bounds a call to the broker.
@@ -58,7 +65,7 @@ pub fn accepted(confirmation: Confirmation) -> Result<(), BrokerError> {
 /// Where the broker is, and our names on it.
 #[derive(Clone)]
 pub struct Broker {
-    uri: AMQPUri,
+    hosts: Arc<Hosts>,
     pub exchange: String,
     pub ledger_queue: String,
 }
@@ -66,38 +73,29 @@ pub struct Broker {
 impl Broker {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         // The parser's own message may quote the URL, password included.
-        let mut uri: AMQPUri = config.amqp_url()?.expose_secret().parse().map_err(|_| {
+        let hosts = Hosts::parse(config.amqp_url()?.expose_secret()).ok_or_else(|| {
             ConfigError::new(
                 "amqp_url",
-                "must look like amqp://user:password@host:5672/%2f",
+                "must look like amqp://user:password@host:5672/%2f, or name each node of a \
+                 cluster once, as in amqp://user:password@one:5672,two:5672,three:5672/%2f",
             )
         })?;
-        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        uri.query
-            .connection_timeout
-            .get_or_insert(SETUP_TIMEOUT.as_millis() as u64);
-        // People end a URL with a slash and mean the default virtual host; none is named "".
-        if uri.vhost.is_empty() {
-            uri.vhost = "/".into();
-        }
         Ok(Self {
-            uri,
+            hosts: Arc::new(hosts),
             exchange: format!("{}.events", config.namespace),
             ledger_queue: format!("{}.ledger", config.namespace),
         })
     }
 
     pub async fn connect(&self, name: &str) -> Result<Connection, BrokerError> {
-        let properties = ConnectionProperties::default().with_connection_name(name.into());
-        within(
-            SETUP_TIMEOUT,
-            Connection::connect_uri(self.uri.clone(), properties),
-        )
-        .await
+        self.hosts.connect(name).await
     }
 
     /// Opens a channel with publisher confirms, and declares the exchange and the ledger queue.
     pub async fn channel(&self, connection: &Connection) -> Result<Channel, BrokerError> {
+        if self.has_several_hosts() {
+            self.create_replicated_queue(connection).await?;
+        }
         within(SETUP_TIMEOUT, async {
             let channel = connection.create_channel().await?;
             channel.confirm_select(Default::default()).await?;
