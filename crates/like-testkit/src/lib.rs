@@ -38,8 +38,8 @@ mod wait;
 
 pub use api::{Api, Reply, encode, toggle};
 pub use deployments::{
-    Authority, Cluster, GuardedRedis, GuardedServers, PASSWORD, SENTINEL_PASSWORD, Sentinels,
-    Standby,
+    Authority, BrokerCluster, Cluster, GuardedRedis, GuardedServers, PASSWORD, SENTINEL_PASSWORD,
+    Sentinels, Standby,
 };
 pub use hold::Hold;
 pub use installation::{Event, Installation, POSTS, Service, Setup, Subscriber};

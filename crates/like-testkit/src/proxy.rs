@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -29,6 +30,7 @@ pub struct Proxy {
 struct Route {
     target: SocketAddr,
     silent: bool,
+    delay: Duration,
     from_server: AtomicU64,
     trap: Option<Arc<Trap>>,
 }
@@ -44,6 +46,7 @@ impl Proxy {
         let route = watch::Sender::new(Route {
             target,
             silent: false,
+            delay: Duration::ZERO,
             from_server: AtomicU64::new(0),
             trap: None,
         });
@@ -84,6 +87,12 @@ impl Proxy {
     /// [`Proxy::cut`] first.
     pub fn silence(&self) {
         self.route.send_modify(|route| route.silent = true);
+    }
+
+    /// Makes the server slow: each piece of its answers waits this long, after the piece before it.
+    /// A delay of zero undoes it.
+    pub fn slow_down(&self, delay: Duration) {
+        self.route.send_modify(|route| route.delay = delay);
     }
 
     /// Holds up the next connection on which a client sends `bytes`, just before the server would
@@ -173,6 +182,10 @@ async fn pass(
                     trap.pass(&buffer[..length]).await;
                 }
                 if !from_client {
+                    let delay = route.borrow().delay;
+                    if !delay.is_zero() {
+                        tokio::time::sleep(delay).await;
+                    }
                     let meter = &route.borrow().from_server;
                     meter.fetch_add(length as u64, Ordering::Relaxed);
                 }

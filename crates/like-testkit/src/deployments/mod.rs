@@ -1,12 +1,14 @@
 //! The stores as production runs them: behind passwords and TLS, with replicas, or as a cluster.
 
 mod authority;
+mod brokers;
 mod cluster;
 mod guarded;
 mod sentinel;
 mod standby;
 
 pub use self::authority::Authority;
+pub use self::brokers::BrokerCluster;
 pub use self::cluster::Cluster;
 pub use self::guarded::{GuardedRedis, GuardedServers};
 pub use self::sentinel::Sentinels;

@@ -33,13 +33,23 @@ impl Standby {
 
     /// Gets everything that the primary has committed so far, and nothing after that.
     pub async fn fall_behind(&mut self, primary: &Postgres) -> Result<()> {
+        self.catch_up(primary).await?;
+        self.0.stop().await
+    }
+
+    /// Ends the replication at once, where a stop would first write a checkpoint.
+    pub async fn kill(&mut self) -> Result<()> {
+        self.0.kill().await
+    }
+
+    /// Waits until it has everything that the primary has committed so far.
+    pub async fn catch_up(&self, primary: &Postgres) -> Result<()> {
         let end = answer(primary, "SELECT pg_current_wal_flush_lsn()").await?;
         let has_it = format!("SELECT pg_last_wal_receive_lsn() >= '{end}'");
         wait_for("the standby to catch up", || async {
             (answer(&self.0, &has_it).await.ok()? == "true").then_some(())
         })
-        .await?;
-        self.0.stop().await
+        .await
     }
 
     /// Kills the primary if it still runs, and starts at its address, still as a standby.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use lapin::options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueDeclareOptions};
-use lapin::types::FieldTable;
+use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Connection, ConnectionProperties, Consumer, ExchangeKind};
 use serde_json::Value;
 use tokio::task::JoinHandle;
@@ -29,7 +29,27 @@ pub struct Subscriber {
 impl Subscriber {
     /// Returns once the queue is bound to `exchange` with `pattern`.
     pub async fn start(amqp_url: &str, exchange: &str, pattern: &str) -> Self {
+        Self::start_with(amqp_url, exchange, pattern, FieldTable::default()).await
+    }
+
+    /// Like [`Subscriber::start`], with a queue that outlives any one node of a cluster.
+    pub async fn start_replicated(amqp_url: &str, exchange: &str, pattern: &str) -> Self {
+        let mut quorum = FieldTable::default();
+        quorum.insert(
+            "x-queue-type".into(),
+            AMQPValue::LongString("quorum".into()),
+        );
+        Self::start_with(amqp_url, exchange, pattern, quorum).await
+    }
+
+    async fn start_with(
+        amqp_url: &str,
+        exchange: &str,
+        pattern: &str,
+        arguments: FieldTable,
+    ) -> Self {
         let binding = Binding {
+            arguments,
             amqp_url: amqp_url.to_owned(),
             exchange: exchange.to_owned(),
             pattern: pattern.to_owned(),
@@ -105,6 +125,7 @@ struct Binding {
     exchange: String,
     pattern: String,
     queue: String,
+    arguments: FieldTable,
 }
 
 impl Binding {
@@ -125,7 +146,11 @@ impl Binding {
             .exchange_declare(exchange(), ExchangeKind::Topic, durable, none())
             .await?;
         channel
-            .queue_declare(queue(), QueueDeclareOptions::durable(), none())
+            .queue_declare(
+                queue(),
+                QueueDeclareOptions::durable(),
+                self.arguments.clone(),
+            )
             .await?;
         let pattern = self.pattern.as_str().into();
         channel

@@ -12,6 +12,7 @@ use anyhow::Result;
 
 pub use self::pgbouncer::PgBouncer;
 pub use self::postgres::Postgres;
+pub(crate) use self::rabbitmq::Membership;
 pub use self::rabbitmq::RabbitMq;
 pub use self::redis::Redis;
 pub use self::server::{Program, Server};
