@@ -7,7 +7,7 @@ use like_events::Id;
 use like_log::{Item, Version, Write};
 use like_redis::{Outcome, Reading};
 use tokio::{
-    sync::{Semaphore, SemaphorePermit},
+    sync::{Notify, Semaphore, SemaphorePermit},
     time::{Instant, timeout, timeout_at},
 };
 
@@ -101,34 +101,51 @@ impl Likes {
             order
         };
         let orders: Vec<Order> = writes.into_iter().map(order).collect();
-        let write = async |partition: usize, orders, results: &mut [_]| match self.partitions
-            [partition]
-            .serving()
-        {
-            Ok(serving) => drop(timeout_at(until, serving.write(orders, until, results)).await),
-            Err(why) => results.fill(Err(why)),
-        };
         if let Some(partition) = self.only_partition(&orders, sets_of) {
-            write(partition, orders, &mut results).await;
+            self.write_job(partition, orders, until, None, &mut results)
+                .await;
             return results;
         }
-        let in_turn = async |jobs: &mut [Job<Order>]| {
-            let mut done = Vec::with_capacity(jobs.len());
-            for job in jobs {
+        // A partition's jobs reach Redis in order. Each waits only until the one before is applied,
+        // so that they all wait for the broker's confirms together.
+        let mut latest: Vec<Option<Arc<Notify>>> = vec![None; self.partitions.len()];
+        let sizes = orders.iter().map(|order| sets_of(order).1).collect();
+        let mut jobs = Vec::new();
+        for job in self.split(orders, sizes, |order| &order.write.item) {
+            let applied = Arc::new(Notify::new());
+            let previous = latest[job.partition].replace(applied.clone());
+            jobs.push(async move {
+                if let Some(previous) = previous {
+                    previous.notified().await;
+                }
                 let mut results = vec![Err(Unavailable::Timeout); job.work.len()];
-                write(job.partition, std::mem::take(&mut job.work), &mut results).await;
-                done.push((std::mem::take(&mut job.places), results));
-            }
-            done
-        };
-        let mut jobs = self.split(orders, sets_of);
-        jobs.sort_by_key(|job| job.partition);
-        let partitions = jobs.chunk_by_mut(|a, b| a.partition == b.partition);
-        let done = Box::pin(join_all(partitions.map(in_turn))).await;
-        gather(done.into_iter().flatten(), results)
+                self.write_job(job.partition, job.work, until, Some(&applied), &mut results)
+                    .await;
+                applied.notify_one();
+                (job.places, results)
+            });
+        }
+        gather(Box::pin(join_all(jobs)).await, results)
     }
 
-    /// Reads each item's count and, with a user, whether that user's toggle is on.
+    async fn write_job(
+        &self,
+        partition: usize,
+        orders: Vec<Order>,
+        until: Instant,
+        applied: Option<&Arc<Notify>>,
+        results: &mut [Result<Outcome, Unavailable>],
+    ) {
+        match self.partitions[partition].serving() {
+            Ok(serving) => {
+                drop(timeout_at(until, serving.write(orders, until, applied, results)).await)
+            }
+            Err(why) => results.fill(Err(why)),
+        }
+    }
+
+    /// Reads each item's count and, with a user, whether that user's toggle is on. Adjacent
+    /// actions of one item are read at one instant.
     pub async fn read(
         &self,
         items: Vec<Item>,
@@ -144,7 +161,8 @@ impl Likes {
         if let Some(partition) = self.only_partition(&items, |item| (item, 1)) {
             return read(partition, items).await;
         }
-        let jobs = self.split(items, |item| (item, 1)).into_iter();
+        let sizes = read_sizes(&items);
+        let jobs = self.split(items, sizes, |item| item).into_iter();
         let jobs = jobs.map(async |job| {
             Ok::<_, Unavailable>((job.places, read(job.partition, job.work).await?))
         });
@@ -175,13 +193,13 @@ impl Likes {
         work.iter().map(sets).all(fits).then_some(partition)
     }
 
-    fn split<T>(&self, work: Vec<T>, sets: impl Fn(&T) -> (&Item, usize)) -> Vec<Job<T>> {
+    /// `sizes` has the room that each part needs in a job. One of size 0 joins the part before it.
+    fn split<T>(&self, work: Vec<T>, sizes: Vec<usize>, item: impl Fn(&T) -> &Item) -> Vec<Job<T>> {
         let mut jobs: Vec<Job<T>> = Vec::new();
         // For each partition, the job that is being filled and the room left in it.
         let mut filling = vec![(0, 0); self.partitions.len()];
-        for (place, part) in work.into_iter().enumerate() {
-            let (item, size) = sets(&part);
-            let partition = self.partition_of(item);
+        for (place, (part, size)) in work.into_iter().zip(sizes).enumerate() {
+            let partition = self.partition_of(item(&part));
             let (job, room) = &mut filling[partition];
             if *room < size {
                 (*job, *room) = (jobs.len(), MAX_JOB);
@@ -201,6 +219,22 @@ impl Likes {
 
 fn sets_of(order: &Order) -> (&Item, usize) {
     (&order.write.item, order.actions().len())
+}
+
+/// An item's first action takes the room for all of them, which keeps them in one job.
+fn read_sizes(items: &[Item]) -> Vec<usize> {
+    let mut sizes = vec![0; items.len()];
+    let mut start = 0;
+    for (place, item) in items.iter().enumerate() {
+        let first = &items[start];
+        let is_same_item = item.id == first.id && item.action.kind() == first.action.kind();
+        // A page may name one item twice in a row, and its first action then comes again.
+        if !is_same_item || item.action == first.action || sizes[start] == MAX_JOB {
+            start = place;
+        }
+        sizes[start] += 1;
+    }
+    sizes
 }
 
 fn gather<R>(jobs: impl IntoIterator<Item = (Vec<usize>, Vec<R>)>, mut results: Vec<R>) -> Vec<R> {

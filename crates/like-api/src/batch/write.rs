@@ -2,7 +2,10 @@ use std::{sync::Arc, time::Duration};
 
 use like_log::Version;
 use like_redis::{Attempt, Command, Mode, Outcome, Session, StoreError, Verdict, Written};
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{
+    sync::{Notify, mpsc},
+    time::Instant,
+};
 
 use super::{Guard, Order, Queue, Queued, recent::Recent};
 use crate::{
@@ -25,6 +28,8 @@ pub struct WriteJob {
     pub orders: Vec<Order>,
     /// They are not sent after this, even if their caller has been paused and is yet to notice.
     pub until: Instant,
+    /// Notified if Redis decides all of the writes, without waiting until they are safe.
+    pub applied: Option<Arc<Notify>>,
     /// Gets the writes back, for another try.
     pub reply: Reply<(Vec<Order>, Attempts)>,
 }
@@ -59,6 +64,8 @@ async fn apply(
     let mut recent: Option<(Recent, Instant)> = None;
     let size = |job: &WriteJob| super::sets(&job.orders, &job.reply);
     while let Some(mut jobs) = queue.next(size).await {
+        // This may take a while, so it comes before the deadlines are checked.
+        session.ensure_connected().await?;
         let guards = orders(&jobs).filter_map(|order| order.guard);
         let oldest = guards.map(Guard::since).min();
         if let Some(since) = oldest {
@@ -98,7 +105,13 @@ async fn apply(
         let mut waiting = Vec::with_capacity(jobs.len());
         for job in jobs {
             let attempts: Vec<_> = attempts.by_ref().take(job.orders.len()).collect();
-            if attempts.iter().any(|one| matches!(one, Attempt::Done(_))) {
+            let is_done = |attempt: &Attempt| matches!(attempt, Attempt::Done(_));
+            if let Some(applied) = &job.applied
+                && attempts.iter().all(is_done)
+            {
+                applied.notify_one();
+            }
+            if attempts.iter().any(is_done) {
                 waiting.push((job, attempts));
             } else {
                 job.answer(Ok(attempts));

@@ -1,13 +1,13 @@
 //! Takes writes through whatever they need first: their edges' last times, and what Redis does not
 //! hold of their items.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use like_log::{Item, Origin};
 use like_redis::{Attempt, Outcome, StoredEdge, Verdict};
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
 use super::{Serving, ask, join};
 use crate::{
@@ -48,14 +48,20 @@ impl Pending {
 
 impl Serving {
     /// Applies writes. Each result is filled in as it is known, so that those stand if the rest run
-    /// out of time.
-    pub async fn write(&self, orders: Vec<Order>, until: Instant, results: &mut Results) {
+    /// out of time. `applied` is notified once Redis has them all, which is before they are safe.
+    pub async fn write(
+        &self,
+        orders: Vec<Order>,
+        until: Instant,
+        applied: Option<&Arc<Notify>>,
+        results: &mut Results,
+    ) {
         let mut pending = Pending {
             places: (0..orders.len()).collect(),
             orders,
         };
         while !pending.orders.is_empty() {
-            if let Err(why) = self.attempt(&mut pending, until, results).await {
+            if let Err(why) = self.attempt(&mut pending, until, applied, results).await {
                 // The results start as timeouts. One that waited for memory until then keeps its cause.
                 if why != Unavailable::Timeout {
                     (pending.places.iter()).for_each(|&place| results[place] = Err(why));
@@ -72,6 +78,7 @@ impl Serving {
         &self,
         pending: &mut Pending,
         until: Instant,
+        applied: Option<&Arc<Notify>>,
         results: &mut Results,
     ) -> Result<(), Unavailable> {
         if pending.orders.iter().any(Order::needs_time) {
@@ -84,6 +91,7 @@ impl Serving {
         let job = |reply| WriteJob {
             orders,
             until,
+            applied: applied.cloned(),
             reply,
         };
         let (orders, attempts) = join(&self.writes, job).await?;

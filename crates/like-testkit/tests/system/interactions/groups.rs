@@ -73,36 +73,63 @@ async fn when_like_and_dislike_race_exactly_one_is_on_at_every_moment() {
     assert_eq!(rows(&likes, "edges", "true").await, 1);
 }
 
+/// A group of the actions `post.e0`, `post.e1` and so on.
+fn emoji(actions: usize) -> String {
+    let action = |n| format!("[kinds.post.actions.e{n}]\ngroup = 'emoji'\n");
+    (0..actions).map(action).collect()
+}
+
+#[tokio::test]
+async fn every_item_of_a_long_page_is_read_at_one_instant() {
+    let likes = Installation::shared().kinds(&emoji(7)).start().await;
+    let api = likes.api(0);
+    let page: Vec<u64> = (0..1000).collect();
+    // A read is cut after every 1,000 sets or so, and each such place lies in one of these items.
+    let switched: Vec<u64> = (1..7).map(|cut| cut * 1000 / 7).collect();
+    let switch_to = |action| {
+        api.write_all(
+            switched
+                .iter()
+                .map(move |item| toggle(action, item, 7, true)),
+        )
+    };
+    switch_to("post.e0").await;
+    let switch = async {
+        loop {
+            switch_to("post.e6").await;
+            switch_to("post.e0").await;
+        }
+    };
+    let read = async {
+        for _ in 0..40 {
+            let seen = api.feed("post", &page, 7).await.ok();
+            for &item in &switched {
+                let item = &seen["items"][item as usize];
+                let actions = item["active"].as_object().unwrap().values();
+                assert_eq!(actions.filter(|on| **on == true).count(), 1, "{item}");
+            }
+        }
+    };
+    tokio::select! {
+        () = read => {}
+        () = switch => {}
+    }
+}
+
 #[tokio::test]
 async fn a_full_batch_to_the_largest_group_keeps_its_order() {
-    let emoji = |n| format!("[kinds.post.actions.e{n}]\ngroup = 'emoji'\n");
-    let kinds: String = (0..64).map(emoji).collect();
     let likes = Installation::shared()
-        .kinds(&kinds)
+        .kinds(&emoji(64))
         .partitions(2)
         .start()
         .await;
     let api = likes.api(0);
     let write = |n: u64| toggle(&format!("post.e{}", n / 20), n % 20, 7, true);
-    // It takes dozens of the broker's confirms in turn, so on a busy machine its end may get 503.
-    // Such a write is sent again, and may then have happened already.
-    let (mut rest, mut sent_before) = (Vec::from_iter((0..1000).map(write)), false);
-    while !rest.is_empty() {
-        let (reply, size) = (api.batch(&rest).await.ok(), rest.len());
-        let mut results = reply["results"].as_array().unwrap().iter();
-        rest.retain(|_| {
-            let result = results.next().unwrap();
-            let is_refused = result["error"]["status"] == 503;
-            let changed = !sent_before || result["changed"] == true;
-            assert!(
-                is_refused || *result == written(true, changed, 1),
-                "{result}"
-            );
-            is_refused
-        });
-        assert!(rest.len() < size, "{reply}");
-        sent_before = true;
-    }
+    let writes: Vec<_> = (0..1000).map(write).collect();
+    assert_eq!(
+        api.batch(&writes).await.ok()["results"],
+        json!(vec![written(true, true, 1); 1000])
+    );
     api.settle().await;
     let last = format!(
         "action = (SELECT id FROM {}.actions WHERE name = 'post.e49')",
