@@ -1,19 +1,23 @@
 //! Picks rows by `--where`, and stops a file whose rows are not all meant: one that keeps unliked
-//! rows, or mixes kinds or actions.
+//! rows, or mixes kinds or actions. A well-known column name shows that at the first such row. Any
+//! other column is judged by its values, at the end of the file.
 
 use crate::{
     FileError, Options, Schema,
-    cells::is_null,
+    cells::{Clock, is_null},
     layout::Layout,
-    names::{Meaning, meaning, normal},
+    names::{Meaning, Role, meaning, normal},
     records::Record,
     shown,
+    variety::Variety,
 };
 
 #[derive(Default)]
 pub struct Filter {
     conditions: Vec<(usize, String)>,
     watches: Vec<Watch>,
+    /// The unused columns whose names say nothing.
+    unknown: Vec<(usize, Variety)>,
     /// How many columns have been considered for a watch.
     considered: usize,
     /// The normal names of the rows' kind and action, and of the others that are configured.
@@ -51,12 +55,17 @@ impl Filter {
             let is_settled = options.all_rows
                 || layout.used().any(|used| used == column)
                 || self.conditions.iter().any(|(of, _)| *of == column);
-            if !is_settled {
-                self.watches.push(Watch {
+            let name = normal(columns.name(column));
+            match meaning(&name) {
+                _ if is_settled => {}
+                // Such as updated_at beside created_at.
+                None if Role::At.rank(&name, None).is_some() => {}
+                None => self.unknown.push((column, Variety::default())),
+                Some(meaning) => self.watches.push(Watch {
                     column,
-                    meaning: meaning(&normal(columns.name(column))),
+                    meaning,
                     first: None,
-                });
+                }),
             }
         }
         self.considered = columns.width;
@@ -77,7 +86,15 @@ impl Filter {
     }
 
     /// Fails if a row that is about to be taken looks as if it should not be.
-    pub fn watch(&mut self, record: &Record, layout: &Layout) -> Result<(), FileError> {
+    pub fn watch(
+        &mut self,
+        record: &Record,
+        layout: &Layout,
+        clock: Clock,
+    ) -> Result<(), FileError> {
+        for (column, variety) in &mut self.unknown {
+            variety.note(record.line, record.trimmed(*column), clock);
+        }
         for watch in &mut self.watches {
             let cell = record.trimmed(watch.column);
             let is_first = watch.first.is_none();
@@ -98,10 +115,7 @@ impl Filter {
                 Meaning::Type if is_among(&self.others) && !is_among(&self.ours) => {
                     ("is of another kind or action", "VALUE")
                 }
-                Meaning::Unknown if are_opposite_words(cell, first) => {
-                    ("keeps rows that are off", "VALUE")
-                }
-                Meaning::Type | Meaning::Unknown => continue,
+                Meaning::Type => continue,
             };
             let label = layout.columns.label(watch.column);
             let earlier = match is_first {
@@ -118,16 +132,22 @@ impl Filter {
         }
         Ok(())
     }
+
+    /// Fails if an unused column sorts the rows that were taken into a few classes.
+    pub fn finish(&self, layout: &Layout) -> Result<(), FileError> {
+        (self.unknown.iter())
+            .try_for_each(|(column, variety)| variety.check(&layout.columns.label(*column)))
+    }
 }
 
 /// Each program spells a boolean in its own way. The last of each is MySQL's BIT(1).
-fn boolean(cell: &str) -> Option<bool> {
+pub fn boolean(cell: &str) -> Option<bool> {
     let is_among = |words: [&str; 7]| words.iter().any(|word| word.eq_ignore_ascii_case(cell));
     let yes = is_among(["true", "t", "yes", "y", "1", "1.0", "\u{1}"]);
     (yes || is_among(["false", "f", "no", "n", "0", "0.0", "\0"])).then_some(yes)
 }
 
-fn is_same(cell: &str, value: &str) -> bool {
+pub fn is_same(cell: &str, value: &str) -> bool {
     cell == value
         || (is_null(cell) && is_null(value))
         || boolean(cell).is_some_and(|cell| Some(cell) == boolean(value))
@@ -140,10 +160,4 @@ fn is_on(cell: &str) -> bool {
 
 fn is_unset(cell: &str) -> bool {
     is_null(cell) || boolean(cell) == Some(false) || cell.starts_with("0000-00-00")
-}
-
-/// 0 and 1 do not count: they may as well be row numbers.
-fn are_opposite_words(one: &str, other: &str) -> bool {
-    one.starts_with(char::is_alphabetic)
-        && matches!((boolean(one), boolean(other)), (Some(one), Some(other)) if one != other)
 }

@@ -14,6 +14,7 @@ mod reader;
 mod records;
 #[cfg(test)]
 mod tests;
+mod variety;
 mod writer;
 
 use like_events::{Id, IdType};

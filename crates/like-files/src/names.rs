@@ -90,10 +90,9 @@ pub enum Meaning {
     Removal,
     /// Tells kinds or actions apart.
     Type,
-    Unknown,
 }
 
-pub fn meaning(name: &str) -> Meaning {
+pub fn meaning(name: &str) -> Option<Meaning> {
     let bare = name.strip_prefix("is").unwrap_or(name);
     let is_among = |names: &str| names.split_whitespace().any(|known| known == bare);
     let removals =
@@ -103,18 +102,18 @@ pub fn meaning(name: &str) -> Meaning {
         rest.is_some_and(|rest| matches!(rest, "" | "at" | "on" | "flag" | "time"))
     };
     if removals.split(' ').chain(["delete"]).any(is_removal) {
-        Meaning::Removal
+        Some(Meaning::Removal)
     } else if is_among(
         "like liked active enabled valid on state status likestatus likestate vote voted voteflag \
          value direction favorite favourite favorited favourited followed following",
     ) {
-        Meaning::State
+        Some(Meaning::State)
     } else if is_among("kind action verb event reaction emoji votescope")
         || name.ends_with("type")
         || name.ends_with("typeid")
     {
-        Meaning::Type
+        Some(Meaning::Type)
     } else {
-        Meaning::Unknown
+        None
     }
 }

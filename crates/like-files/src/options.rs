@@ -21,7 +21,7 @@ pub struct Options {
     /// Take only rows with this value. Several for one column are alternatives.
     #[arg(long = "where", value_name = "COL=VALUE", value_parser = condition)]
     pub conditions: Vec<(String, String)>,
-    /// Take every row, despite a state or type column.
+    /// Take every row, even if an unused column sorts them into classes.
     #[arg(long)]
     pub all_rows: bool,
     /// The file's format, if it cannot be told from the file.

@@ -117,7 +117,7 @@ impl Reader {
             match self.ahead.pop_front() {
                 Some(record) => self.record = record,
                 None if self.records.read(&mut self.record)? => {}
-                None => return Ok(None),
+                None => return self.filter.finish(&self.layout).map(|()| None),
             }
             let known = self.layout.columns.width;
             if let Some(keys) = self.records.keys().filter(|keys| keys.len() > known) {
@@ -130,7 +130,7 @@ impl Reader {
             return match self.row() {
                 Ok(None) => Ok(Some(Found::Skipped)),
                 Ok(Some(row)) => {
-                    self.filter.watch(&self.record, &self.layout)?;
+                    self.filter.watch(&self.record, &self.layout, self.clock)?;
                     self.has_rows = true;
                     Ok(Some(Found::Row(row)))
                 }

@@ -164,7 +164,7 @@ impl Finder<'_> {
         let is_date = |cell: &str| cell.parse::<f64>().is_err();
         let candidates: Vec<usize> = (0..columns.width)
             .filter(|&column| !layout.used().any(|used| used == column))
-            .filter(|&column| meaning(&normal(columns.name(column))) != Meaning::Removal)
+            .filter(|&column| meaning(&normal(columns.name(column))) != Some(Meaning::Removal))
             .filter(|&c| cells(c).any(|cell| is_time(cell) && (is_date(cell) || cell.len() > 9)))
             .collect();
         match candidates[..] {

@@ -47,6 +47,28 @@ impl Record {
 const UNDECODED: &str = "has bytes that are not text in the file's encoding; if the file is not \
     UTF-8, name its encoding, as in --encoding windows-1252";
 
+const SQL_DUMP: &str = "this is an SQL dump, which likectl does not read. For Postgres, use --from \
+    and --query on the database or on a restored copy, or write a file with `psql --csv`. For \
+    MySQL, write one with `mysql --batch`, and for SQLite with `sqlite3 -csv -header`";
+
+/// Whether the first line that is not an SQL comment or a psql command starts a statement.
+fn is_sql(sample: &str) -> bool {
+    let is_aside =
+        |line: &str| line.is_empty() || ["--", "/*", "\\"].iter().any(|s| line.starts_with(s));
+    let first = sample.lines().map(str::trim).find(|line| !is_aside(line));
+    let line = first.unwrap_or_default().to_ascii_uppercase();
+    let starts = |words: &[&str]| words.iter().any(|word| line.starts_with(word));
+    // The second list could also begin a title, so it counts only in a line that ends a statement.
+    starts(&[
+        "INSERT INTO ",
+        "CREATE TABLE ",
+        "CREATE DATABASE ",
+        "DROP TABLE ",
+    ]) || (starts(&[
+        "SET ", "COPY ", "BEGIN", "START ", "PRAGMA ", "LOCK ", "USE ",
+    ]) && line.find(';') == Some(line.len() - 1))
+}
+
 pub enum Records {
     Delimited(Box<Delimited>),
     Json(JsonLines),
@@ -65,6 +87,7 @@ impl Records {
             rests.any(|rest| rest.is_empty() || rest.trim_start().starts_with(next))
         };
         match options.format {
+            _ if is_sql(&sample) => Err(FileError::Unclear(SQL_DUMP.into())),
             None if opens('[', '{') => Err(FileError::Unclear(
                 "this is a JSON array, and not an object on each line; `jq -c '.[]'` converts it"
                     .into(),

@@ -5,6 +5,7 @@ use std::io::{self, Cursor, Read};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::SQL_DUMP;
 use crate::FileError;
 
 const SAMPLE_BYTES: u64 = 64 << 10;
@@ -31,6 +32,9 @@ impl Text {
         };
         let mut start = Vec::new();
         text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut start)?;
+        if start.starts_with(b"PGDMP") {
+            return Err(FileError::Unclear(SQL_DUMP.into()));
+        }
         if start.iter().take(16).any(|&byte| byte == 0) {
             return Err(FileError::Unclear(
                 "this is not text. Save a workbook as CSV, and unpack a compressed file; UTF-16 \

@@ -192,7 +192,8 @@ fn json_lines_keep_every_digit_and_may_differ_in_their_keys() {
         {"postId":3,"userId":8}
         {"postId":4,"userId":{"id":8}}
         {"postId":5,"#;
-    let rows = read("post.like", file);
+    stops("post.like", file, &["the column tags", "--all-rows"]);
+    let rows = read("post.like --all-rows", file);
     assert_eq!(rows[..3], ROWS);
     assert!(rows[3].starts_with("5: the user") && rows[3].ends_with("a string or a number"));
     assert!(rows[4].starts_with("6: the line is not one JSON object"));
