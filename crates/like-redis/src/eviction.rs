@@ -42,7 +42,13 @@ impl Memory {
 
     /// Why this Redis must not be used, if it must not.
     pub fn refusal(&self) -> Option<String> {
-        self.policy.starts_with("allkeys").then(|| {
+        if self.policy.is_empty() {
+            let refusal = "this server is unsupported: INFO does not show maxmemory_policy, so it \
+                           may drop likes that are not yet in the ledger";
+            return Some(refusal.into());
+        }
+        let is_safe = self.policy == "noeviction" || self.policy.starts_with("volatile-");
+        (!is_safe).then(|| {
             format!(
                 "maxmemory-policy is {}, so Redis may drop likes that are not yet in the ledger; \
                  set it to noeviction or a volatile-* policy",

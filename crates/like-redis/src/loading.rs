@@ -116,7 +116,7 @@ impl Session {
             .arg(STAGED_FOR.as_millis() as u64);
         let replies: Vec<redis::Value> = chunk
             .ignore_errors()
-            .query_async(&mut self.connection)
+            .query_async(self.connection().await?)
             .await?;
         let replies = redis::Value::Array(replies).extract_error()?;
         let (added, _): (i64, i64) =
