@@ -5,16 +5,21 @@ use std::fmt::Display;
 
 use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow, raw_sql};
 
-use crate::{Ledger, LedgerError, database::PROMPT};
+use crate::{
+    Ledger, LedgerError,
+    database::{PROMPT, TEXT_FORMAT},
+};
 
 impl Ledger {
     pub(crate) async fn call<R: for<'r> FromRow<'r, PgRow>>(
         &self,
         call: &str,
     ) -> Result<Vec<R>, LedgerError> {
-        let call = AssertSqlSafe(format!("SELECT * FROM \"{}\".{call}", self.schema));
+        // The statements of one message share a transaction, which ends the setting.
+        let call = format!("{TEXT_FORMAT}; SELECT * FROM \"{}\".{call}", self.schema);
         let read = async {
-            let rows = raw_sql(call).fetch_all(&self.database.pool()).await?;
+            let pool = self.database.pool().await?;
+            let rows = raw_sql(AssertSqlSafe(call)).fetch_all(&pool).await?;
             Ok(rows.iter().map(R::from_row).collect::<Result<_, _>>()?)
         };
         self.database.within(PROMPT, read).await

@@ -9,12 +9,13 @@ use like_runtime::config::ConfigError;
 use parking_lot::Mutex;
 use sea_orm::{DatabaseConnection, SqlxPostgresConnector};
 use secrecy::{ExposeSecret, SecretString};
-use sqlx::{
-    AssertSqlSafe, ConnectOptions, PgPool, Postgres,
-    postgres::{PgConnectOptions, PgPoolOptions},
-};
+use sqlx::{AssertSqlSafe, Connection, PgPool, Postgres, postgres::PgPoolOptions};
+use tokio::{sync::OnceCell, time::timeout};
 
-use crate::LedgerError;
+use crate::{
+    LedgerError,
+    hosts::{Hosts, Target},
+};
 
 pub(crate) type Transaction = sqlx::Transaction<'static, Postgres>;
 
@@ -31,51 +32,76 @@ pub(crate) const READ_COMMITTED: &str = "SET TRANSACTION ISOLATION LEVEL READ CO
 pub(crate) const DURABLE: &str = "SELECT set_config('synchronous_commit', 'local', true) \
                                   WHERE current_setting('synchronous_commit') = 'off'";
 
+/// Text results are read in this format, whatever the server's default is. sqlx itself sets
+/// `DateStyle`, `TimeZone` and `client_encoding` when it connects.
+pub(crate) const TEXT_FORMAT: &str = "SET LOCAL bytea_output = hex";
+
+/// A connection that has been idle this long is tested before it is used, because the server or a
+/// proxy may have closed it. A busy connection never pays for the test.
+const TEST_AFTER: Duration = Duration::from_millis(250);
+const TEST_TIMEOUT: Duration = Duration::from_secs(1);
+
 #[derive(Clone)]
 pub struct Database {
-    options: Arc<PgConnectOptions>,
+    hosts: Arc<Hosts>,
     connections: u32,
-    pool: Arc<Mutex<PgPool>>,
+    /// Made when a host has been chosen.
+    pool: Arc<Mutex<Arc<OnceCell<PgPool>>>>,
 }
 
 impl Database {
+    /// Of several hosts it uses one that accepts writes, unless the URL asks for another sort.
     pub fn new(setting: &str, url: &SecretString, connections: u32) -> Result<Self, ConfigError> {
-        let url = url.expose_secret();
-        let options = Some(url)
-            .filter(|url| url.starts_with("postgres://") || url.starts_with("postgresql://"))
-            .and_then(|url| url.parse::<PgConnectOptions>().ok())
-            .ok_or_else(|| {
-                ConfigError::new(
-                    setting,
-                    "must look like postgres://user:password@host:5432/name",
-                )
-            })?;
-        let options = options
-            .statement_cache_capacity(0)
-            .extra_float_digits(None)
-            .disable_statement_logging();
-        Ok(Self {
-            pool: Arc::new(Mutex::new(pool(&options, connections))),
-            options: Arc::new(options),
+        let hosts = Hosts::parse(setting, url.expose_secret(), Target::ReadWrite)?;
+        Ok(Self::on(hosts, connections))
+    }
+
+    /// A database that is only read, so that any of its hosts will do.
+    pub fn for_reading(setting: &str, url: &str) -> Result<Self, ConfigError> {
+        Ok(Self::on(Hosts::parse(setting, url, Target::Any)?, 1))
+    }
+
+    fn on(hosts: Hosts, connections: u32) -> Self {
+        Self {
+            hosts: Arc::new(hosts),
             connections,
-        })
+            pool: Arc::default(),
+        }
     }
 
-    pub(crate) fn pool(&self) -> PgPool {
-        self.pool.lock().clone()
+    pub(crate) async fn pool(&self) -> Result<PgPool, LedgerError> {
+        let current = self.pool.lock().clone();
+        // Boxed, so that the rare search for a host does not enlarge every caller's future.
+        let pool = current.get_or_try_init(|| Box::pin(self.new_pool()));
+        Ok(pool.await?.clone())
     }
 
-    pub(crate) fn orm(&self) -> DatabaseConnection {
-        SqlxPostgresConnector::from_sqlx_postgres_pool(self.pool())
+    async fn new_pool(&self) -> sqlx::Result<PgPool> {
+        let (host, target) = (self.hosts.choose().await?, self.hosts.target);
+        Ok(PgPoolOptions::new()
+            .max_connections(self.connections)
+            .acquire_timeout(PROMPT)
+            .test_before_acquire(false)
+            .before_acquire(|connection, metadata| {
+                Box::pin(async move {
+                    Ok(metadata.idle_for < TEST_AFTER
+                        || matches!(timeout(TEST_TIMEOUT, connection.ping()).await, Ok(Ok(()))))
+                })
+            })
+            // The host may have come back as a standby since it was chosen.
+            .after_connect(move |connection, _| Box::pin(target.check(connection)))
+            .connect_lazy_with(host.clone()))
+    }
+
+    pub(crate) async fn orm(&self) -> Result<DatabaseConnection, LedgerError> {
+        let pool = self.pool().await?;
+        Ok(SqlxPostgresConnector::from_sqlx_postgres_pool(pool))
     }
 
     pub(crate) async fn begin(&self, settings: &str) -> Result<Transaction, LedgerError> {
-        let pool = self.pool();
-        let begin = AssertSqlSafe(format!("BEGIN; {READ_COMMITTED}; {settings}"));
-        match tokio::time::timeout(PROMPT, pool.begin_with(begin)).await {
-            Ok(transaction) => Ok(transaction?),
-            Err(_) => Err(LedgerError::Timeout),
-        }
+        let begin = format!("BEGIN; {READ_COMMITTED}; {TEXT_FORMAT}; {settings}");
+        let begin = async { Ok(self.pool().await?.begin_with(AssertSqlSafe(begin)).await?) };
+        self.within(PROMPT, begin).await
     }
 
     /// Runs statements in a transaction of their own, within [`BULK`].
@@ -94,25 +120,17 @@ impl Database {
     }
 
     /// Bounds a call. After a broken connection it starts a new pool, because sqlx waits without
-    /// limit for a silent connection to come back to the old one.
+    /// limit for a silent connection to come back to the old one. The host is then chosen again.
     pub(crate) async fn within<T>(
         &self,
         limit: Duration,
         call: impl Future<Output = Result<T, LedgerError>>,
     ) -> Result<T, LedgerError> {
-        let result = tokio::time::timeout(limit, call).await;
+        let result = timeout(limit, call).await;
         let result = result.unwrap_or(Err(LedgerError::Timeout));
         if result.as_ref().is_err_and(LedgerError::spoils_connections) {
-            *self.pool.lock() = pool(&self.options, self.connections);
+            *self.pool.lock() = Arc::default();
         }
         result
     }
-}
-
-fn pool(options: &PgConnectOptions, connections: u32) -> PgPool {
-    PgPoolOptions::new()
-        .max_connections(connections)
-        .acquire_timeout(PROMPT)
-        .test_before_acquire(false)
-        .connect_lazy_with(options.clone())
 }

@@ -15,6 +15,7 @@ mod encoding;
 mod entities;
 mod error;
 mod export;
+mod hosts;
 mod ids;
 mod imports;
 mod inspect;
@@ -25,6 +26,7 @@ mod order;
 mod prepare;
 mod rankings;
 mod reader;
+mod removed;
 mod repartition;
 mod sinks;
 mod tasks;
@@ -57,6 +59,7 @@ pub use lists::{List, Listed, Page, Side};
 pub use order::Partition;
 pub use rankings::{LONGEST_WINDOW, SHORTEST_WINDOW};
 pub use reader::Reader;
+pub use removed::RemovedAction;
 pub use sinks::{Claim, Hold, Sink, SinkReport, SinkSpec};
 pub use tasks::{CONSUMER, ProcessReport, Progress};
 
@@ -124,7 +127,7 @@ impl Ledger {
 
     /// Starts a transaction for entities.
     async fn begin_orm(&self) -> Result<DatabaseTransaction, LedgerError> {
-        let transaction = self.database.orm().begin().await?;
+        let transaction = self.database.orm().await?.begin().await?;
         let settings = format!("{}; {}", database::READ_COMMITTED, self.settings);
         transaction.execute_unprepared(&settings).await?;
         Ok(transaction)

@@ -2,6 +2,7 @@
 
 pub mod broker;
 pub mod config;
+pub mod postgres_url;
 pub mod shutdown;
 pub mod telemetry;
 

@@ -4,6 +4,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use super::{ConfigError, secret};
+use crate::postgres_url::PostgresUrl;
 
 /// A count column in one of the business's own tables. Names are exact, with no quotes.
 #[derive(Clone, Debug, Deserialize)]
@@ -33,11 +34,11 @@ impl Column {
         let Some(url) = self.database_url()? else {
             return Ok(column);
         };
-        let url = url::Url::parse(url.expose_secret())
-            .map_err(|error| ConfigError::new(format!("{}.database_url", self.setting), error))?;
+        let setting = format!("{}.database_url", self.setting);
+        let url = PostgresUrl::parse(&setting, url.expose_secret())?;
         Ok(format!(
             "{column} in {}",
-            url.path().trim_start_matches('/')
+            url.hosts[0].path().trim_start_matches('/')
         ))
     }
 

@@ -15,6 +15,9 @@ use tokio::sync::mpsc;
 
 use crate::console::WrongCall;
 
+const ALL_ROWS: &str = "--query must see every row, so give --from a role that may read its tables \
+    and, if they have row-level security, that has BYPASSRLS";
+
 pub struct Input {
     pub name: String,
     /// When it was last written, if it is a file on a disk.
@@ -46,7 +49,7 @@ impl Input {
     }
 
     pub async fn query(url: &str, select: &str) -> Result<Self> {
-        let database = Database::new("--from", &url.into(), 1);
+        let database = Database::for_reading("--from", url);
         let database = database.map_err(|error| WrongCall(error.to_string()))?;
         let output = QueryOutput::connect(&database).await;
         Ok(Self {
@@ -88,7 +91,10 @@ impl Input {
                 return Ok(());
             };
             let take = async |chunk: &[u8]| sender.send(chunk.to_vec()).await.is_ok();
-            output.run(&select, take).await.context("--query")
+            match output.run(&select, take).await {
+                Err(error) if QueryOutput::lacks_rights(&error) => Err(error).context(ALL_ROWS),
+                result => result.context("--query"),
+            }
         };
         (bytes, feeding)
     }

@@ -1,6 +1,6 @@
 use std::fs::File;
 
-use like_testkit::{Installation, eventually_eq, toggle};
+use like_testkit::{Installation, eventually_eq, installed_program, toggle};
 use serde_json::json;
 
 use super::{KINDS, command, export, fates, put_at, run, run_on, save, view};
@@ -73,6 +73,104 @@ async fn a_dump_with_unliked_rows_or_mixed_kinds_is_refused_until_a_flag_settles
     assert_eq!(export(&likes, "post.like").await, ["1,7,"]);
     run(&likes, &format!("{IMPORT} --all-rows")).await.exits(0);
     assert_eq!(export(&likes, "post.like").await.len(), 3);
+}
+
+#[tokio::test]
+async fn an_unused_column_with_a_few_values_stops_the_import_whatever_its_name() {
+    let likes = Installation::shared().prepare().await;
+    run(&likes, "migrate").await.exits(0);
+    let import = "import post.like FILE --dry-run --json";
+    for (column, wanted, other) in [
+        ("score", "1", "-1"),
+        ("weight", "1.5", "0.5"),
+        ("is_upvote", "1", "0"),
+        ("choice", "up", "down"),
+        ("category", "3", "4"),
+    ] {
+        let file = format!("post_id,user_id,{column}\n1,7,{wanted}\n1,8,{other}\n2,7,{other}\n");
+        let stopped = run_on(&likes, import, file).await.exits(1);
+        stopped
+            .says(&format!("--where {column}="))
+            .says("--all-rows");
+        let picked = run(&likes, &format!("{import} --where {column}={wanted}")).await;
+        assert_eq!(picked.exits(0).json()["added"], 1);
+        let all = run(&likes, &format!("{import} --all-rows")).await;
+        assert_eq!(all.exits(0).json()["added"], 3);
+    }
+
+    // A row number, a constant and an author who changes only now and then say nothing of a row.
+    let row = |n: u32| format!("{n},{n},7,web,{},2020-01-01,", n / 100);
+    let header = "id,post_id,user_id,origin,author,created_at,geloescht\n";
+    let file = header.to_owned() + &(0..4000).map(row).collect::<Vec<_>>().join("\n");
+    let plain = run_on(&likes, import, &file).await;
+    assert_eq!(plain.exits(0).json()["added"], 4000);
+    let removed = run_on(&likes, import, file + "2021-02-03").await;
+    removed.exits(1).says("line 4001: the column geloescht");
+}
+
+#[tokio::test]
+async fn an_sql_dump_is_refused_with_what_to_use_instead() {
+    let likes = Installation::shared().prepare().await;
+    run(&likes, "migrate").await.exits(0);
+    let table = format!("--table={}_app.posts", likes.namespace);
+    let mut dumps = Vec::new();
+    for form in [
+        "--format=plain",
+        "--inserts",
+        "--data-only",
+        "--format=custom",
+    ] {
+        let mut pg_dump = installed_program(&["pg_dump"]).unwrap();
+        pg_dump.args([form, &table, &likes.stores.database_url]);
+        dumps.push(pg_dump.output().unwrap().stdout);
+    }
+    for other in [
+        "-- MySQL dump\n/*!40101 SET NAMES utf8 */;\nDROP TABLE IF EXISTS `likes`;\n",
+        "PRAGMA foreign_keys=OFF;\nBEGIN TRANSACTION;\n",
+        "insert into likes (post_id, user_id) values\n(1, 7),\n(2, 7);\n",
+    ] {
+        dumps.push(other.into());
+    }
+    let import = "import post.like FILE --dry-run";
+    for dump in dumps {
+        let refused = run_on(&likes, import, dump).await.exits(1);
+        refused.says("this is an SQL dump").says("--from");
+    }
+    let titled = "Copy of the likes;;\npost_id;user_id;id\n1;7;1\n";
+    run_on(&likes, import, titled).await.exits(0);
+}
+
+#[tokio::test]
+async fn a_query_that_row_security_would_filter_is_an_error() {
+    let likes = Installation::shared().start().await;
+    let (role, schema) = (&likes.namespace, format!("{}_app", likes.namespace));
+    let tables = format!(
+        "CREATE TABLE old AS SELECT n AS post_id, 7 AS user_id FROM generate_series(1, 100) n;
+         ALTER TABLE old ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON old USING (post_id <= 10);
+         CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA {schema} TO {role};
+         GRANT SELECT ON old TO {role}"
+    );
+    likes.sql(&tables).await;
+    let mut url = url::Url::parse(&likes.stores.database_url).unwrap();
+    url.set_username(role).unwrap();
+    let read = async |line| {
+        let mut read = command(&likes, line);
+        read.args([
+            "--from",
+            url.as_str(),
+            "--query",
+            &format!("TABLE {schema}.old"),
+        ]);
+        Run::of(read).await
+    };
+    for line in ["import post.like", "diff post.like --grace 0s"] {
+        let refused = read(line).await.exits(1);
+        refused.says("row-level security policy").says("BYPASSRLS");
+    }
+    assert_eq!(export(&likes, "post.like").await, [""; 0]);
+
+    likes.sql(&format!("ALTER ROLE {role} BYPASSRLS")).await;
+    read("import post.like").await.exits(0).says("100 added");
 }
 
 #[tokio::test]

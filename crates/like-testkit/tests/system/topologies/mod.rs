@@ -1,7 +1,10 @@
 //! The stores as production runs them.
 
 mod cluster;
+mod hosted_redis;
+mod idle;
 mod pgbouncer;
+mod postgres;
 mod sentinel;
 mod tls;
 

@@ -1,0 +1,142 @@
+//! Chooses among the hosts of a Postgres URL by `target_session_attrs`, as psql does.
+
+use std::{io, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use like_runtime::{config::ConfigError, postgres_url::PostgresUrl};
+use sqlx::{ConnectOptions, Connection, PgConnection, Row, postgres::PgConnectOptions, raw_sql};
+use tokio::time::{sleep, timeout};
+
+/// How long a host may take before the next one is tried too.
+const HEAD_START: Duration = Duration::from_millis(250);
+/// How long `prefer-standby` looks for a standby.
+const STANDBY_SEARCH: Duration = Duration::from_millis(1500);
+
+/// A value of `target_session_attrs`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Target {
+    Any,
+    ReadWrite,
+    ReadOnly,
+    Primary,
+    Standby,
+    PreferStandby,
+}
+
+impl Target {
+    fn parse(name: &str) -> Option<Self> {
+        Some(match name {
+            "any" => Self::Any,
+            "read-write" => Self::ReadWrite,
+            "read-only" => Self::ReadOnly,
+            "primary" => Self::Primary,
+            "standby" => Self::Standby,
+            "prefer-standby" => Self::PreferStandby,
+            _ => return None,
+        })
+    }
+
+    /// Fails if the server behind this connection is not of the wanted sort.
+    pub async fn check(self, connection: &mut PgConnection) -> sqlx::Result<()> {
+        const READ_ONLY: &str = "SELECT current_setting('transaction_read_only')::boolean";
+        const STANDBY: &str = "SELECT pg_is_in_recovery()";
+        let (question, wanted, problem) = match self {
+            Self::Any | Self::PreferStandby => return Ok(()),
+            Self::ReadWrite => (READ_ONLY, false, "the server is read-only"),
+            Self::ReadOnly => (READ_ONLY, true, "the server is not read-only"),
+            Self::Primary => (STANDBY, false, "the server is a standby"),
+            Self::Standby => (STANDBY, true, "the server is not a standby"),
+        };
+        let rows = raw_sql(question).fetch_all(connection).await?;
+        let answer: bool = rows.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
+        match answer == wanted {
+            true => Ok(()),
+            false => Err(io::Error::other(problem).into()),
+        }
+    }
+}
+
+pub(crate) struct Hosts {
+    options: Vec<PgConnectOptions>,
+    pub target: Target,
+}
+
+impl Hosts {
+    /// `default` is the target for a URL that has several hosts and names none.
+    pub fn parse(setting: &str, url: &str, default: Target) -> Result<Self, ConfigError> {
+        let url = PostgresUrl::parse(setting, url)?;
+        let mut options = Vec::new();
+        for host in &url.hosts {
+            let parsed = PgConnectOptions::from_url(host);
+            options.push(
+                (parsed.map_err(|_| PostgresUrl::malformed(setting))?)
+                    .statement_cache_capacity(0)
+                    .extra_float_digits(None)
+                    .disable_statement_logging(),
+            );
+        }
+        let target = match &url.target_session_attrs {
+            Some(name) => Target::parse(name).ok_or_else(|| {
+                let problem = "target_session_attrs must be any, read-write, read-only, primary, \
+                               standby or prefer-standby";
+                ConfigError::new(setting, problem)
+            })?,
+            None if options.len() > 1 => default,
+            None => Target::Any,
+        };
+        Ok(Self { options, target })
+    }
+
+    /// The first host that answers and is of the wanted sort.
+    pub async fn choose(&self) -> sqlx::Result<&PgConnectOptions> {
+        match (&self.options[..], self.target) {
+            ([only], Target::Any | Target::PreferStandby) => Ok(only),
+            (_, Target::PreferStandby) => {
+                match timeout(STANDBY_SEARCH, self.first(Target::Standby)).await {
+                    Ok(Ok(standby)) => Ok(standby),
+                    _ => self.first(Target::Any).await,
+                }
+            }
+            (_, target) => self.first(target).await,
+        }
+    }
+
+    async fn first(&self, target: Target) -> sqlx::Result<&PgConnectOptions> {
+        let (mut waiting, mut attempts) = (self.options.iter(), FuturesUnordered::new());
+        let mut problems = Vec::new();
+        while problems.len() < self.options.len() {
+            attempts.extend(waiting.next().map(|host| attempt(host, target)));
+            tokio::select! {
+                Some((host, result)) = attempts.next() => match result {
+                    Ok(()) => return Ok(host),
+                    Err(error) => problems.push(describe(host, error)),
+                },
+                () = sleep(HEAD_START) => {}
+            }
+        }
+        let problem = format!("no host can be used: {}", problems.join("; "));
+        Err(io::Error::other(problem).into())
+    }
+}
+
+async fn attempt(host: &PgConnectOptions, target: Target) -> (&PgConnectOptions, sqlx::Result<()>) {
+    let result = async {
+        let mut connection = host.connect().await?;
+        let checked = target.check(&mut connection).await;
+        connection.close().await?;
+        checked
+    };
+    (host, result.await)
+}
+
+fn describe(host: &PgConnectOptions, error: sqlx::Error) -> String {
+    let name = match host.get_socket() {
+        Some(directory) => directory.display().to_string(),
+        None => host.get_host().to_owned(),
+    };
+    let cause = match error {
+        sqlx::Error::Io(cause) => cause.to_string(),
+        other => other.to_string(),
+    };
+    format!("{name} port {}: {cause}", host.get_port())
+}
