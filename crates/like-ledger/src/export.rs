@@ -1,7 +1,7 @@
 //! Everything that the ledger holds, as of one moment.
 
 use like_events::Id;
-use like_runtime::config::Action;
+use like_log::ActionName;
 use sqlx::query;
 
 use crate::{
@@ -37,11 +37,16 @@ impl Ledger {
 
 impl Export {
     /// Starts on an action. The one before must have been read to its end.
-    pub async fn open(&mut self, action: &Action, user: Option<&Id>) -> Result<(), LedgerError> {
-        let number = action.name.number();
+    pub async fn open(
+        &mut self,
+        action: &ActionName,
+        is_tally: bool,
+        user: Option<&Id>,
+    ) -> Result<(), LedgerError> {
+        let number = action.number();
         let open = match user {
             Some(user) => query(declare(OF_USER)).bind(number).bind(user.as_str()),
-            None if action.is_tally() => query(declare(TOTALS)).bind(number),
+            None if is_tally => query(declare(TOTALS)).bind(number),
             None => query(declare(EDGES)).bind(number),
         };
         open.execute(&mut *self.0).await?;

@@ -4,8 +4,9 @@ use like_runtime::{Config, config::ConfigError};
 use sqlx::{PgConnection, query_as, query_scalar};
 
 use crate::{
-    Ledger, LedgerError, SinkSpec, encoding,
+    Ledger, LedgerError, RemovedAction, SinkSpec, encoding,
     prepare::{MIGRATIONS, PARTITIONS, pinned, refusal},
+    removed,
 };
 
 #[derive(Debug, Default)]
@@ -20,6 +21,7 @@ pub struct Inspection {
     pub other_partitions: Option<ConfigError>,
     /// The other settings that would misread stored data, or that the database cannot serve.
     pub conflicts: Vec<ConfigError>,
+    pub removed_actions: Vec<RemovedAction>,
     /// Whose each sink is, by action and target.
     owners: Vec<(i32, String, Option<bool>)>,
 }
@@ -59,6 +61,7 @@ impl Ledger {
             inspection.pending_migrations = MIGRATIONS.len().saturating_sub(done as usize);
             let owners = query_as("SELECT action, target, ours FROM sinks");
             inspection.owners = owners.fetch_all(&mut *connection).await?;
+            inspection.removed_actions = removed::read(connection, config).await?;
             let stored = query_as("SELECT name, value FROM settings");
             let stored: Vec<(String, String)> = stored.fetch_all(connection).await?;
             let wanted = pinned(config);

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use like_files::Subject;
-use like_ledger::{Inspection, Ledger};
+use like_ledger::{Inspection, Ledger, RemovedAction};
 use like_runtime::{Config, config::Action};
 
 use crate::{console::WrongCall, target::Target};
@@ -10,29 +10,50 @@ use crate::{console::WrongCall, target::Target};
 pub struct Records {
     pub config: Config,
     pub ledger: Ledger,
+    removed: Vec<RemovedAction>,
 }
 
 impl Records {
     pub async fn open(target: &Target) -> Result<Self> {
         let config = target.config()?;
         let ledger = Ledger::new(&config, 2)?;
+        let inspection = inspect(&ledger, &config).await?;
         ensure!(
-            inspect(&ledger, &config).await?.pending_migrations == 0,
+            inspection.pending_migrations == 0,
             "the ledger is not set up yet: start the services, or run `likectl migrate`"
         );
-        Ok(Self { config, ledger })
+        Ok(Self {
+            config,
+            ledger,
+            removed: inspection.removed_actions,
+        })
     }
 
     pub fn action(&self, name: &str) -> Result<&Action> {
         let names = || self.config.actions().map(|action| action.name.as_str());
         let found = self.config.actions().find(|a| a.name.as_str() == name);
-        let known = names().collect::<Vec<_>>().join(", ");
-        Ok(found.ok_or_else(|| WrongCall(format!("{name:?} is none of the actions: {known}")))?)
+        Ok(found.ok_or_else(|| unknown_action(name, names()))?)
     }
 
     pub fn subjects(&self) -> Vec<Subject> {
         self.config.actions().map(subject).collect()
     }
+
+    /// The configured actions, and then the removed ones whose data the ledger still holds.
+    pub fn stored_subjects(&self) -> Vec<Subject> {
+        let removed = self.removed.iter().map(|action| Subject {
+            action: action.name.clone(),
+            ids: action.ids,
+            tally: action.is_tally,
+            refuses_self: false,
+        });
+        self.subjects().into_iter().chain(removed).collect()
+    }
+}
+
+pub fn unknown_action<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> WrongCall {
+    let known = known.collect::<Vec<_>>().join(", ");
+    WrongCall(format!("{name:?} is none of the actions: {known}"))
 }
 
 /// Fails if the configuration would misread what the ledger holds.
@@ -45,7 +66,7 @@ pub async fn inspect(ledger: &Ledger, config: &Config) -> Result<Inspection> {
     }
 }
 
-pub fn subject(action: &Action) -> Subject {
+fn subject(action: &Action) -> Subject {
     Subject {
         action: action.name.clone(),
         ids: action.ids,

@@ -36,12 +36,14 @@ pub async fn status(likes: &Likes) -> Status {
         let report = instance.ledger.report(&instance.sinks).await?;
         let jobs = instance.ledger.running_jobs().await?;
         let progress = instance.ledger.progress().await?;
-        Ok::<_, like_ledger::LedgerError>((rows, capping, report, jobs, progress))
+        let removed = instance.ledger.removed_actions(&instance.config).await?;
+        Ok::<_, like_ledger::LedgerError>((rows, capping, report, jobs, progress, removed))
     };
-    let (postgres, (rows, capping, (reports, set_aside), jobs, progress)) = match ledger.await {
-        Ok(ledger) => (None, ledger),
-        Err(error) => (Some(error.to_string()), Default::default()),
-    };
+    let (postgres, (rows, capping, (reports, set_aside), jobs, progress, removed)) =
+        match ledger.await {
+            Ok(ledger) => (None, ledger),
+            Err(error) => (Some(error.to_string()), Default::default()),
+        };
     let (running_jobs, held_up_jobs, held_up) = jobs;
     let redis = seen.iter().find_map(|seen| seen.away.clone());
     let partition = |seen: Seen| {
@@ -97,6 +99,7 @@ pub async fn status(likes: &Likes) -> Status {
     let is_any_stalled = !stalled.is_empty();
     problems.extend(stalled);
     problems.extend(held_up);
+    problems.extend(removed.iter().map(ToString::to_string));
     if set_aside > 0 {
         problems.push(format!(
             "{set_aside} unreadable messages from the ledger queue are in the table {}.set_aside. \

@@ -2,11 +2,10 @@ use std::io::{self, ErrorKind, stdout};
 
 use anyhow::{Result, bail};
 use like_files::{Exported, Fact, OutputFormat, Shape, Writer};
-use like_runtime::config::Action;
 
 use crate::{
     console::{WrongCall, progress},
-    records::{Records, subject},
+    records::{Records, unknown_action},
     service::catch_up,
     target::Target,
 };
@@ -41,9 +40,13 @@ async fn export(args: Args, target: &Target) -> Result<()> {
     let users = records.config.user_ids;
     let user = args.user.as_deref().map(|user| users.parse(user));
     let user = (user.transpose()).map_err(|why| WrongCall(format!("--user {why}")))?;
-    let only = args.action.as_deref().map(|name| records.action(name));
-    let only = only.transpose()?;
-    let shape = match (only.map(Action::is_tally), &user) {
+    let mut subjects = records.stored_subjects();
+    if let Some(name) = &args.action {
+        let names = || subjects.iter().map(|subject| subject.action.as_str());
+        let place = names().position(|known| known == name);
+        subjects = vec![subjects[place.ok_or_else(|| unknown_action(name, names()))?].clone()];
+    }
+    let shape = match (args.action.as_ref().map(|_| subjects[0].tally), &user) {
         (Some(true), Some(_)) => bail!(WrongCall("a tally keeps no edges for --user".into())),
         (_, Some(_)) => Shape::User,
         (Some(true), None) => Shape::Tally,
@@ -59,10 +62,10 @@ async fn export(args: Args, target: &Target) -> Result<()> {
     let mut export = records.ledger.export().await?;
     let mut writer = Writer::new(stdout().lock(), args.format, shape, users)?;
     let (progress, mut written) = (progress("exporting"), 0);
-    let is_wanted = |action: &&Action| only.is_none_or(|only| only.name == action.name);
-    for action in records.config.actions().filter(is_wanted) {
-        let subject = &subject(action);
-        export.open(action, user.as_ref()).await?;
+    for subject in &subjects {
+        export
+            .open(&subject.action, subject.tally, user.as_ref())
+            .await?;
         while let Some(rows) = export.read().await? {
             written += rows.len();
             progress.set_message(format!("exported {written} rows"));

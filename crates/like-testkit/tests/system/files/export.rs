@@ -94,3 +94,34 @@ async fn a_users_export_has_every_action_and_what_is_held_while_they_are_suspend
     assert_eq!(unsure.stdout, "");
     assert_eq!(export(&likes, "--offline").await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_renamed_or_removed_action_is_still_exported_and_is_named_by_check_and_the_status() {
+    let mut likes = Installation::shared().kinds(TEXT).start().await;
+    let api = likes.api(0);
+    api.like("tag", "=1+1", 7).await.ok();
+    view(&api, "tag", "rust").await;
+    api.settle().await;
+    let (everything, of_user) = (export(&likes, "").await, export(&likes, "--user 7").await);
+    assert_eq!((everything.len(), of_user.len()), (2, 1));
+
+    likes.stop().await;
+    likes.edit_config(
+        TEXT,
+        "[kinds.label]\nids = 'text'\n[kinds.label.actions.love]\n",
+    );
+    likes.start().await;
+    assert_eq!(export(&likes, "--user 7").await, of_user);
+    assert_eq!(export(&likes, "").await, everything);
+    assert_eq!(export(&likes, "tag.view").await, ["rust,1"]);
+
+    let check = run(&likes, "check").await.exits(0);
+    let check = check.says("data of tag.like").says("data of tag.view");
+    assert!(!check.stdout.contains("post.like"), "it has no data");
+    crate::status::reports(&api, "data of tag.like").await;
+
+    let old = run(&likes, "export tag.like").await.exits(0).stdout;
+    run_on(&likes, "import label.love FILE", old).await.exits(0);
+    let page = api.feed("label", &["=1+1"], 7).await.ok();
+    assert_eq!(page["items"][0]["active"]["love"], true);
+}

@@ -192,6 +192,8 @@ fn postgres(ledger: Inspection) -> Found {
         let note = format!("{pending} migrations are applied at start, or by `likectl migrate`");
         found.push((State::Note, note));
     }
+    let removed = ledger.removed_actions.iter();
+    found.extend(removed.map(|action| (State::Note, action.to_string())));
     found
 }
 
