@@ -25,6 +25,7 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../../../migrations/0005_failover.sql"),
     include_str!("../../../migrations/0006_columns.sql"),
     include_str!("../../../migrations/0007_status.sql"),
+    include_str!("../../../migrations/0008_repeats.sql"),
 ];
 pub(crate) const PARTITIONS: &str = "partitions";
 const RETRY: Duration = Duration::from_millis(250);

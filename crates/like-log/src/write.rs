@@ -113,6 +113,17 @@ impl Write {
         self.at > last || (self.at == last && self.origin != Origin::Import)
     }
 
+    /// Whether its caller gave it a time that has not passed at `now`. It then outranks plain writes
+    /// that arrive after it, so it is remembered, and a repeat of it is not applied.
+    pub fn is_dated_ahead(&self, now: i64) -> bool {
+        self.at >= Some(now) && (self.origin.is_the_users() || self.origin == Origin::Group)
+    }
+
+    /// Its own time, negated if it turns a toggle off. A repeat of the write has the same.
+    pub fn signed_time(&self) -> Option<i64> {
+        self.at.map(|at| if self.is_active() { at } else { -at })
+    }
+
     /// The user's id, or the empty string.
     pub fn user_text(&self) -> &str {
         self.user.as_ref().map_or("", Id::as_str)

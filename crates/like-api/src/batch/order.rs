@@ -16,7 +16,12 @@ pub struct Order {
 #[derive(Clone, Copy, Debug)]
 pub enum Guard {
     /// It was last written at this time, if ever.
-    Timed { since: Version, last: Option<i64> },
+    Timed {
+        since: Version,
+        last: Option<i64>,
+        /// This write repeats the edge's last one that was dated ahead.
+        is_repeat: bool,
+    },
     /// A job listed it.
     Listed { since: Version },
 }

@@ -16,11 +16,13 @@ use super::{Guard, Order};
 /// Guards arrive out of order, so this many writes before the oldest of a batch are kept too.
 const SLACK: Version = 50_000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Touch {
     version: Version,
     /// The latest time that outranks earlier ones.
     at: Option<i64>,
+    /// The fingerprint of the last write that was dated ahead.
+    dated_ahead: Option<u64>,
 }
 
 #[derive(Default)]
@@ -70,12 +72,25 @@ impl Recent {
     fn note(&mut self, version: Version, entry: &Entry, config: &Config) {
         let group = config.with_rivals(&entry.write.item.action);
         let edge = self.edge(&group[0], &entry.write);
-        let touch = self
-            .edges
-            .entry(edge)
-            .or_insert(Touch { version, at: None });
-        touch.version = version;
-        touch.at = time_after(touch.at, entry.write.origin, entry.time());
+        let before = self.edges.get(&edge).copied();
+        let touch = self.after(before, &entry.write, version, entry.at);
+        self.edges.insert(edge, touch);
+    }
+
+    /// What is known of an edge once this write to it has been accepted at the time `now`.
+    fn after(&self, before: Option<Touch>, write: &Write, version: Version, now: i64) -> Touch {
+        let before = before.unwrap_or_default();
+        let dated_ahead = write.is_dated_ahead(now).then(|| self.fingerprint(write));
+        Touch {
+            version,
+            at: time_after(before.at, write.origin, write.at.unwrap_or(now)),
+            dated_ahead: dated_ahead.or(before.dated_ahead),
+        }
+    }
+
+    /// Tells a repeat of a write from the other writes to its edge.
+    fn fingerprint(&self, write: &Write) -> u64 {
+        (self.hasher).hash_one((&write.item.action, write.signed_time()))
     }
 
     /// The actions of a group share an edge.
@@ -97,18 +112,28 @@ impl Recent {
             let mode = match order.guard {
                 None => Mode::Plain,
                 Some(guard) if guard.since() < self.from => return None,
-                Some(guard) if stands(write, guard, touch) => Mode::Guarded,
+                Some(guard) if self.stands(write, guard, touch) => Mode::Guarded,
                 Some(_) => return Some(Mode::Look),
             };
-            let before = touch.and_then(|touch| touch.at);
-            let touch = Touch {
-                version: Version::MAX,
-                at: time_after(before, write.origin, write.at.unwrap_or(now)),
-            };
-            in_batch.insert(edge, touch);
+            in_batch.insert(edge, self.after(touch, write, Version::MAX, now));
             Some(mode)
         };
         orders.map(decide).collect()
+    }
+
+    fn stands(&self, write: &Write, guard: Guard, touch: Option<Touch>) -> bool {
+        let touch = touch.filter(|touch| touch.version > guard.since());
+        let Guard::Timed {
+            last, is_repeat, ..
+        } = guard
+        else {
+            return touch.is_none();
+        };
+        let Touch {
+            at, dated_ahead, ..
+        } = touch.unwrap_or_default();
+        let is_repeat = dated_ahead.map_or(is_repeat, |known| known == self.fingerprint(write));
+        !is_repeat && write.outranks(last.max(at))
     }
 }
 
@@ -120,14 +145,6 @@ fn time_after(before: Option<i64>, origin: Origin, at: i64) -> Option<i64> {
     }
 }
 
-fn stands(write: &Write, guard: Guard, touch: Option<Touch>) -> bool {
-    let touch = touch.filter(|touch| touch.version > guard.since());
-    match guard {
-        Guard::Listed { .. } => touch.is_none(),
-        Guard::Timed { last, .. } => write.outranks(last.max(touch.and_then(|touch| touch.at))),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use like_log::Item;
@@ -135,6 +152,8 @@ mod tests {
 
     use super::*;
 
+    /// After every write's own time.
+    const NOW: i64 = 1_000_000;
     const VOTES: &str = "[kinds.post.actions.up]\ngroup = 'vote'\n[kinds.post.actions.down]\n\
                          group = 'vote'\n[kinds.post.actions.save]";
 
@@ -169,6 +188,7 @@ mod tests {
                 order.guard = Some(Guard::Timed {
                     since: since as i64,
                     last,
+                    is_repeat: false,
                 });
                 order
             };
@@ -188,7 +208,7 @@ mod tests {
                 }],
                 &config,
             );
-            for (order, mode) in orders.iter().zip(recent.decide(orders.iter(), 0)) {
+            for (order, mode) in orders.iter().zip(recent.decide(orders.iter(), NOW)) {
                 let stands = order.write.at >= last_time(&outbox, &order.write);
                 assert_eq!(mode, Some(if stands { Mode::Guarded } else { Mode::Look }));
                 stood[usize::from(stands)] += 1;
@@ -197,7 +217,7 @@ mod tests {
                         write: order.write.clone(),
                         changed: true,
                         count: 0,
-                        at: 0,
+                        at: NOW,
                     });
                 }
             }

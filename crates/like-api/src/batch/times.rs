@@ -37,7 +37,10 @@ pub async fn times(
         let mut found = match ledger.last_times(serving.partition, &edges).await {
             Ok(found) if found.epoch == serving.epoch => {
                 alarm.clear();
-                Ok((found.position, found.times.into_iter()))
+                Ok((
+                    found.position,
+                    found.times.into_iter().zip(found.dated_ahead),
+                ))
             }
             Ok(_) => Err(Unavailable::Opening),
             Err(error) => {
@@ -48,11 +51,17 @@ pub async fn times(
         for TimesJob { mut orders, reply } in jobs {
             let guarded = found.as_mut().map_err(|why| *why).map(|(since, times)| {
                 for order in orders.iter_mut().filter(|order| order.needs_time()) {
-                    // A group has one time.
-                    let last = times.take(order.actions().len()).flatten().max();
+                    let (mut last, mut is_repeat) = (None, false);
+                    for (action, (time, dated_ahead)) in order.actions().iter().zip(&mut *times) {
+                        // A group has one time.
+                        last = last.max(time);
+                        is_repeat |= *action == order.write.item.action
+                            && dated_ahead == order.write.signed_time();
+                    }
                     order.guard = Some(Guard::Timed {
                         since: *since,
                         last,
+                        is_repeat,
                     });
                 }
                 orders

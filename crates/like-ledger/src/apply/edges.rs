@@ -34,6 +34,7 @@ pub(super) async fn apply(
         .await?;
     for (sql, edges) in [
         (include_str!("touch_edges.sql"), &effects.touched),
+        (include_str!("note_dated_ahead.sql"), &effects.dated_ahead),
         (include_str!("suspend_edges.sql"), &effects.suspended),
         (include_str!("release_edges.sql"), &effects.released),
     ] {

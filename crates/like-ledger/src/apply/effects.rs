@@ -45,6 +45,8 @@ pub(crate) struct Effects<'a> {
     pub removed: Vec<Edge<'a>>,
     pub added: Vec<Edge<'a>>,
     pub touched: Vec<Edge<'a>>,
+    /// The last write to each edge that was dated ahead. `at` is that write's signed time.
+    pub dated_ahead: Vec<Edge<'a>>,
     /// Edges to keep for a suspended user, and those to keep no longer.
     pub suspended: Vec<Edge<'a>>,
     pub released: Vec<Edge<'a>>,
@@ -136,6 +138,15 @@ impl<'a> Effects<'a> {
         let timed = writes.clone().rfind(|e| e.write.origin.outranks_earlier());
         let touch = timed.filter(|e| !(e.changed && is(Op::On)(e)));
         self.touched.extend(touch.and_then(Edge::of));
+
+        let ahead = writes.clone().rfind(|e| e.write.is_dated_ahead(e.at));
+        self.dated_ahead.extend(ahead.and_then(|entry| {
+            let at = entry.write.signed_time()?;
+            Some(Edge {
+                at,
+                ..Edge::of(entry)?
+            })
+        }));
 
         for entry in writes.rev() {
             match entry.write.origin {

@@ -51,6 +51,8 @@ pub struct LastTimes {
     pub position: Version,
     /// In the order asked, in microseconds since 1970.
     pub times: Vec<Option<i64>>,
+    /// For each edge, the signed time of its last write that was dated ahead.
+    pub dated_ahead: Vec<Option<i64>>,
 }
 
 /// User ids, one on each line. For a tally, the expiry and then the key of each thing that it
@@ -130,10 +132,10 @@ impl Ledger {
     ) -> Result<LastTimes, LedgerError> {
         let edges = edge_arguments(edges.iter().copied());
         let row = self
-            .call(&format!("last_times({partition}, {edges})"))
+            .call(&format!("last_writes({partition}, {edges})"))
             .await?
             .pop();
-        let (epoch, position, times): (_, _, Vec<i64>) =
+        let (epoch, position, times, dated_ahead): (_, _, Vec<i64>, Vec<i64>) =
             row.ok_or(LedgerError::Corrupt("no such partition"))?;
         Ok(LastTimes {
             epoch,
@@ -141,6 +143,10 @@ impl Ledger {
             times: times
                 .into_iter()
                 .map(|at| (at >= 0).then_some(at))
+                .collect(),
+            dated_ahead: dated_ahead
+                .into_iter()
+                .map(|at| (at != 0).then_some(at))
                 .collect(),
         })
     }

@@ -64,6 +64,47 @@ async fn an_undo_that_arrives_first_outranks_the_like_that_it_undoes() {
 }
 
 #[tokio::test]
+async fn a_retry_of_a_write_that_was_dated_ahead_does_not_undo_a_later_plain_write() {
+    let mut likes = with_all(Installation::shared()).apis(2).start().await;
+    let (api, other) = (likes.api(0), likes.api(1));
+    let ahead = || {
+        let time = chrono::Utc::now() + chrono::TimeDelta::seconds(55);
+        format!("7?at={}", time.to_rfc3339())
+    };
+    let mut ids = 1..;
+    // Once with each write in the ledger before the next, and once with none of them there.
+    for settles in [true, false] {
+        if !settles {
+            likes.consumers[0].stop().await;
+        }
+        let send = async |api, id, action, user: &str, active| {
+            let reply = set(api, id, action, user, active).await.ok();
+            if settles {
+                other.settle().await;
+            }
+            reply
+        };
+        for (dated, plain) in [
+            (true, ("like", false)),
+            (false, ("like", true)),
+            (true, ("dislike", true)),
+        ] {
+            let (id, at) = (ids.next().unwrap(), ahead());
+            send(&api, id, "like", &at, dated).await;
+            send(&api, id, plain.0, "7", plain.1).await;
+            let retry = send(&other, id, "like", &at, dated).await;
+            assert_eq!(retry, written(!dated, false, (!dated).into()), "{plain:?}");
+        }
+        // Another write with the same time is no retry, so the later to arrive stands.
+        let (id, at) = (ids.next().unwrap(), ahead());
+        for active in [true, false, true] {
+            let reply = send(&api, id, "like", &at, active).await;
+            assert_eq!(reply, written(active, true, active.into()));
+        }
+    }
+}
+
+#[tokio::test]
 async fn the_latest_time_wins_a_race_through_two_instances() {
     let likes = with_all(Installation::shared())
         .apis(2)
