@@ -151,6 +151,14 @@ pub fn is_same(cell: &str, value: &str) -> bool {
     cell == value
         || (is_null(cell) && is_null(value))
         || boolean(cell).is_some_and(|cell| Some(cell) == boolean(value))
+        || is_same_number(cell, value)
+}
+
+/// As -1 and -1.00 are. Two strings of digits, or large numbers, may be ids and are compared as text.
+fn is_same_number(one: &str, other: &str) -> bool {
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let small = |text: &str| text.parse::<f64>().ok().filter(|number| number.abs() < 1e9);
+    !(is_digits(one) && is_digits(other)) && small(one).is_some_and(|one| Some(one) == small(other))
 }
 
 fn is_on(cell: &str) -> bool {

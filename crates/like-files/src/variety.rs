@@ -27,8 +27,13 @@ impl Variety {
         if self.values.len() > FEW {
             return;
         }
+        // Nearly every cell is spelled like an earlier one, which is the quickest to find out.
+        if self.values.iter().any(|(_, known)| known == cell) {
+            self.has_repeats = true;
+            return;
+        }
         let is_known = |value: &str| self.values.iter().any(|(_, known)| is_same(known, value));
-        let value = match !is_known(cell) && is_date(cell, clock) {
+        let value = match is_date(cell, clock) {
             true => DATE,
             false => cell,
         };
@@ -68,8 +73,10 @@ fn is_date(cell: &str, clock: Clock) -> bool {
         && matches!(clock.time(cell), Ok(1..) | Err(Bad::Ambiguous(_)))
 }
 
-/// A negative number, or true or false as a word. 0 and 1 may as well be row numbers.
+/// A small negative number, or true or false as a word. 0 and 1 may as well be row numbers.
 fn is_vote(value: &str) -> bool {
-    value.parse::<i8>().is_ok_and(|number| number < 0)
+    value
+        .parse::<f64>()
+        .is_ok_and(|number| (-100.0..0.0).contains(&number))
         || (value.starts_with(char::is_alphabetic) && boolean(value).is_some())
 }

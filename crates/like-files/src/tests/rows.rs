@@ -110,6 +110,15 @@ fn a_dump_that_keeps_unliked_rows_is_refused_until_a_flag_settles_it() {
 }
 
 #[test]
+fn a_number_is_picked_in_any_spelling_and_an_id_only_in_its_own() {
+    let file = "post,user,score\n1,7,-1.00\n2,7,+1\n3,7,-1\n4,7,1E+00\n5,7,007\n";
+    stops("post.like", file, &["line 3", "--where score="]);
+    assert_eq!(read("post.like --where score=-1", file), ["1 7", "3 7"]);
+    assert_eq!(read("post.like --where score=1", file), ["2 7", "4 7"]);
+    assert_eq!(read("post.like --where score=7", file), [""; 0]);
+}
+
+#[test]
 fn a_dump_that_mixes_kinds_is_refused_until_a_flag_settles_it() {
     let file = "biz_id,user_id,biz_type,liked\n1,7,post,1\n2,7,answer,1\n3,7,post,0\n4,7,note,1\n";
     stops("post.like", file, &["line 3", "mixes", "--where biz_type="]);
