@@ -15,6 +15,10 @@ MANIFESTS := { echo '\# Rendered from deploy/helm/likes by `make manifests`.'; \
 GENERATED := crates/like-testkit/tests/generated
 NODE := $(abspath $(CARGO_TARGET_DIR))/node
 export LIKES_TEST_NODE_MODULES := $(NODE)/node_modules
+# The upgrade test starts from what the programs of this commit, version 0.1.0, stored.
+OLD_COMMIT := ee8ad7b
+OLD_SOURCE := $(abspath $(CARGO_TARGET_DIR))/$(OLD_COMMIT)
+PROGRAMS ?= $(OLD_SOURCE)/target/debug
 
 ifeq ($(SERVERS),conda)
   # Under root, Postgres runs as another user, who cannot reach root's home.
@@ -24,10 +28,10 @@ else ifneq ($(SERVERS),debian)
   $(error SERVERS is "$(SERVERS)", and must be debian or conda)
 endif
 
-.PHONY: help dev test test-deploy manifests lint specs bench chaos build release dist servers
+.PHONY: help dev test test-deploy manifests upgrade-fixtures lint specs bench chaos build release dist servers
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 	@echo
 	@echo '  SERVERS=conda uses the newest servers from conda-forge, and needs micromamba.'
 
@@ -47,6 +51,10 @@ test-deploy: servers build $(KUBERNETES)/installed ## Check deploy/ against kube
 
 manifests: $(KUBERNETES)/installed ## Render deploy/kubernetes from the chart
 	$(MANIFESTS) >deploy/kubernetes/likes.yaml
+
+upgrade-fixtures: servers build $(PROGRAMS)/like-api ## Record what version 0.1.0 stores; PROGRAMS names a build of it
+	LIKES_TEST_PROGRAMS=$(abspath $(PROGRAMS)) $(CARGO_TARGET_DIR)/debug/like-testkit with-servers \
+	  cargo test --workspace --test system -- --ignored upgrade::record
 
 lint: $(VENV)/installed ## Check the Rust, shell and Python, and that like-events can be published
 	@scripts/install-missing.sh shellcheck
@@ -89,6 +97,11 @@ $(VENV)/installed: examples/count-in-sqlite/requirements.txt scripts/lint-requir
 	python3 -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
 	@touch $@
+
+$(OLD_SOURCE)/target/debug/like-api:
+	mkdir -p $(OLD_SOURCE)
+	git archive $(OLD_COMMIT) | tar -x -C $(OLD_SOURCE)
+	cd $(OLD_SOURCE) && cargo build --locked --target-dir target --bin like-api --bin counter-consumer --bin likectl
 
 $(KUBERNETES)/installed: scripts/install-kubernetes.sh
 	$< $(KUBERNETES)

@@ -11,6 +11,9 @@ use nix::unistd::{User, geteuid};
 /// Names a prefix, such as a conda environment, whose programs come before all others.
 const PREFIX_VARIABLE: &str = "LIKES_SERVERS_PREFIX";
 
+/// Names a directory with another build of the programs, to run in place of the workspace's.
+const PROGRAMS_VARIABLE: &str = "LIKES_TEST_PROGRAMS";
+
 /// The directory of the workspace's programs, from the same build as the running one.
 pub fn built_directory() -> Result<PathBuf> {
     let mut directory = env::current_exe()?;
@@ -23,7 +26,11 @@ pub fn built_directory() -> Result<PathBuf> {
 
 /// A command for one of the workspace's programs. It inherits no `LIKES_*` variable.
 pub fn built_program(name: &str) -> Result<Command> {
-    let program = built_directory()?.join(name);
+    let directory = match env::var_os(PROGRAMS_VARIABLE) {
+        Some(directory) => directory.into(),
+        None => built_directory()?,
+    };
+    let program = directory.join(name);
     ensure!(
         program.is_file(),
         "{} is missing: build with `--workspace --bins`",

@@ -32,3 +32,4 @@ mod switches;
 mod terminal;
 mod toggles;
 mod topologies;
+mod upgrade;

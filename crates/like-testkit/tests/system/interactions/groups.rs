@@ -1,5 +1,7 @@
+use std::time::Duration;
+
 use futures_util::future::join_all;
-use like_testkit::{Installation, eventually_eq, toggle};
+use like_testkit::{Installation, Proxy, Stores, eventually_eq, toggle};
 use serde_json::json;
 
 use super::{post, rows, set, with_all};
@@ -142,6 +144,29 @@ async fn a_full_batch_to_the_largest_group_keeps_its_order() {
         ),
         (20, 20)
     );
+}
+
+#[tokio::test]
+async fn a_batch_that_takes_many_calls_to_redis_does_not_wait_for_each_confirm_in_turn() {
+    let mut likes = Installation::shared()
+        .kinds(&emoji(64))
+        .apis(0)
+        .prepare()
+        .await;
+    let broker = Proxy::to(&likes.stores.amqp_url).await.unwrap();
+    likes.add_api(&Stores {
+        amqp_url: broker.url(),
+        ..Stores::shared()
+    });
+    likes.start().await;
+    let api = likes.api(0);
+    api.write(toggle("post.e0", 1, 0, true)).await.ok();
+    // A call takes 15 of these writes, and 67 confirms in turn would pass the deadline.
+    broker.slow_down(Duration::from_millis(100));
+    let write = |user| toggle("post.e0", 1, user, true);
+    let writes: Vec<_> = (1..=1000).map(write).collect();
+    let in_order: Vec<_> = (2..=1001).map(|count| written(true, true, count)).collect();
+    assert_eq!(api.batch(&writes).await.ok()["results"], json!(in_order));
 }
 
 #[tokio::test]
