@@ -1,8 +1,14 @@
 use std::sync::{Arc, LazyLock};
 
-use actix_web::{App, HttpResponse, HttpServer, dev::Server, web};
+use actix_web::{
+    App, HttpResponse, HttpServer,
+    dev::Server,
+    http::{KeepAlive, header::CACHE_CONTROL},
+    middleware::DefaultHeaders,
+    web,
+};
 use like_runtime::{
-    Config,
+    Config, open_files,
     telemetry::metrics::{CONTENT_TYPE, Page},
 };
 use tokio::sync::watch;
@@ -37,12 +43,16 @@ pub fn serve(
             })
         };
         App::new()
+            .wrap(DefaultHeaders::new().add((CACHE_CONTROL, "no-store")))
             .route("/healthz", web::get().to(async || "ok\n"))
             .route("/readyz", web::get().to(readiness))
             .route("/metrics", web::get().to(metrics))
     };
     Ok(HttpServer::new(app)
         .workers(1)
+        // Half of the open files stay free for the stores, and no idle caller holds one.
+        .max_connections(open_files::raise_limit() / 2)
+        .keep_alive(KeepAlive::Disabled)
         .disable_signals()
         .bind(&config.consumer_listen)?
         .run())

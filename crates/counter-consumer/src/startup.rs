@@ -12,6 +12,12 @@ use crate::{ledger, probes, sinks::Sinks, upkeep};
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 
 pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
+    let mut hangups = shutdown::catch_hangups()?;
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            tracing::info!("ignoring SIGHUP: counter-consumer has no keys to reload");
+        }
+    });
     let config = args.load()?;
     let broker = Broker::new(&config)?;
     let ledger = Ledger::new(&config, 2)?;

@@ -4,6 +4,7 @@ use anyhow::Context;
 use futures_util::future::join_all;
 use like_runtime::{config::ConfigArgs, shutdown};
 use tokio::{sync::mpsc, task::JoinSet};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{http, instance::Instance, jobs, likes::Likes, residency, status, traces::Traces};
 
@@ -11,9 +12,12 @@ use crate::{http, instance::Instance, jobs, likes::Likes, residency, status, tra
 const RESIGN_LIMIT: Duration = Duration::from_secs(1);
 
 pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
+    let hangups = shutdown::catch_hangups()?;
     let config = args.load()?;
-    let credentials = http::Credentials::new(&config)?;
-    let traces = Traces::from_environment()?;
+    let reloader = http::Reloader::new(args, &config)?;
+    let credentials = reloader.credentials();
+    let _reloading = AbortOnDropHandle::new(tokio::spawn(reloader.run(hangups)));
+    let traces = Traces::from_environment(&config)?;
     let instance = Arc::new(Instance::new(config)?);
     let config = &instance.config;
     let drain = shutdown::with_drain(config.drain)?;

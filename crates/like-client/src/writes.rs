@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use like_wire::{BatchReply, BatchResult, Tallied, Written};
-use reqwest::Method;
+use reqwest::{Method, header::CONTENT_LENGTH};
 use serde::Serialize;
 use serde_json::json;
 use uuid::Uuid;
@@ -147,6 +147,8 @@ impl Client {
         let method = if active { Method::PUT } else { Method::DELETE };
         let query = at.map(|at| ("at", at.to_rfc3339_opts(SecondsFormat::Micros, true)));
         let request = self.request(method, &path).query(query.as_slice());
+        // Some proxies refuse a write that states no length.
+        let request = request.header(CONTENT_LENGTH, 0);
         self.send(request, Resend::when(at.is_some())).await
     }
 

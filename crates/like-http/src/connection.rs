@@ -29,7 +29,7 @@ use tokio_util::{
 };
 
 use crate::{
-    fault::{BODY_TIME, Fault, HEAD_TIME, IDLE_TIME, MAX_BODY, MAX_HEAD, REPLY_TIME},
+    fault::{BODY_TIME, Fault, HEAD_TIME, MAX_BODY, MAX_HEAD, REPLY_TIME},
     room::{self, BLOCK, Share},
 };
 
@@ -76,14 +76,15 @@ impl Connection {
     pub(crate) async fn serve(
         mut self,
         answer: &impl AsyncFn(Result<Request, Fault>, &mut Self) -> HttpResponse,
+        keep_alive: Option<Duration>,
         stop: CancellationToken,
     ) {
         let mut stopped = pin!(stop.cancelled());
-        let mut is_first = true;
+        let mut idle_time = None;
         loop {
             let request = tokio::select! {
                 biased;
-                request = self.head(is_first) => request,
+                request = self.head(idle_time) => request,
                 () = &mut stopped => None,
             };
             let Some(request) = request else { return };
@@ -92,8 +93,8 @@ impl Connection {
                 (self.codec, self.is_broken) = (Codec::new(self.codec.config().clone()), true);
             }
             let response = answer(request, &mut self).await;
-            let is_whole = self.skip_body().await;
-            if self.reply(response, is_whole).await.is_err() {
+            let stays_open = self.skip_body().await && keep_alive.is_some();
+            if self.reply(response, stays_open).await.is_err() {
                 return;
             }
             self.for_content = Share::of(&room::FOR_STRANGERS);
@@ -103,7 +104,7 @@ impl Connection {
             }
             // Requests that are sent ahead never wait, and would keep the worker to themselves.
             consume_budget().await;
-            is_first = false;
+            idle_time = keep_alive;
         }
     }
 
@@ -170,17 +171,18 @@ impl Connection {
         Ok(())
     }
 
-    /// The next request. `None` if the caller has gone, or has been idle for too long.
-    async fn head(&mut self, is_first: bool) -> Option<Result<Request, Fault>> {
-        if !is_first {
-            self.wait_at_most(IDLE_TIME);
+    /// The next request. `None` if the caller has gone, or has been idle for too long. A
+    /// connection's first request has no `idle_time`.
+    async fn head(&mut self, idle_time: Option<Duration>) -> Option<Result<Request, Fault>> {
+        if let Some(idle_time) = idle_time {
+            self.wait_at_most(idle_time);
             // Some clients end a body with a line break, which starts no request.
             while self.buffer.iter().all(|byte| b"\r\n".contains(byte)) {
                 self.forget();
                 self.read().await.ok()?;
             }
         }
-        let mut is_timed = is_first;
+        let mut is_timed = idle_time.is_none();
         loop {
             let unparsed = self.buffer.len();
             match self.codec.decode(&mut self.buffer) {
@@ -218,10 +220,10 @@ impl Connection {
         !self.is_broken
     }
 
-    async fn reply(&mut self, response: HttpResponse, is_whole: bool) -> io::Result<()> {
+    async fn reply(&mut self, response: HttpResponse, stays_open: bool) -> io::Result<()> {
         let (mut head, body) = Response::from(response).into_parts();
         let body = (body.try_into_bytes()).map_err(|_| io::Error::other("a streamed reply"))?;
-        if !is_whole {
+        if !stays_open {
             head.head_mut().set_connection_type(ConnectionType::Close);
         }
         let mut bytes = BytesMut::with_capacity(REPLY_HEAD + body.len());

@@ -13,8 +13,6 @@ pub const MAX_BODY: usize = 4 << 20;
 pub const HEAD_TIME: Duration = Duration::from_secs(5);
 pub const BODY_TIME: Duration = Duration::from_secs(10);
 pub const REPLY_TIME: Duration = Duration::from_secs(15);
-/// Longer than the idle timeout of the usual load balancers, so that they close first.
-pub const IDLE_TIME: Duration = Duration::from_secs(75);
 
 /// Why a request cannot be read. The message goes on from the name of its [`Fault::part`], and never
 /// quotes the caller.
@@ -28,7 +26,9 @@ pub enum Fault {
     BadUrl,
     #[error("must be at most {MAX_URL} bytes long; POST /v1/lookup takes ids that do not fit")]
     LongUrl,
-    #[error("must be well formed, with one Host and at most one length of the body")]
+    #[error(
+        "must be well formed, with one Host and at most one length of the body; an HTTP/1.0 POST needs Content-Length"
+    )]
     BadHeaders,
     #[error("must be at most {MAX_HEADERS}, and {} KiB with the request's line", MAX_HEAD >> 10)]
     LongHeaders,

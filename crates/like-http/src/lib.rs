@@ -9,7 +9,7 @@ mod connection;
 mod fault;
 mod room;
 
-use std::{io, net::ToSocketAddrs, rc::Rc};
+use std::{io, net::ToSocketAddrs, rc::Rc, sync::Arc, time::Duration};
 
 pub use actix_http::Request;
 use actix_http::ServiceConfig;
@@ -17,6 +17,7 @@ use actix_web::{
     HttpResponse,
     dev::{Server, fn_factory, fn_service},
 };
+use like_runtime::{Config, open_files::ConnectionLimit};
 use tokio_util::sync::CancellationToken;
 
 pub use connection::Connection;
@@ -25,11 +26,27 @@ pub use fault::Fault;
 /// For the last replies to be sent.
 const STOP_SECONDS: u64 = 3;
 
+pub struct Options {
+    workers: usize,
+    keep_alive: Duration,
+    connections: Arc<ConnectionLimit>,
+}
+
+impl Options {
+    pub fn new(config: &Config, workers: usize) -> Self {
+        Self {
+            workers,
+            keep_alive: config.keep_alive,
+            connections: Arc::new(ConnectionLimit::new(workers, config.partitions)),
+        }
+    }
+}
+
 /// Serves until `stop`. Each worker calls `start` for the function that answers its requests, and
 /// those that could not be read.
 pub fn serve<Start, Answer>(
     address: impl ToSocketAddrs,
-    workers: usize,
+    options: Options,
     stop: CancellationToken,
     start: impl Fn() -> Start + Clone + Send + 'static,
 ) -> io::Result<Server>
@@ -37,22 +54,33 @@ where
     Start: Future<Output = Answer> + 'static,
     Answer: AsyncFn(Result<Request, Fault>, &mut Connection) -> HttpResponse + 'static,
 {
+    let Options {
+        workers,
+        keep_alive,
+        connections,
+    } = options;
     let server = Server::build()
         .workers(workers)
+        // Just over our own limit, because actix leaves callers waiting when it reaches this one.
+        .max_concurrent_connections(connections.total() / workers + 2)
         .shutdown_signal(stop.clone().cancelled_owned())
         .shutdown_timeout(STOP_SECONDS);
     let worker = move || {
-        let (start, stop) = (start.clone(), stop.clone());
+        let (start, stop, connections) = (start.clone(), stop.clone(), connections.clone());
         fn_factory(move || {
-            let (started, stop) = (start(), stop.clone());
+            let (started, stop, connections) = (start(), stop.clone(), connections.clone());
             async move {
                 let (answer, config) = (Rc::new(started.await), ServiceConfig::default());
                 Ok::<_, ()>(fn_service(move |stream| {
                     let connection = Connection::new(stream, config.clone());
+                    let permit = connections.admit();
                     // A token of its own, so that waiting for it contends with no other worker.
                     let (answer, stop) = (answer.clone(), stop.child_token());
                     async move {
-                        connection.serve(&*answer, stop).await;
+                        if let Some(permit) = permit {
+                            let keep_alive = permit.may_keep_alive().then_some(keep_alive);
+                            connection.serve(&*answer, keep_alive, stop).await;
+                        }
                         Ok::<_, ()>(())
                     }
                 }))

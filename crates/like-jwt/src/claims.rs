@@ -3,23 +3,18 @@
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, decode, errors::ErrorKind};
 use like_events::{Id, IdType};
 use like_runtime::config::Jwt;
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::TokenError;
 
 /// How far the issuer's clock may be ahead: a token is often used in the second that it is made.
 const SKEW_SECONDS: u64 = 10;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Claims {
-    sub: Value,
-    exp: Value,
-}
-
 pub struct Rules {
     validation: Validation,
+    /// A claim other than `aud`, and the audience that it must hold. The library checks `aud`.
+    other_audience: Option<(String, Value)>,
+    user_claim: String,
     user_ids: IdType,
 }
 
@@ -37,12 +32,22 @@ impl Rules {
             validation.set_issuer(&[issuer]);
             validation.required_spec_claims.insert("iss".into());
         }
-        if let Some(audience) = &jwt.audience {
-            validation.set_audience(&[audience]);
-            validation.required_spec_claims.insert("aud".into());
+        let mut other_audience = None;
+        match &jwt.audience {
+            Some(audience) if jwt.audience_claim == "aud" => {
+                validation.set_audience(&[audience]);
+                validation.required_spec_claims.insert("aud".into());
+            }
+            Some(audience) => {
+                validation.validate_aud = false;
+                other_audience = Some((jwt.audience_claim.clone(), audience.as_str().into()));
+            }
+            None => {}
         }
         Self {
             validation,
+            other_audience,
+            user_claim: jwt.user_claim.clone(),
             user_ids,
         }
     }
@@ -56,15 +61,26 @@ impl Rules {
     ) -> Result<(Id, u64), TokenError> {
         let mut validation = self.validation.clone();
         validation.algorithms = vec![algorithm];
-        let decoded = decode::<Claims>(token, key, &validation);
+        let decoded = decode::<Map<String, Value>>(token, key, &validation);
         let claims = decoded.map_err(|error| refusal(error.into_kind()))?.claims;
-        let user = match claims.sub {
-            Value::String(text) => self.user_ids.parse(&text),
-            Value::Number(number) if !number.is_f64() => self.user_ids.parse(&number.to_string()),
-            _ => return Err(TokenError::Claim("sub".into())),
+        if let Some((claim, audience)) = &self.other_audience {
+            match claims.get(claim) {
+                Some(value) if value == audience => {}
+                Some(Value::Array(values)) if values.contains(audience) => {}
+                Some(_) => return Err(TokenError::Audience(claim.clone())),
+                None => return Err(TokenError::Claim(claim.clone())),
+            }
+        }
+        let user = match claims.get(&self.user_claim) {
+            Some(Value::String(text)) => self.user_ids.parse(text),
+            Some(Value::Number(number)) if !number.is_f64() => {
+                self.user_ids.parse(&number.to_string())
+            }
+            _ => return Err(TokenError::Claim(self.user_claim.clone())),
         };
-        let expires = claims.exp.as_f64().unwrap_or_default() as u64;
-        Ok((user.map_err(TokenError::Subject)?, expires))
+        let user = user.map_err(|error| TokenError::User(self.user_claim.clone(), error))?;
+        let expires = claims.get("exp").and_then(Value::as_f64);
+        Ok((user, expires.unwrap_or_default() as u64))
     }
 }
 
@@ -74,7 +90,7 @@ fn refusal(error: ErrorKind) -> TokenError {
         ErrorKind::ExpiredSignature => TokenError::Expired,
         ErrorKind::ImmatureSignature => TokenError::Early,
         ErrorKind::InvalidIssuer => TokenError::Issuer,
-        ErrorKind::InvalidAudience => TokenError::Audience,
+        ErrorKind::InvalidAudience => TokenError::Audience("aud".into()),
         ErrorKind::MissingRequiredClaim(claim) | ErrorKind::InvalidClaimFormat(claim) => {
             TokenError::Claim(claim)
         }

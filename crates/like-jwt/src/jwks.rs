@@ -7,7 +7,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use like_runtime::telemetry::Alarm;
+use like_runtime::{config::PrivateCa, telemetry::Alarm};
 use reqwest::{Client, Url};
 use serde::Deserialize;
 use tokio::{
@@ -53,8 +53,8 @@ struct Document {
 }
 
 impl Jwks {
-    pub fn new(url: Url, refresh: Duration) -> Result<Self> {
-        let client = Client::builder()
+    pub fn new(url: Url, refresh: Duration, ca: Option<&PrivateCa>) -> Result<Self> {
+        let client = PrivateCa::http_client(ca)?
             .user_agent(concat!("like-api/", env!("CARGO_PKG_VERSION")))
             .timeout(FETCH_LIMIT)
             // A redirect must not give up TLS.

@@ -41,10 +41,10 @@ pub enum TokenError {
     Claim(String),
     #[error("the token's `iss` is not jwt.issuer")]
     Issuer,
-    #[error("the token's `aud` is not jwt.audience")]
-    Audience,
-    #[error("the token's `sub` {0}")]
-    Subject(IdError),
+    #[error("the token's `{0}` is not jwt.audience")]
+    Audience(String),
+    #[error("the token's `{0}` {1}")]
+    User(String, IdError),
     /// The token may be good.
     #[error("the keys that sign end users' tokens cannot be fetched")]
     KeysUnavailable,
@@ -79,8 +79,8 @@ impl Verifier {
         let keys = match &jwt.source {
             KeySource::Secret(secret) => fixed("jwt.secret", Key::from_secret(secret))?,
             KeySource::PublicKey(pem) => fixed("jwt.public_key_file", Key::from_pem(pem))?,
-            KeySource::Jwks { url, refresh } => {
-                let jwks = Jwks::new(url.clone(), *refresh);
+            KeySource::Jwks { url, refresh, ca } => {
+                let jwks = Jwks::new(url.clone(), *refresh, ca.as_ref());
                 Keys::Published(jwks.map_err(|error| ConfigError::new("jwt.jwks_url", error))?)
             }
         };

@@ -6,12 +6,9 @@ use std::{
 
 use deadpool_redis::{Connection, Manager, Pool, Runtime};
 use like_log::Version;
-use redis::{
-    AsyncConnectionConfig, Cmd, ConnectionInfo, ErrorKind, FromRedisValue, RedisError,
-    ServerErrorKind,
-};
+use redis::{AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, RedisError, ServerErrorKind};
 
-use crate::{StoreError, keys::Keys, scripts::Script};
+use crate::{StoreError, keys::Keys, scripts::Script, topology::Node};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(2);
 /// Time to give up on one silent connection and make another.
@@ -43,11 +40,12 @@ pub(crate) fn timeouts() -> AsyncConnectionConfig {
 }
 
 impl Store {
-    pub(crate) fn new(primary: ConnectionInfo, keys: Keys) -> Result<Self, StoreError> {
-        let tcp = primary.tcp_settings().clone().set_nodelay(true);
+    pub(crate) fn new(primary: Node, keys: Keys) -> Result<Self, StoreError> {
+        let Node { info, config } = primary;
+        let tcp = info.tcp_settings().clone().set_nodelay(true);
         let pool = Pool::builder(Manager::new_with_config(
-            primary.set_tcp_settings(tcp),
-            timeouts(),
+            info.set_tcp_settings(tcp),
+            config,
         )?)
         .max_size(CONNECTIONS)
         .runtime(Runtime::Tokio1)

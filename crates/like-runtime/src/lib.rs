@@ -2,7 +2,9 @@
 
 pub mod broker;
 pub mod config;
+pub mod open_files;
 pub mod postgres_url;
+pub mod share;
 pub mod shutdown;
 pub mod telemetry;
 

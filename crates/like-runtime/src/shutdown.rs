@@ -1,6 +1,6 @@
 use std::{process::ExitCode, time::Duration};
 
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 /// The time between being told to stop and stopping.
@@ -41,6 +41,11 @@ pub fn with_drain(length: Duration) -> std::io::Result<Drain> {
 /// Returns a token that is cancelled by SIGTERM or SIGINT.
 pub fn on_signal() -> std::io::Result<CancellationToken> {
     Ok(with_drain(Duration::ZERO)?.over)
+}
+
+/// From this call on, SIGHUP no longer ends the process. Services call it before anything slow.
+pub fn catch_hangups() -> std::io::Result<Signal> {
+    signal(SignalKind::hangup())
 }
 
 /// Ends a program: an error is printed as plain text, for the person who started it.

@@ -6,12 +6,13 @@ use actix_web::http::{
     StatusCode,
     header::{AUTHORIZATION, HeaderMap},
 };
-use like_events::Id;
+use like_events::{Id, IdType};
 use like_jwt::{TokenError, Verifier};
-use like_runtime::config::{Config, ConfigError, EndUsers, Key};
+use like_runtime::config::{Config, ConfigError, EndUsers, Jwt, Key};
 use like_wire::{Access, Scope};
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Refusal, limit::WriteLimit};
 
@@ -38,29 +39,65 @@ impl Caller<'_> {
 
 pub struct Credentials {
     keys: Vec<Key>,
-    tokens: Option<Arc<Verifier>>,
-    pub limit: Option<WriteLimit>,
+    tokens: Option<Arc<Tokens>>,
+    pub limit: Option<Arc<WriteLimit>>,
+    /// These two come from settings that only a restart changes.
+    user_ids: IdType,
     has_public_counts: bool,
+}
+
+/// Checks end users' tokens, and follows the issuer's keys until it is dropped.
+struct Tokens {
+    settings: Jwt,
+    verifier: Arc<Verifier>,
+    _refresh: AbortOnDropHandle<()>,
+}
+
+impl Tokens {
+    fn new(settings: Jwt, user_ids: IdType) -> Result<Self, ConfigError> {
+        let verifier = Arc::new(Verifier::new(&settings, user_ids)?);
+        let refreshed = verifier.clone();
+        let refresh = tokio::spawn(async move { refreshed.keep_keys_fresh().await });
+        Ok(Self {
+            settings,
+            verifier,
+            _refresh: AbortOnDropHandle::new(refresh),
+        })
+    }
 }
 
 impl Credentials {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         let is_public = |end_users| end_users == Some(EndUsers::Public);
-        let jwt = config.jwt()?;
-        let tokens = jwt.as_ref().map(|jwt| Verifier::new(jwt, config.user_ids));
-        Ok(Self {
-            keys: config.keys()?,
-            tokens: tokens.transpose()?.map(Arc::new),
-            limit: jwt.and_then(|jwt| jwt.writes_per_minute.map(WriteLimit::new)),
+        let empty = Self {
+            keys: Vec::new(),
+            tokens: None,
+            limit: None,
+            user_ids: config.user_ids,
             has_public_counts: config.actions().any(|action| is_public(action.end_users)),
-        })
+        };
+        empty.reloaded(config)
     }
 
-    /// Starts to follow the issuer's keys, if it publishes them.
-    pub fn follow_issuer(&self) {
-        if let Some(tokens) = self.tokens.clone() {
-            tokio::spawn(async move { tokens.keep_keys_fresh().await });
-        }
+    /// The credentials with `[keys]` and `[jwt]` from this configuration. The issuer's keys and the
+    /// users' write allowances carry over unless their own settings have changed.
+    pub fn reloaded(&self, config: &Config) -> Result<Self, ConfigError> {
+        let (jwt, keys) = (config.jwt()?, config.keys()?);
+        let per_minute = jwt.as_ref().and_then(|jwt| jwt.writes_per_minute);
+        let limit = per_minute.map(|per_minute| match &self.limit {
+            Some(limit) if limit.per_minute == per_minute => limit.clone(),
+            _ => Arc::new(WriteLimit::new(per_minute)),
+        });
+        let tokens = jwt.map(|jwt| match &self.tokens {
+            Some(tokens) if tokens.settings == jwt => Ok(tokens.clone()),
+            _ => Tokens::new(jwt, self.user_ids).map(Arc::new),
+        });
+        Ok(Self {
+            keys,
+            tokens: tokens.transpose()?,
+            limit,
+            ..*self
+        })
     }
 
     /// Refuses a request that lacks the token which its route needs, or has a bad one.
@@ -88,7 +125,7 @@ impl Credentials {
             return Err(unauthorized("the token is not that of any key"));
         };
         // Boxed, so that a key's request does not carry this state.
-        match Box::pin(tokens.user(token)).await {
+        match Box::pin(tokens.verifier.user(token)).await {
             Ok(user) => Ok(Caller::User(user)),
             Err(error @ TokenError::KeysUnavailable) => {
                 Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))

@@ -13,7 +13,7 @@ use super::Refusal;
 const MAX_USERS: usize = 100_000;
 
 pub struct WriteLimit {
-    per_minute: NonZero<u32>,
+    pub per_minute: NonZero<u32>,
     users: Mutex<LruCache<Id, DefaultDirectRateLimiter>>,
 }
 

@@ -42,6 +42,7 @@ pub async fn feed(
     path: &Path<'_>,
     query: &Query<'_>,
 ) -> Result<HttpResponse, Refusal> {
+    let _admitted = names.share.admit_page().await?;
     let kind = names.kind(&path.kind()?)?;
     let user = query.one("user")?.map(|user| names.user("user", &user));
     let user = user.transpose()?;
@@ -71,7 +72,7 @@ pub async fn feed(
     if rows.is_empty() && !query.has("ids") {
         return Err(Refusal::bad("ids", "is required, as in ?ids=1,2"));
     }
-    page(likes, &rows, user).await
+    page(likes, names, &rows, user).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -98,6 +99,7 @@ pub async fn lookup(
     names: &Names<'_>,
     body: Vec<u8>,
 ) -> Result<HttpResponse, Refusal> {
+    let _admitted = names.share.admit_page().await?;
     let lookup: Lookup = body::parse(&body)?;
     let user = lookup.user.map(|user| names.user("user", &user.0));
     let user = user.transpose()?;
@@ -118,11 +120,18 @@ pub async fn lookup(
         actions: &actions[kind],
     };
     let rows: Vec<_> = items.into_iter().map(row).collect();
-    page(likes, &rows, user).await
+    page(likes, names, &rows, user).await
 }
 
-async fn page(likes: &Likes, rows: &[Row<'_>], user: Option<Id>) -> Result<HttpResponse, Refusal> {
-    let mut items = Vec::with_capacity(rows.iter().map(|row| row.actions.len()).sum());
+async fn page(
+    likes: &Likes,
+    names: &Names<'_>,
+    rows: &[Row<'_>],
+    user: Option<Id>,
+) -> Result<HttpResponse, Refusal> {
+    let counts = rows.iter().map(|row| row.actions.len()).sum();
+    let _share = names.share.admit_counts(counts).await?;
+    let mut items = Vec::with_capacity(counts);
     for row in rows {
         let item = |(_, action): &(_, &Action)| Item {
             action: action.name.clone(),

@@ -6,6 +6,7 @@ mod auth;
 mod batch;
 mod body;
 mod cors;
+mod end_user_share;
 mod jobs;
 mod limit;
 mod lists;
@@ -13,6 +14,7 @@ mod lookup;
 mod names;
 mod openapi;
 mod query;
+mod reload;
 mod remark;
 mod reply;
 mod route;
@@ -27,7 +29,7 @@ use actix_web::{
     dev::{RequestHead, Server},
     http::{ConnectionType, StatusCode},
 };
-use like_http::{Connection, Fault, Request};
+use like_http::{Connection, Fault, Options, Request};
 use like_runtime::telemetry::metrics::CONTENT_TYPE;
 use like_wire::{Access, Endpoint, Route};
 use tokio::{runtime::Handle, sync::mpsc::UnboundedSender};
@@ -35,10 +37,11 @@ use tracing::{Instrument, Span};
 
 use crate::{likes::Likes, metrics::Scrapes, status::status, traces::Traces};
 use access::Want;
-use auth::Caller;
-pub use auth::Credentials;
+use auth::Credentials;
+use end_user_share::EndUserShare;
 use names::Names;
 use query::Query;
+pub use reload::{CurrentCredentials, Reloader};
 use reply::{Refusal, json};
 use route::{Path, Router};
 use visit::Visit;
@@ -46,7 +49,8 @@ use visit::Visit;
 struct Api {
     likes: Arc<Likes>,
     router: Router,
-    credentials: Credentials,
+    credentials: CurrentCredentials,
+    end_user_share: EndUserShare,
     scrapes: Option<Scrapes>,
     traces: Option<Traces>,
 }
@@ -54,7 +58,7 @@ struct Api {
 /// Serves until the instance has finished stopping. Each worker sends its runtime to `started`.
 pub fn serve(
     likes: Arc<Likes>,
-    credentials: Credentials,
+    credentials: CurrentCredentials,
     traces: Option<Traces>,
     workers: usize,
     started: UnboundedSender<Handle>,
@@ -62,15 +66,16 @@ pub fn serve(
     let listen = likes.instance.config.listen.clone();
     let has_remark = likes.instance.config.remark.is_some();
     let stop = likes.instance.stopping.finished.clone();
-    credentials.follow_issuer();
+    let options = Options::new(&likes.instance.config, workers);
     let api = Arc::new(Api {
         scrapes: likes.instance.config.metrics.then(Scrapes::new),
         traces,
         likes,
         router: Router::new(|route| has_remark || !route.endpoint.is_remark()),
         credentials,
+        end_user_share: EndUserShare::new(),
     });
-    like_http::serve(listen, workers, stop, move || {
+    like_http::serve(listen, options, stop, move || {
         let _ = started.send(Handle::current());
         let api = api.clone();
         std::future::ready(
@@ -94,8 +99,10 @@ impl Api {
                 return Visit::begin(&unread).end(self, &unread, Err((*fault).into()));
             }
         };
+        let credentials = self.credentials.get();
         let mut visit = Visit::begin(request);
-        let result = self.admit(request, connection, &mut visit).await;
+        let result = self.admit(request, connection, &credentials, &mut visit);
+        let result = result.await;
         let mut response = visit.end(self, request, result);
         if let Some(cors) = &self.likes.instance.config.cors {
             cors::share(cors, request, &mut response);
@@ -108,9 +115,10 @@ impl Api {
 
     /// Finds the route and the caller, and lets the request in if there is room for it.
     async fn admit<'a>(
-        &'a self,
+        &self,
         request: &RequestHead,
         connection: &mut Connection,
+        credentials: &'a Credentials,
         visit: &mut Visit<'a>,
     ) -> Result<HttpResponse, Refusal> {
         let instance = &self.likes.instance;
@@ -120,8 +128,7 @@ impl Api {
         }
         let (route, path) = self.router.find(&request.method, request.uri.path())?;
         visit.route = Some(route);
-        let caller = self
-            .credentials
+        let caller = credentials
             .identify(request.headers(), route.access)
             .await?;
         visit.is_by(&caller);
@@ -141,7 +148,10 @@ impl Api {
             Box::pin(connection.body(request)).await?;
             return Err(why.into());
         }
-        self.handle(request, connection, route, path, caller)
+        let share = self.end_user_share.for_request(&caller);
+        let limit = credentials.limit.as_deref();
+        let names = Names::new(&instance.config, limit, share, caller);
+        self.handle(request, connection, route, path, &names)
             .instrument(span)
             .await
     }
@@ -152,14 +162,12 @@ impl Api {
         connection: &mut Connection,
         route: &Route,
         path: Path<'_>,
-        caller: Caller<'_>,
+        names: &Names<'_>,
     ) -> Result<HttpResponse, Refusal> {
         let likes = &self.likes;
-        let config = &likes.instance.config;
         // Monitors add parameters of their own to a probe.
         let query = request.uri.query().filter(|_| route.access != Access::Open);
         let query = &Query::parse(query, route.parameters)?;
-        let names = &Names::new(config, self.credentials.limit.as_ref(), caller);
         // A batch spends as many as it holds.
         if route.access == Access::Write && route.endpoint != Endpoint::Batch {
             names.spend(1)?;

@@ -10,12 +10,14 @@ use like_wire::Scope;
 use super::{
     Refusal, Want,
     auth::{self, Caller, forbidden, needs_key, needs_token},
+    end_user_share::CallerShare,
     limit::WriteLimit,
 };
 
 pub struct Names<'a> {
     config: &'a Config,
     limit: Option<&'a WriteLimit>,
+    pub share: CallerShare<'a>,
     caller: Caller<'a>,
 }
 
@@ -28,10 +30,16 @@ pub struct Reach<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(config: &'a Config, limit: Option<&'a WriteLimit>, caller: Caller<'a>) -> Self {
+    pub fn new(
+        config: &'a Config,
+        limit: Option<&'a WriteLimit>,
+        share: CallerShare<'a>,
+        caller: Caller<'a>,
+    ) -> Self {
         Self {
             config,
             limit,
+            share,
             caller,
         }
     }

@@ -10,7 +10,7 @@ use std::{
 use actix_web::{
     HttpResponse,
     dev::RequestHead,
-    http::header::{HeaderName, HeaderValue},
+    http::header::{CACHE_CONTROL, HeaderName, HeaderValue},
 };
 use like_runtime::telemetry::Alarm;
 use like_wire::{Access, Route};
@@ -91,7 +91,12 @@ impl<'a> Visit<'a> {
             }
         }
         let mut response = result.unwrap_or_else(|refusal| refusal.response(self.id()));
-        response.headers_mut().insert(REQUEST_ID, self.id);
+        let headers = response.headers_mut();
+        headers.insert(REQUEST_ID, self.id);
+        // Only the documentation, which is the same for every caller, sets its own.
+        if !headers.contains_key(CACHE_CONTROL) {
+            headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        }
         response
     }
 

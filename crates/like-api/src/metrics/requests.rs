@@ -28,7 +28,6 @@ static UNAVAILABLE: LazyLock<IntCounterVec> = LazyLock::new(|| {
 #[derive(Clone, Copy)]
 pub struct Labels<'a> {
     pub route: Option<&'static Route>,
-    /// Lasts as long as the process, so its address stands for it.
     pub key: &'a str,
     pub status: u16,
 }
@@ -40,10 +39,12 @@ impl Labels<'_> {
     }
 }
 
-type Series = (Option<*const Route>, *const str, u16);
+type RouteAndStatus = (Option<*const Route>, u16);
+/// A key's name and its series.
+type OfKey = (Box<str>, IntCounter, Histogram);
 
 thread_local! {
-    static SERIES: RefCell<HashMap<Series, (IntCounter, Histogram)>> = RefCell::default();
+    static SERIES: RefCell<HashMap<RouteAndStatus, Vec<OfKey>>> = RefCell::default();
     static CAUSES: RefCell<HashMap<Unavailable, IntCounter>> = RefCell::default();
 }
 
@@ -52,13 +53,17 @@ pub fn count_request(labels: Labels<'_>, took: Duration) {
     let resolve = || {
         let [method, route] = labels.method_and_route();
         (
+            key.into(),
             REQUESTS.with_label_values(&[method, route, &status.to_string(), key]),
             DURATIONS.with_label_values(&[method, route]),
         )
     };
     SERIES.with_borrow_mut(|known| {
-        let series = (route.map(ptr::from_ref), ptr::from_ref(key), status);
-        let (requests, durations) = known.entry(series).or_insert_with(resolve);
+        let keys = known.entry((route.map(ptr::from_ref), status)).or_default();
+        let (_, requests, durations) = match keys.iter().position(|(name, ..)| **name == *key) {
+            Some(place) => &keys[place],
+            None => &*keys.push_mut(resolve()),
+        };
         requests.inc();
         durations.observe(took.as_secs_f64());
     });

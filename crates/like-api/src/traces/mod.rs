@@ -50,7 +50,7 @@ fn setting(name: &str) -> Option<(String, String)> {
 }
 
 impl Traces {
-    pub fn from_environment() -> anyhow::Result<Option<Self>> {
+    pub fn from_environment(config: &like_runtime::Config) -> anyhow::Result<Option<Self>> {
         let is = |name, word| variable(name).is_some_and(|value| value.eq_ignore_ascii_case(word));
         let is_off = is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none");
         let Some((name, endpoint)) = setting("ENDPOINT").filter(|_| !is_off) else {
@@ -75,7 +75,10 @@ impl Traces {
         };
         let exporter = SpanExporter::builder()
             .with_http()
-            .with_http_client(Transport::new(Duration::from_millis(timeout))?)
+            .with_http_client(Transport::new(
+                Duration::from_millis(timeout),
+                config.private_ca()?,
+            )?)
             .build()
             .context("OTEL_EXPORTER_OTLP_*")?;
         let provider = SdkTracerProvider::builder()

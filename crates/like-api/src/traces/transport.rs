@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use anyhow::Error;
-use like_runtime::telemetry::Alarm;
+use like_runtime::{config::PrivateCa, telemetry::Alarm};
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -16,9 +16,10 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(timeout: Duration) -> reqwest::Result<Self> {
+    pub fn new(timeout: Duration, ca: Option<PrivateCa>) -> reqwest::Result<Self> {
         // A redirect would take the collector's credentials, which are in headers of any name.
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let client =
+            PrivateCa::http_client(ca.as_ref())?.redirect(reqwest::redirect::Policy::none());
         Ok(Self {
             client: client.timeout(timeout).build()?,
             runtime: Handle::current(),

@@ -10,7 +10,7 @@ use actix_web::http::Method;
 use actix_web::http::header::AUTHORIZATION;
 use actix_web::{App, HttpRequest, HttpResponse, guard, web};
 use anyhow::Result;
-use like_http::{Connection, Fault, Request};
+use like_http::{Connection, Fault, Options, Request};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
@@ -86,8 +86,9 @@ pub async fn serve<S: Store>(settings: Settings) -> Result<()> {
             }
         }
     };
+    let options = Options::new(&like_runtime::Config::default(), workers);
     // Nothing stops it but the signal that ends the process.
-    Ok(like_http::serve(listen, workers, Default::default(), start)?.await?)
+    Ok(like_http::serve(listen, options, Default::default(), start)?.await?)
 }
 
 #[derive(Serialize)]

@@ -5,10 +5,11 @@ use std::{
     time::Duration,
 };
 
-use lapin::{Connection, ConnectionProperties, uri::AMQPUri};
+use lapin::{Connection, ConnectionProperties, tcp::OwnedTLSConfig, uri::AMQPUri};
 use tokio::{task::JoinSet, time::timeout};
 
 use super::{BrokerError, SETUP_TIMEOUT, within};
+use crate::config::PrivateCa;
 
 /// A paused consumer keeps the ledger queue to itself until it misses its heartbeats.
 const HEARTBEAT_SECONDS: u16 = 5;
@@ -17,6 +18,7 @@ const HEAD_START: Duration = Duration::from_millis(500);
 
 pub struct Hosts {
     pub uris: Vec<AMQPUri>,
+    pub ca: Option<PrivateCa>,
     /// The host after the one that was last used. A process that gives up on a connection thus
     /// tries another node first, even if the old one still accepts connections.
     next: AtomicUsize,
@@ -39,6 +41,7 @@ impl Hosts {
         }
         Some(Self {
             uris,
+            ca: None,
             next: AtomicUsize::new(0),
         })
     }
@@ -46,14 +49,14 @@ impl Hosts {
     /// Connects to the first host that answers.
     pub async fn connect(&self, name: &str) -> Result<Connection, BrokerError> {
         if let [only] = &self.uris[..] {
-            return connect_to(only.clone(), name.into()).await;
+            return connect_to(only.clone(), self.ca.clone(), name.into()).await;
         }
         let (first, count) = (self.next.load(Ordering::Relaxed), self.uris.len());
         let mut untried = (first..first + count).map(|place| place % count);
         let (mut attempts, mut failures) = (JoinSet::new(), Vec::new());
         loop {
             if let Some(place) = untried.next() {
-                let attempt = connect_to(self.uris[place].clone(), name.into());
+                let attempt = connect_to(self.uris[place].clone(), self.ca.clone(), name.into());
                 attempts.spawn(async move { (place, attempt.await) });
             }
             match timeout(HEAD_START, attempts.join_next()).await {
@@ -76,9 +79,22 @@ impl Hosts {
     }
 }
 
-pub async fn connect_to(uri: AMQPUri, name: String) -> Result<Connection, BrokerError> {
+pub async fn connect_to(
+    uri: AMQPUri,
+    ca: Option<PrivateCa>,
+    name: String,
+) -> Result<Connection, BrokerError> {
     let properties = ConnectionProperties::default().with_connection_name(name.into());
-    within(SETUP_TIMEOUT, Connection::connect_uri(uri, properties)).await
+    let tls = OwnedTLSConfig {
+        identity: None,
+        cert_chain: ca.map(|ca| ca.pem()),
+    };
+    let runtime = lapin::runtime::default_runtime().map_err(BrokerError::Amqp)?;
+    within(
+        SETUP_TIMEOUT,
+        Connection::connect_uri_with_config(uri, properties, tls, runtime),
+    )
+    .await
 }
 
 pub fn address(uri: &AMQPUri) -> String {

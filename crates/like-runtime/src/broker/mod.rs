@@ -73,13 +73,14 @@ pub struct Broker {
 impl Broker {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         // The parser's own message may quote the URL, password included.
-        let hosts = Hosts::parse(config.amqp_url()?.expose_secret()).ok_or_else(|| {
+        let mut hosts = Hosts::parse(config.amqp_url()?.expose_secret()).ok_or_else(|| {
             ConfigError::new(
                 "amqp_url",
                 "must look like amqp://user:password@host:5672/%2f, or name each node of a \
                  cluster once, as in amqp://user:password@one:5672,two:5672,three:5672/%2f",
             )
         })?;
+        hosts.ca = config.private_ca()?;
         Ok(Self {
             hosts: Arc::new(hosts),
             exchange: format!("{}.events", config.namespace),

@@ -20,6 +20,7 @@ use super::{
     hosts::{address, connect_to},
     ledger_queue_arguments, within,
 };
+use crate::config::PrivateCa;
 
 /// How many replicas RabbitMQ gives a quorum queue by default.
 const REPLICAS: usize = 3;
@@ -107,7 +108,7 @@ impl Broker {
         })
         .await?;
 
-        let ask = |uri: &AMQPUri| sees(uri.clone(), probe.clone());
+        let ask = |uri: &AMQPUri| sees(uri.clone(), self.hosts.ca.clone(), probe.clone());
         let mut answers: JoinSet<_> = self.hosts.uris.iter().map(ask).collect();
         let (needed, mut joined, mut absent) = (answers.len().min(REPLICAS), 0, Vec::new());
         while let Some(Ok(answer)) = answers.join_next().await {
@@ -133,10 +134,10 @@ impl Broker {
 }
 
 /// Whether a host knows another connection's exclusive queue, or else why not.
-async fn sees(uri: AMQPUri, probe: String) -> Result<(), String> {
+async fn sees(uri: AMQPUri, ca: Option<PrivateCa>, probe: String) -> Result<(), String> {
     let host = address(&uri);
     let look = async {
-        let connection = connect_to(uri, "likes cluster check".into()).await?;
+        let connection = connect_to(uri, ca, "likes cluster check".into()).await?;
         exists(look_for_queue(&connection, &probe).await)
     };
     match look.await {

@@ -2,11 +2,11 @@
 
 use std::{num::NonZero, path::PathBuf, time::Duration};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Config, ConfigError, secret};
+use super::{Config, ConfigError, PrivateCa, secret};
 
 const WRITES_PER_MINUTE: u32 = 120;
 const JWKS_REFRESH: Duration = Duration::from_secs(300);
@@ -32,14 +32,20 @@ pub(super) struct JwtSettings {
     jwks_refresh: Option<Duration>,
     issuer: Option<String>,
     audience: Option<String>,
+    audience_claim: Option<String>,
+    user_claim: Option<String>,
     writes_per_minute: Option<u32>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Jwt {
     pub source: KeySource,
     pub issuer: Option<String>,
     pub audience: Option<String>,
+    /// The claim that must hold `audience`.
+    pub audience_claim: String,
+    /// The claim that holds the user's id.
+    pub user_claim: String,
     /// For each user, on each instance. `None` is no limit.
     pub writes_per_minute: Option<NonZero<u32>>,
 }
@@ -52,17 +58,42 @@ pub enum KeySource {
     Jwks {
         url: Url,
         refresh: Duration,
+        ca: Option<PrivateCa>,
     },
+}
+
+// Not derived, because secrets do not compare.
+impl PartialEq for KeySource {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Secret(a), Self::Secret(b)) => a.expose_secret() == b.expose_secret(),
+            (Self::PublicKey(a), Self::PublicKey(b)) => a == b,
+            (
+                Self::Jwks { url, refresh, ca },
+                Self::Jwks {
+                    url: other_url,
+                    refresh: other_refresh,
+                    ca: other_ca,
+                },
+            ) => (url, refresh, ca) == (other_url, other_refresh, other_ca),
+            _ => false,
+        }
+    }
 }
 
 impl Config {
     pub fn jwt(&self) -> Result<Option<Jwt>, ConfigError> {
         let jwt = |settings: &JwtSettings| {
             let limit = settings.writes_per_minute.unwrap_or(WRITES_PER_MINUTE);
+            if settings.audience_claim.is_some() && settings.audience.is_none() {
+                return Err(ConfigError::new("jwt.audience_claim", "needs audience"));
+            }
             Ok(Jwt {
-                source: settings.source()?,
+                source: settings.source(self)?,
                 issuer: settings.issuer.clone(),
                 audience: settings.audience.clone(),
+                audience_claim: claim("jwt.audience_claim", &settings.audience_claim, "aud")?,
+                user_claim: claim("jwt.user_claim", &settings.user_claim, "sub")?,
                 writes_per_minute: NonZero::new(limit),
             })
         };
@@ -70,8 +101,19 @@ impl Config {
     }
 }
 
+fn claim(setting: &str, name: &Option<String>, default: &str) -> Result<String, ConfigError> {
+    match name.as_deref().unwrap_or(default) {
+        "" => Err(ConfigError::new(setting, "must be the name of a claim")),
+        name => Ok(name.into()),
+    }
+}
+
 impl JwtSettings {
-    fn source(&self) -> Result<KeySource, ConfigError> {
+    pub(super) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.secret_file.iter().chain(&self.public_key_file)
+    }
+
+    fn source(&self, config: &Config) -> Result<KeySource, ConfigError> {
         if self.jwks_refresh.is_some() && self.jwks_url.is_none() {
             return Err(ConfigError::new("jwt.jwks_refresh", "needs jwks_url"));
         }
@@ -81,7 +123,7 @@ impl JwtSettings {
             (None, Some(path), None) => {
                 secret::named_file("jwt.public_key_file", path).map(KeySource::PublicKey)
             }
-            (None, None, Some(url)) => self.jwks(url),
+            (None, None, Some(url)) => self.jwks(url, config.private_ca()?),
             _ => Err(ConfigError::new(
                 "jwt",
                 "needs exactly one of secret, public_key_file and jwks_url",
@@ -89,7 +131,7 @@ impl JwtSettings {
         }
     }
 
-    fn jwks(&self, url: &str) -> Result<KeySource, ConfigError> {
+    fn jwks(&self, url: &str, ca: Option<PrivateCa>) -> Result<KeySource, ConfigError> {
         let url = Url::parse(url).ok();
         let url =
             (url.filter(|url| matches!(url.scheme(), "https" | "http"))).ok_or_else(|| {
@@ -106,6 +148,6 @@ impl JwtSettings {
         if refresh < Duration::from_secs(1) {
             return Err(ConfigError::new("jwt.jwks_refresh", "must be at least 1s"));
         }
-        Ok(KeySource::Jwks { url, refresh })
+        Ok(KeySource::Jwks { url, refresh, ca })
     }
 }

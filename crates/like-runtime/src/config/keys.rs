@@ -50,6 +50,13 @@ impl Config {
         Ok(keys)
     }
 
+    /// The files that `[keys]` and `[jwt]` name.
+    pub fn credential_files(&self) -> Vec<PathBuf> {
+        let tokens = self.keys.values().flat_map(|key| &key.token_file);
+        let jwt = self.jwt.iter().flat_map(|jwt| jwt.files());
+        tokens.chain(jwt).cloned().collect()
+    }
+
     fn key(&self, name: &str, settings: &KeySettings) -> Result<Key, ConfigError> {
         let setting = |field: &str| format!("keys.{name}.{field}");
         let token = secret::required(&setting("token"), &settings.token, &settings.token_file)?;

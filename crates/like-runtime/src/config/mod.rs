@@ -9,6 +9,7 @@ mod keys;
 mod kinds;
 mod list;
 mod load;
+mod private_ca;
 mod remark;
 mod secret;
 #[cfg(test)]
@@ -28,11 +29,13 @@ pub use keys::Key;
 pub use kinds::{Action, FOLLOW, Kind, USER_KIND};
 pub use like_wire::Scope;
 pub use load::ConfigArgs;
+pub use private_ca::PrivateCa;
 pub use remark::Remark;
 
 const MAX_PARTITIONS: u16 = 256;
 /// actix-web takes no more.
 const MAX_WORKERS: usize = 512;
+const MAX_KEEP_ALIVE: Duration = Duration::from_secs(24 * 3600);
 const MAX_NAME_BYTES: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
@@ -64,6 +67,9 @@ pub struct Config {
     /// How long like-api goes on serving after SIGTERM.
     #[serde(with = "humantime_serde")]
     pub drain: Duration,
+    /// How long like-api keeps an idle connection open.
+    #[serde(with = "humantime_serde")]
+    pub keep_alive: Duration,
     /// Writes that a partition may hold beyond the ledger's position.
     pub max_backlog: u32,
     /// How far a Postgres standby may be behind without a loss.
@@ -81,6 +87,7 @@ pub struct Config {
     pub remark: Option<Remark>,
     jwt: Option<jwt::JwtSettings>,
     keys: BTreeMap<String, keys::KeySettings>,
+    ca_file: Option<PathBuf>,
     redis_url: Option<SecretString>,
     redis_url_file: Option<PathBuf>,
     redis_sentinel_password: Option<SecretString>,
@@ -101,6 +108,7 @@ impl Default for Config {
             consumer_listen: "127.0.0.1:8081".into(),
             workers: None,
             drain: Duration::from_secs(5),
+            keep_alive: Duration::from_secs(75),
             max_backlog: 2_000_000,
             failover_margin: Duration::from_secs(60),
             idle_after: Duration::from_secs(3600),
@@ -111,6 +119,7 @@ impl Default for Config {
             remark: None,
             jwt: None,
             keys: BTreeMap::new(),
+            ca_file: None,
             redis_url: None,
             redis_url_file: None,
             redis_sentinel_password: None,
@@ -173,6 +182,9 @@ impl Config {
         if !(1..=MAX_WORKERS).contains(&self.workers()) {
             let problem = format!("must be from 1 to {MAX_WORKERS}");
             return Err(ConfigError::new("workers", problem));
+        }
+        if !(Duration::from_secs(1)..=MAX_KEEP_ALIVE).contains(&self.keep_alive) {
+            return Err(ConfigError::new("keep_alive", "must be from 1s to 24h"));
         }
         if self.max_backlog == 0 {
             return Err(ConfigError::new("max_backlog", "must be at least 1"));

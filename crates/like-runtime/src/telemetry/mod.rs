@@ -21,6 +21,8 @@ pub fn init() {
     let wanted = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_default();
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(format!("{DEFAULT_FILTER},{wanted}")))
+        // A service outlives its terminal, and reporting a failed write there would panic.
+        .log_internal_errors(false)
         .with_writer(std::io::stderr);
     if std::io::stderr().is_terminal() {
         logs.init();

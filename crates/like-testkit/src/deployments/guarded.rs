@@ -67,6 +67,13 @@ impl GuardedRedis {
         Redis::command_to(&format!("redis://:{password}@{address}"), words).await
     }
 
+    /// Changes the certificate that new connections see.
+    pub async fn use_certificate_of(&self, authority: &Authority) -> Result<()> {
+        let identity = authority.identity_in(self.server.directory())?;
+        let reload = ["CONFIG", "SET", "tls-cert-file", &identity.certificate];
+        self.command(&reload).await
+    }
+
     /// Waits until the answer to a command holds `text`.
     pub async fn wait_to_say(&self, words: &[&str], text: &str) -> Result<()> {
         wait_for(&format!("{words:?} to say {text}"), || async {

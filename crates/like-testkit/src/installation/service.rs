@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
 use nix::sys::signal::Signal;
 
@@ -19,6 +19,7 @@ pub struct Service {
     port: Port,
     log: PathBuf,
     environment: BTreeMap<String, String>,
+    open_files: Option<(usize, usize)>,
     api: Api,
 }
 
@@ -35,6 +36,7 @@ impl Service {
             program,
             log,
             environment: [(listen_variable.to_owned(), port.address().to_string())].into(),
+            open_files: None,
             api: Api::new(format!("http://{}", port.address()), Some(token)),
             port,
         }
@@ -44,6 +46,11 @@ impl Service {
     pub fn env(&mut self, name: impl Into<String>, value: impl Into<String>) -> &mut Self {
         self.environment.insert(name.into(), value.into());
         self
+    }
+
+    /// Sets the soft and hard limits on open files from the next start on.
+    pub fn limit_open_files(&mut self, soft: usize, hard: usize) {
+        self.open_files = Some((soft, hard));
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -81,6 +88,9 @@ impl Service {
     pub fn spawn(&mut self) -> &mut Self {
         assert!(!self.is_running(), "{} is already running", self.program);
         let mut command = built_program(self.program).unwrap();
+        if let Some((soft, hard)) = self.open_files {
+            command = with_open_files(&command, soft, hard);
+        }
         command.envs(&self.environment);
         self.process = Some(Process::logged(&mut command, &self.log, Signal::SIGKILL).unwrap());
         self
@@ -122,6 +132,11 @@ impl Service {
         self.process().signal(Signal::SIGTERM);
     }
 
+    /// Sends SIGHUP and does not wait.
+    pub fn hang_up(&mut self) {
+        self.process().signal(Signal::SIGHUP);
+    }
+
     /// Sends SIGINT, as Ctrl-C does, and waits for the process to end.
     pub async fn interrupt(&mut self) -> ExitStatus {
         self.process().stop(Signal::SIGINT).await.unwrap()
@@ -154,6 +169,17 @@ impl Service {
             .as_mut()
             .expect("the service was never started")
     }
+}
+
+/// The same program, started by a shell that first sets its limits.
+fn with_open_files(program: &Command, soft: usize, hard: usize) -> Command {
+    let script = format!(r#"ulimit -Sn {soft} && ulimit -Hn {hard} && exec "$0""#);
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", &script]).arg(program.get_program());
+    for (name, _) in program.get_envs().filter(|(_, value)| value.is_none()) {
+        shell.env_remove(name);
+    }
+    shell
 }
 
 impl Drop for Service {

@@ -1,9 +1,12 @@
 //! End users who call the API themselves, and the rule of every route.
 
 mod browsers;
+mod claims;
+mod end_user_share;
 mod jwks;
 mod keys;
 mod reach;
+mod reload;
 mod remark;
 mod routes;
 mod rules;

@@ -1,10 +1,13 @@
 //! The stores as production runs them.
 
+mod announced_addresses;
 mod cluster;
+mod connections;
 mod hosted_redis;
 mod idle;
 mod pgbouncer;
 mod postgres;
+mod proxies;
 mod sentinel;
 mod tls;
 

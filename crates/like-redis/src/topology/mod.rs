@@ -1,15 +1,21 @@
 //! Reads `redis_url`, and finds the primary of a partition.
 
+mod node;
+
 use std::time::Duration;
 
-use like_runtime::{Config, config::ConfigError};
+use like_runtime::{
+    Config,
+    config::{ConfigError, PrivateCa},
+};
 use redis::{
     Client, ConnectionAddr, ConnectionInfo, ErrorKind, IntoConnectionInfo, RedisConnectionInfo,
-    RedisError, Value,
+    RedisError, TlsCertificates, Value,
 };
 use secrecy::ExposeSecret;
 use tokio::{task::JoinSet, time::timeout};
 
+pub(crate) use self::node::Node;
 use crate::{
     Store, StoreError,
     keys::Keys,
@@ -49,6 +55,10 @@ impl Topology {
         }
         let (layout, seeds) = parse(config.redis_url()?.expose_secret(), login)
             .ok_or_else(|| ConfigError::new("redis_url", FORMS))?;
+        let seeds = match config.private_ca()? {
+            Some(ca) => trusting(&ca, seeds).map_err(|error| ConfigError::new("ca_file", error))?,
+            None => seeds,
+        };
         Ok(Self {
             namespace: config.namespace.clone(),
             layout,
@@ -64,7 +74,8 @@ impl Topology {
         let mut problem = StoreError::NoPrimary("no host answered in time".into());
         loop {
             if let Some(seed) = seeds.next() {
-                let keys = Keys::new(&self.namespace, partition);
+                let namespace = self.namespace.clone();
+                let keys = move || Keys::new(&namespace, partition);
                 answers.spawn(timeout(TIMEOUT, self.layout.clone().find(seed, keys)));
             }
             match timeout(HEAD_START, answers.join_next()).await {
@@ -78,25 +89,36 @@ impl Topology {
 }
 
 impl Layout {
-    async fn find(self, seed: ConnectionInfo, keys: Keys) -> Result<Store, StoreError> {
-        let named = !matches!(self, Self::Single);
-        let store = Store::new(self.ask(seed, keys.meta.clone()).await?, keys)?;
-        // A seed that missed a failover still names the former primary. Redis refuses this script
-        // on a replica, and on a node that has lost the slot.
-        if named {
-            store.session().await?.tend(None).await?;
+    async fn find(
+        self,
+        seed: ConnectionInfo,
+        keys: impl Fn() -> Keys,
+    ) -> Result<Store, StoreError> {
+        let Some((host, port)) = self.ask(&seed, keys().meta).await? else {
+            return Store::new(Node::new(seed), keys());
+        };
+        let announced = open_primary(Node::announced(&seed, &host, port), keys()).await;
+        match (announced, host.parse()) {
+            (Err(error), Ok(ip)) if is_wrong_name(&error) => {
+                open_primary(Node::under_seed_name(&seed, ip, port), keys()).await
+            }
+            (result, _) => result,
         }
-        Ok(store)
     }
 
-    async fn ask(self, seed: ConnectionInfo, key: String) -> Result<ConnectionInfo, StoreError> {
+    /// The primary's host and port as the seed announces them, or `None` for a single server.
+    async fn ask(
+        self,
+        seed: &ConnectionInfo,
+        key: String,
+    ) -> Result<Option<(String, u16)>, StoreError> {
         let connect = async |to| {
             Client::open(to)?
                 .get_multiplexed_async_connection_with_config(&timeouts())
                 .await
         };
-        let (host, port) = match self {
-            Self::Single => return Ok(seed),
+        let primary = match self {
+            Self::Single => return Ok(None),
             Self::Sentinel { service, login } => {
                 let failed = |error| sentinel_failed(seed.addr(), &error);
                 let sentinel = connect(seed.clone().set_redis_settings(login)).await;
@@ -122,20 +144,37 @@ impl Layout {
                     .ok_or_else(|| StoreError::NoPrimary(format!("no node serves slot {slot}")))?
             }
         };
-        let mut address = seed.addr().clone();
-        if let ConnectionAddr::Tcp(h, p)
-        | ConnectionAddr::TcpTls {
-            host: h, port: p, ..
-        } = &mut address
-        {
-            // A node that does not know its own address means the one that we reached it at.
-            if !host.is_empty() {
-                *h = host;
-            }
-            *p = port;
-        }
-        Ok(seed.set_addr(address))
+        Ok(Some(primary))
     }
+}
+
+async fn open_primary(node: Node, keys: Keys) -> Result<Store, StoreError> {
+    let store = Store::new(node, keys)?;
+    // A seed that missed a failover still names the former primary. Redis refuses this script on a
+    // replica, and on a node that has lost the slot.
+    store.session().await?.tend(None).await?;
+    Ok(store)
+}
+
+/// Makes the seeds that use TLS, and so the nodes that they announce, trust a private CA too.
+fn trusting(ca: &PrivateCa, seeds: Vec<ConnectionInfo>) -> Result<Vec<ConnectionInfo>, RedisError> {
+    let certificates = TlsCertificates {
+        client_tls: None,
+        root_cert: Some(ca.pem_with_system_roots().into()),
+    };
+    let trust = |seed: ConnectionInfo| match seed.addr() {
+        ConnectionAddr::TcpTls { .. } => {
+            let client = Client::build_with_tls(seed, certificates.clone())?;
+            Ok(client.get_connection_info().clone())
+        }
+        _ => Ok(seed),
+    };
+    seeds.into_iter().map(trust).collect()
+}
+
+/// The client library keeps only the text of a TLS error.
+fn is_wrong_name(error: &StoreError) -> bool {
+    error.to_string().contains("certificate not valid for name")
 }
 
 fn sentinel_failed(address: &ConnectionAddr, error: &RedisError) -> StoreError {
