@@ -36,8 +36,8 @@ pub(crate) const DURABLE: &str = "SELECT set_config('synchronous_commit', 'local
 /// `DateStyle`, `TimeZone` and `client_encoding` when it connects.
 pub(crate) const TEXT_FORMAT: &str = "SET LOCAL bytea_output = hex";
 
-/// A connection that has been idle this long is tested before it is used, because the server or a
-/// proxy may have closed it. A busy connection never pays for the test.
+/// A connection that has been idle this long is tested before it is used, because a proxy or the
+/// server's `idle_session_timeout` may have closed it. A busy connection never pays for the test.
 const TEST_AFTER: Duration = Duration::from_millis(250);
 const TEST_TIMEOUT: Duration = Duration::from_secs(1);
 
