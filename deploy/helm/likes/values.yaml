@@ -24,7 +24,9 @@ config: |
 secrets: [likes-stores]
 # More variables for both services, as in a container's `env`.
 env: []
-# More files for both, such as a certificate authority or an issuer's public key.
+# Certificate authorities in PEM that both trust in addition to the image's: --set-file privateCa=ca.pem.
+privateCa: ""
+# More files for both, such as a key's token_file or an issuer's public key.
 volumes: []
 volumeMounts: []
 

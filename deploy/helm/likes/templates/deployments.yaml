@@ -32,6 +32,9 @@ spec:
         {{- end }}
       annotations:
         checksum/config: {{ sha256sum $.Values.config | quote }}
+        {{- with $.Values.privateCa }}
+        checksum/private-ca: {{ sha256sum . | quote }}
+        {{- end }}
         {{- with $own.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -72,6 +75,10 @@ spec:
               value: "{{ $own.workers }}"
             - name: LIKES_DRAIN
               value: {{ $own.drainSeconds }}s
+            {{- end }}
+            {{- if $.Values.privateCa }}
+            - name: LIKES_CA_FILE
+              value: /etc/likes/ca.pem
             {{- end }}
             {{- with $.Values.env }}
             {{- toYaml . | nindent 12 }}

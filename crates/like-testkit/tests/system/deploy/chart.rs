@@ -71,11 +71,13 @@ async fn every_option_of_the_chart_reaches_the_cluster() {
     api["podAnnotations"] = json!({ "team": "feed" });
     api["service"] = json!({ "type": "NodePort", "annotations": { "team": "feed" } });
     let stores = json!({ "ports": [{ "port": 5432, "protocol": "TCP" }] });
+    let ca = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
     let values = json!({
         "image": { "repository": "team/likes", "tag": "7", "pullSecrets": ["pull"] },
         "runAsUser": 1_000_680_000,
         "runAsGroup": null,
-        "env": [{ "name": "SSL_CERT_FILE", "value": "/etc/authority/ca.crt" }],
+        "privateCa": ca,
+        "env": [{ "name": "LIKES_JWT__PUBLIC_KEY_FILE", "value": "/etc/authority/key.pem" }],
         "volumes": [{ "name": "authority", "secret": { "secretName": "authority" } }],
         "volumeMounts": [{ "name": "authority", "mountPath": "/etc/authority" }],
         "api": api,
@@ -104,6 +106,10 @@ async fn every_option_of_the_chart_reaches_the_cluster() {
         assert_eq!(pod.pointer(at), Some(&expected), "{at}");
     }
     assert_eq!(pod.pointer("/spec/securityContext/runAsGroup"), None);
+
+    assert_eq!(namespace.get("configmap/likes")["data"]["ca.pem"], ca);
+    let ca_file = json!({ "name": "LIKES_CA_FILE", "value": "/etc/likes/ca.pem" });
+    assert!(each(&pod["spec"]["containers"][0]["env"]).any(|variable| *variable == ca_file));
 
     // With nobody to admit there must be no rule, since one without a `from` admits everyone.
     let policy = namespace.get("networkpolicy/likes-consumer")["spec"].take();
