@@ -19,7 +19,12 @@ pub async fn tidy(ledger: &Ledger) {
             tracing::warn!("ended a stalled Postgres session that kept the ledger locked");
         }
         let size = rows.get();
-        rows.measure(size, ledger.tidy(size as i64)).await
+        let tidy = async {
+            let more_marks = ledger.drop_useless_marks(size as i64).await?;
+            Ok(ledger.tidy(size as i64).await? || more_marks)
+        };
+        let has_more = rows.measure(size, tidy).await?;
+        ledger.expire_zero_counts().await.map(|()| has_more)
     };
     loop {
         match round().await {

@@ -48,13 +48,15 @@ impl BatchSize {
         result
     }
 
-    fn grow(&self, size: usize, took: Duration) {
+    /// A batch of `size` rows succeeded in this time.
+    pub fn grow(&self, size: usize, took: Duration) {
         let would_fit = (size as f64 * self.target.div_duration_f64(took)) as usize;
         let next = would_fit.min(2 * size).min(self.largest);
         self.size.fetch_max(next, Relaxed);
     }
 
-    fn shrink(&self, size: usize) {
+    /// A batch of `size` rows timed out.
+    pub fn shrink(&self, size: usize) {
         self.size.fetch_min((size / 4).max(1), Relaxed);
     }
 }

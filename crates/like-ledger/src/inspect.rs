@@ -22,15 +22,18 @@ pub struct Inspection {
     /// The other settings that would misread stored data, or that the database cannot serve.
     pub conflicts: Vec<ConfigError>,
     pub removed_actions: Vec<RemovedAction>,
-    /// Whose each sink is, by action and target.
-    owners: Vec<(i32, String, Option<bool>)>,
+    /// Whose each sink is, by action, target and key.
+    owners: Vec<(i32, String, String, Option<bool>)>,
 }
 
 impl Inspection {
     /// Whether the sink is ours, if that has been decided.
     pub fn is_ours(&self, spec: &SinkSpec) -> Option<bool> {
-        let mut owners = self.owners.iter();
-        (owners.find(|row| row.0 == spec.action.number() && row.1 == spec.target))?.2
+        let with_key = |key: &str| {
+            let mut owners = self.owners.iter();
+            owners.find(|row| (row.0, &row.1, &*row.2) == (spec.action.number(), &spec.target, key))
+        };
+        with_key(spec.key_column()).or(with_key(""))?.3
     }
 }
 
@@ -59,7 +62,10 @@ impl Ledger {
             let done = query_scalar("SELECT count(*) FROM migrations");
             let done: i64 = done.fetch_one(&mut *connection).await?;
             inspection.pending_migrations = MIGRATIONS.len().saturating_sub(done as usize);
-            let owners = query_as("SELECT action, target, ours FROM sinks");
+            // The key is read in a way that also works before its migration.
+            let owners = query_as(
+                "SELECT action, target, coalesce(to_jsonb(sinks) ->> 'key_column', ''), ours FROM sinks",
+            );
             inspection.owners = owners.fetch_all(&mut *connection).await?;
             inspection.removed_actions = removed::read(connection, config).await?;
             let stored = query_as("SELECT name, value FROM settings");

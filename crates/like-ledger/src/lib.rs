@@ -32,6 +32,7 @@ mod sinks;
 mod tasks;
 mod totals;
 mod upkeep;
+mod zero_counts;
 
 use std::sync::Arc;
 
@@ -44,7 +45,10 @@ use sea_orm::{ConnectionTrait, DatabaseTransaction, TransactionTrait};
 
 pub use audit::{Census, Counted, Owed};
 pub use batch_size::BatchSize;
-pub use column::{CountColumn, LockedRows};
+pub use column::{
+    ColumnSource, ColumnWriter, ComparedRows, Confirmation, CountColumn, Fitness, HiddenTables,
+    Rows, Suspect, SweepPass, WrongRow,
+};
 pub use database::Database;
 pub use error::LedgerError;
 pub use export::{Export, Held};
@@ -60,7 +64,7 @@ pub use order::Partition;
 pub use rankings::{LONGEST_WINDOW, SHORTEST_WINDOW};
 pub use reader::Reader;
 pub use removed::RemovedAction;
-pub use sinks::{Claim, Hold, Sink, SinkReport, SinkSpec};
+pub use sinks::{Claim, Hold, MISSING_ROWS_KEPT, Presence, Sink, SinkReport, SinkSpec};
 pub use tasks::{CONSUMER, ProcessReport, Progress};
 
 use database::Transaction;

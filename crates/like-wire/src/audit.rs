@@ -23,6 +23,8 @@ pub struct Repair {
     pub action: Option<String>,
     /// Makes the action's column the service's.
     pub take_over: bool,
+    /// Lets the take-over go on even if most non-zero rows would fall to zero.
+    pub allow_zeroing: bool,
     /// Gives up the writes that lost partitions lack, and then repairs every action.
     pub accept_loss: bool,
     /// The `next` of the page before. The other fields must stay the same.

@@ -1,45 +1,39 @@
-use like_events::{Id, IdType};
-use like_ledger::{Claim, CountColumn, Database, Hold, LedgerError};
-use like_runtime::config::Column;
+use std::time::{Duration, Instant};
+
+use like_events::Id;
+use like_ledger::{Claim, ColumnSource, ColumnWriter, CountColumn, Hold, LedgerError};
+
+/// How long what was found out about the table is relied on. Row security can begin at any time.
+const FOUND_FOR: Duration = Duration::from_secs(5);
 
 /// Writes counts into a business column.
 pub struct ColumnSink {
-    database: Database,
-    column: Column,
-    ids: IdType,
+    pub source: ColumnSource,
+    pub writer: ColumnWriter,
     /// Forgotten after a failure, since the table may have changed.
-    found: Option<CountColumn>,
+    found: Option<(CountColumn, Instant)>,
 }
 
 impl ColumnSink {
-    pub fn new(database: Database, column: Column, ids: IdType) -> Self {
+    pub fn new(source: ColumnSource) -> Self {
         Self {
-            database,
-            column,
-            ids,
+            source,
+            writer: ColumnWriter::default(),
             found: None,
         }
     }
 
     pub async fn find(&mut self) -> Result<CountColumn, LedgerError> {
         let found = match self.found.take() {
-            Some(found) => found,
-            None => CountColumn::find(&self.database, &self.column, self.ids).await?,
+            Some(found) if found.1.elapsed() < FOUND_FOR => found,
+            _ => (self.source.find().await?, Instant::now()),
         };
-        Ok(self.found.insert(found).clone())
-    }
-
-    pub async fn holds_counts(&self) -> Result<bool, LedgerError> {
-        let column = CountColumn::find(&self.database, &self.column, self.ids).await?;
-        column.holds_counts().await
+        Ok(self.found.insert(found).0.clone())
     }
 
     pub async fn write(&mut self, claim: &mut Claim) -> Result<Vec<(Id, Hold)>, LedgerError> {
         let column = self.find().await?;
-        self.found = None;
-        let rows = column.lock(&claim.items).await?;
-        let held = rows.write(&claim.counts().await?).await?;
-        self.found = Some(column);
-        Ok(held)
+        let held = self.writer.write(&column, claim).await;
+        held.inspect_err(|_| self.found = None)
     }
 }

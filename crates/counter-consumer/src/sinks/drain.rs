@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use like_ledger::{Ledger, Sink, SinkSpec};
-use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
+use like_ledger::{BatchSize, Hold, Ledger, LedgerError, Sink, SinkSpec};
+use like_runtime::{Config, config::ConfigError, telemetry::Task};
 use tokio::{
     sync::{Mutex, Semaphore, watch},
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
@@ -24,6 +24,11 @@ const IDLE_PACE: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(1);
 /// How many sinks write to one destination at a time.
 pub const ROUNDS_AT_ONCE: u32 = 2;
+
+/// How many items a round takes. One that timed out is not repeated at the same size.
+pub fn claim_size() -> BatchSize {
+    BatchSize::new(32_000, 32_000, Duration::from_secs(10))
+}
 
 pub enum Target {
     Column(Box<ColumnSink>),
@@ -52,6 +57,7 @@ pub struct Drain {
     pub target: Target,
     /// Shared by the columns of one table, which would otherwise find each other's rows locked.
     pub table: Arc<Mutex<()>>,
+    pub claim_size: BatchSize,
 }
 
 enum Round {
@@ -69,7 +75,7 @@ impl Drain {
         mut due: watch::Receiver<Vec<i32>>,
         stop: &CancellationToken,
     ) {
-        let mut alarm = Alarm::new(format!("sink {}", self.spec.name()));
+        let task = Task::periodic(self.spec.name(), format!("sink {}", self.spec.name()));
         let mut left_alone = false;
         let rounds =
             |result| (METRICS.rounds).with_label_values(&[self.spec.name().as_str(), result]);
@@ -77,19 +83,29 @@ impl Drain {
         while !stop.is_cancelled() {
             applied.mark_unchanged();
             let started = Instant::now();
-            let round = self.reported_round().await;
+            let round = self.reported_round(&task).await;
             match &round {
                 Ok(Round::NotOurs) if !left_alone => {
                     tracing::warn!("sink {}: {}", self.spec.name(), self.spec.not_ours());
                     left_alone = true;
+                    task.idle();
                 }
-                Ok(_) => alarm.clear(),
-                Err(error) => alarm.raise(error),
+                Ok(_) => task.idle(),
+                Err(error) => task.failed(error),
             }
-            match round {
-                Ok(Round::Done | Round::More) => written.inc(),
+            match &round {
+                Ok(Round::Done | Round::More) => {
+                    written.inc();
+                    self.claim_size
+                        .grow(self.claim_size.get(), started.elapsed());
+                }
                 Ok(Round::Idle(_) | Round::NotOurs) => {}
-                Err(_) => failed.inc(),
+                Err(error) => {
+                    failed.inc();
+                    if error.downcast_ref().is_some_and(LedgerError::is_timeout) {
+                        self.claim_size.shrink(self.claim_size.get());
+                    }
+                }
             }
             let rest = async {
                 match round {
@@ -115,13 +131,13 @@ impl Drain {
     }
 
     /// Runs a round, and keeps the sink's problem in the ledger up to date.
-    async fn reported_round(&mut self) -> anyhow::Result<Round> {
+    async fn reported_round(&mut self, task: &Task) -> anyhow::Result<Round> {
         let (lane, table) = (self.lane.clone(), self.table.clone());
         // A column that hangs holds up the others of its table only this long.
         let _table = timeout(LONGEST_PACE, table.lock()).await;
         let _turn = lane.turns.acquire().await?;
         let sink = lane.ledger.sink(&self.spec).await?;
-        let round = self.round(&sink).await;
+        let round = self.round(&sink, task).await;
         let problem = round.as_ref().err().map(|error| format!("{error:#}"));
         if problem != sink.problem {
             lane.ledger.set_problem(&sink, problem).await?;
@@ -129,13 +145,13 @@ impl Drain {
         round
     }
 
-    async fn round(&mut self, sink: &Sink) -> anyhow::Result<Round> {
+    async fn round(&mut self, sink: &Sink, task: &Task) -> anyhow::Result<Round> {
         let ledger = &self.lane.ledger;
         match (sink.ours, &mut self.target) {
             (Some(false), _) => return Ok(Round::NotOurs),
             (None, Target::Column(column)) => {
                 ledger
-                    .set_owner(sink, !column.holds_counts().await?)
+                    .set_owner(sink, !column.source.holds_counts().await?)
                     .await?;
                 return Ok(Round::More);
             }
@@ -143,7 +159,11 @@ impl Drain {
             (_, Target::Column(column)) => drop(column.find().await?),
             (_, Target::Events(events)) => drop(events.channel().await?),
         }
-        let Some(mut claim) = ledger.claim(sink).await? else {
+        let capacity = match &self.target {
+            Target::Column(column) => column.writer.items_per_round(),
+            Target::Events(_) => usize::MAX,
+        };
+        let Some(mut claim) = ledger.claim(sink, self.claim_size.get(), capacity).await? else {
             return Ok(Round::Idle(sink.id));
         };
         let held = match &mut self.target {
@@ -155,7 +175,12 @@ impl Drain {
             }
         };
         let round = if claim.more { Round::More } else { Round::Done };
-        claim.finish(&held).await?;
+        let waiting = held.iter().filter(|(_, hold)| *hold == Hold::Waiting);
+        let has_progressed = waiting.count() < claim.items.len();
+        claim.finish(held).await?;
+        if has_progressed {
+            task.progressed();
+        }
         Ok(round)
     }
 }

@@ -3,11 +3,12 @@
 mod column;
 mod drain;
 mod events;
+mod heartbeat;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use like_ledger::{Database, Ledger, SinkSpec};
+use like_ledger::{ColumnSource, Ledger, SinkSpec};
 use like_runtime::{Config, broker::Broker, config::ConfigError};
 use secrecy::ExposeSecret;
 use tokio::{
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use column::ColumnSink;
 use drain::{Drain, Lane, ROUNDS_AT_ONCE, Target};
 use events::EventSink;
+use heartbeat::Heartbeat;
 
 /// How often the lookout asks for held marks, and for those that another consumer made.
 const POLL: Duration = Duration::from_millis(300);
@@ -32,25 +34,20 @@ pub struct Sinks {
 impl Sinks {
     pub fn new(config: &Config, broker: &Broker) -> Result<Self, ConfigError> {
         let events = (Lane::new(config)?, Arc::new(EventSink::new(broker.clone())));
-        let mut databases: HashMap<String, (Lane, Database)> = HashMap::new();
+        let mut columns = ColumnSource::all(config, ROUNDS_AT_ONCE)?;
+        let mut lanes: HashMap<String, Lane> = HashMap::new();
         let mut tables: HashMap<String, Arc<Mutex<()>>> = HashMap::new();
         let mut drains = Vec::new();
         for spec in SinkSpec::all(config)? {
-            let (lane, target) = match &spec.column {
+            let column = (spec.column.as_ref())
+                .and_then(|column| Some((column, columns.remove(&spec.action)?)));
+            let (lane, target) = match column {
                 None => (events.0.clone(), Target::Events(events.1.clone())),
-                Some(column) => {
-                    let url = column
-                        .database_url()?
-                        .map_or_else(|| config.database_url(), Ok)?;
-
-                    let fresh = (
-                        Lane::new(config)?,
-                        Database::of(column, config, ROUNDS_AT_ONCE)?,
-                    );
-                    let (lane, database) =
-                        databases.entry(url.expose_secret().into()).or_insert(fresh);
-                    let sink = ColumnSink::new(database.clone(), column.clone(), spec.ids);
-                    (lane.clone(), Target::Column(Box::new(sink)))
+                Some((column, source)) => {
+                    let url = column.database_url_or_default(config)?;
+                    let lane = lanes.entry(url.expose_secret().into());
+                    let lane = lane.or_insert(Lane::new(config)?).clone();
+                    (lane, Target::Column(Box::new(ColumnSink::new(source))))
                 }
             };
             let table = spec.column.as_ref().map(|column| column.table.clone());
@@ -60,6 +57,7 @@ impl Sinks {
                 lane,
                 target,
                 table: table.unwrap_or_default(),
+                claim_size: drain::claim_size(),
             });
         }
         Ok(Self {
@@ -69,6 +67,12 @@ impl Sinks {
     }
 
     pub async fn run(self, applied: watch::Receiver<bool>, stop: &CancellationToken) {
+        let specs = self.drains.iter().map(|drain| drain.spec.clone()).collect();
+        let mut heartbeat = Heartbeat::new(&self.lookout, specs);
+        // Another consumer would give up a column that this one claimed before its first heartbeat.
+        while !heartbeat.beat().await && !stop.is_cancelled() {
+            sleep(POLL).await;
+        }
         let due = watch::Sender::new(Vec::new());
         let drains = self.drains.into_iter();
         let drains =
@@ -87,6 +91,8 @@ impl Sinks {
         tokio::select! {
             _ = drains => {}
             never = look_out => never,
+            () = heartbeat.keep_beating() => {}
         }
+        heartbeat.leave().await;
     }
 }

@@ -1,20 +1,16 @@
-//! A column's rows against the ledger's counts.
-//!
-//! A mark goes only after its row is written. So if an item has no mark at one reading of the
-//! ledger and the same count and version at a later one, its row must hold that count in between.
+//! A column's rows against the ledger's counts, and taking a column over.
 
-use foldhash::HashMap;
-use like_events::Id;
-use like_ledger::{CountColumn, Database, LedgerError, Owed, Sink, SinkSpec};
+use like_ledger::{ColumnSource, CountColumn, LedgerError, Sink, SinkSpec, WrongRow};
 use like_log::{ActionName, Item};
 use like_wire::{AuditPage, Place};
 
 use super::{Audit, Halt, ITEMS, Walk, difference};
 
-/// A row that did not hold its item's count when it was first read.
-struct Suspect {
-    item: Item,
-    owed: Owed,
+/// One column that cannot be read does not keep the others from being compared.
+fn readable<T>(read: Result<T, LedgerError>, spec: &SinkSpec, page: &mut AuditPage) -> Option<T> {
+    let problem = |error| format!("{}: {error}. Run `likectl check`", spec.name());
+    read.map_err(|error| page.problems.push(problem(error)))
+        .ok()
 }
 
 impl Audit<'_> {
@@ -24,133 +20,140 @@ impl Audit<'_> {
         walk: &mut Walk,
         page: &mut AuditPage,
     ) -> Result<(), Halt> {
-        let instance = &self.likes.instance;
+        let ledger = &self.likes.instance.ledger;
         let spec = self.column_of(action).ok_or(Halt::Cursor)?;
-        let settings = spec.column.as_ref().ok_or(Halt::Cursor)?;
         let after = walk.after.take();
-        let Some(sink) = self.our_sink(spec, page).await? else {
+        let is_taking_over = self.take_over.as_ref() == Some(action);
+        let mut sink = ledger.sink(spec).await?;
+        if sink.ours != Some(true) && !is_taking_over {
+            let why = match sink.ours {
+                Some(_) => spec.not_ours(),
+                None => "counter-consumer has not looked at the column yet".into(),
+            };
+            (page.notes).push(format!("{} is not compared: {why}", spec.name()));
+            return Ok(());
+        }
+        let Some(column) = self.find_column(spec, page).await? else {
             return Ok(());
         };
-        let database = Database::of(settings, &instance.config, 1).map_err(LedgerError::from)?;
-        let read = async || {
-            let column = CountColumn::find(&database, settings, spec.ids).await?;
-            column.rows_after(after.as_deref(), ITEMS).await
-        };
-        // One column that cannot be read does not keep the others from being compared.
-        let unread = |page: &mut AuditPage, error: LedgerError| {
-            let problem = format!("{}: {error}. Run `likectl check`", spec.name());
-            page.problems.push(problem);
-            Ok(())
-        };
+        if is_taking_over && self.repair {
+            sink = self.take_column(spec, sink, page).await?;
+        }
 
-        let rows = match read().await {
-            Ok(rows) => rows,
-            Err(error) => return unread(page, error),
+        let Some(rows) = readable(column.rows_after(after.as_deref(), ITEMS).await, spec, page)
+        else {
+            return Ok(());
         };
-        walk.after = rows.get(ITEMS - 1).map(|(key, _)| key.clone());
-        let mut suspects = self.suspects(spec, &sink, rows, page).await?;
-        if suspects.is_empty() {
+        walk.after.clone_from(&rows.next);
+        if let Some(key) = rows.invalid_keys.first() {
+            page.problems.push(format!(
+                "{}: {} rows, such as {key:?}, hold a count under a key that is not an id as the \
+                 service spells it, so they are never written. Change their keys or clear them",
+                spec.name(),
+                rows.invalid_keys.len()
+            ));
+        }
+        let compared = ledger.compare_rows(&sink, &rows).await?;
+        page.compared += compared.equal;
+        if compared.suspects.is_empty() {
             return Ok(());
         }
-        let mut rows: HashMap<String, Vec<f64>> = HashMap::default();
-        match read().await {
-            Ok(again) => (again.into_iter()).for_each(|(k, n)| rows.entry(k).or_default().push(n)),
-            Err(error) => return unread(page, error),
-        }
-        suspects.dedup_by(|a, b| a.item == b.item);
-        let ids: Vec<Id> = suspects.iter().map(|one| one.item.id.clone()).collect();
-        let owed_later = instance.ledger.owed(&sink, &ids).await?;
+        let Some(again) = readable(column.counts_of(&compared.suspect_ids()).await, spec, page)
+        else {
+            return Ok(());
+        };
+        let confirmed = ledger.confirm_rows(&sink, &compared, &again).await?;
+        page.changing += confirmed.changing;
+        page.compared += compared.suspects.len() as u64 - confirmed.changing;
 
         let mut wrong = Vec::new();
-        for (Suspect { item, owed }, later) in suspects.iter().zip(owed_later) {
-            let rests = !owed.pending && (owed.count, owed.version) == (later.count, later.version);
-            let Some(found) = rows.get(item.id.as_str()).filter(|_| rests) else {
-                page.changing += 1;
-                continue;
-            };
-            page.compared += 1;
-            let Some(found) = found.iter().find(|found| **found != owed.count as f64) else {
-                continue;
-            };
+        for WrongRow { id, found, owed } in confirmed.wrong {
             let mut detail = format!(
                 "{} is {found}, but the ledger has {}",
                 spec.target, owed.count
             );
-            if let Some(refusal) = &later.refusal {
+            if let Some(refusal) = &owed.refusal {
                 detail +=
                     &format!("; the row refuses it ({refusal}): widen the column or drop the rule");
             }
-            let mut difference = difference(item, Place::Column, *found as i64, owed.count, detail);
-            difference.mended = self.repair && later.refusal.is_none();
+            let action = action.clone();
+            let item = Item { action, id };
+            let mut difference = difference(&item, Place::Column, found as i64, owed.count, detail);
+            difference.mended = self.repair && owed.refusal.is_none();
             page.differences.push(difference);
             wrong.push(item);
         }
         // Only the sink writes a row, under the row's lock, so an older count cannot land last.
         if self.repair && !wrong.is_empty() {
-            instance.ledger.remember(&wrong).await?;
+            ledger.remember(&Vec::from_iter(&wrong)).await?;
         }
         Ok(())
     }
 
-    /// The column's sink, taken over if that was asked for. `None` if it is not ours to compare.
-    async fn our_sink(&self, spec: &SinkSpec, page: &mut AuditPage) -> Result<Option<Sink>, Halt> {
-        let ledger = &self.likes.instance.ledger;
-        let mut sink = ledger.sink(spec).await?;
-        if self.take_over.as_ref() == Some(&spec.action) {
-            // counter-consumer may decide the other way between the two calls, but only once.
-            while self.repair && sink.ours != Some(true) {
-                ledger.set_owner(&sink, true).await?;
-                sink = ledger.sink(spec).await?;
-                let note = format!("{}: {} is taken over", spec.name(), spec.target);
-                page.notes.extend((sink.ours == Some(true)).then_some(note));
-            }
-            return Ok(Some(sink));
-        }
-        let why = match sink.ours {
-            Some(true) => return Ok(Some(sink)),
-            Some(false) => spec.not_ours(),
-            None => "counter-consumer has not looked at the column yet".into(),
-        };
-        (page.notes).push(format!("{} is not compared: {why}", spec.name()));
-        Ok(None)
-    }
-
-    async fn suspects(
+    /// Counts the rows that a take-over would set to zero, and reports a problem if they are most
+    /// of those that hold a count. That is how a column looks when its likes were never imported.
+    pub(super) async fn check_take_over(
         &self,
-        spec: &SinkSpec,
-        sink: &Sink,
-        rows: Vec<(String, f64)>,
+        action: &ActionName,
+        walk: &mut Walk,
         page: &mut AuditPage,
-    ) -> Result<Vec<Suspect>, Halt> {
-        let (mut ids, mut counts, mut strangers) = (Vec::new(), Vec::new(), Vec::new());
-        for (key, count) in rows {
-            match spec.ids.parse(&key) {
-                Ok(id) if id.as_str() == key => {
-                    ids.push(id);
-                    counts.push(count);
-                }
-                _ => strangers.extend((count != 0.0).then_some(key)),
-            }
-        }
-        if let Some(key) = strangers.first() {
+    ) -> Result<(), Halt> {
+        let ledger = &self.likes.instance.ledger;
+        let spec = self.column_of(action).ok_or(Halt::Cursor)?;
+        let Some(column) = self.find_column(spec, page).await? else {
+            return Ok(());
+        };
+        let rows = column.rows_after(walk.after.as_deref(), ITEMS).await;
+        let Some(rows) = readable(rows, spec, page) else {
+            return Ok(());
+        };
+        walk.after.clone_from(&rows.next);
+        let compared = ledger
+            .compare_rows(&ledger.sink(spec).await?, &rows)
+            .await?;
+        let zeroed = compared.suspects.iter().filter(|row| row.owed.count == 0);
+        walk.zeroed_rows = walk.zeroed_rows.saturating_add(zeroed.count() as u64);
+        walk.non_zero_rows = walk.non_zero_rows.saturating_add(compared.non_zero);
+        if walk.after.is_none() && walk.zeroed_rows > walk.non_zero_rows / 2 {
             page.problems.push(format!(
-                "{}: {} rows, such as {key:?}, hold a count under a key that is not an id as the \
-                 service spells it, so they are never written. Change their keys or clear them",
+                "{}: {} is not taken over, because {} of its {} non-zero rows would fall to zero. \
+                 Import its likes first. If those counts are to go, add --allow-zeroing \
+                 (`allow_zeroing` over HTTP)",
                 spec.name(),
-                strangers.len()
+                spec.target,
+                walk.zeroed_rows,
+                walk.non_zero_rows
             ));
         }
-        let owed = self.likes.instance.ledger.owed(sink, &ids).await?;
-        let mut suspects = Vec::new();
-        for ((id, count), owed) in ids.into_iter().zip(counts).zip(owed) {
-            if count == owed.count as f64 {
-                page.compared += 1;
-                continue;
-            }
-            let action = spec.action.clone();
-            let item = Item { action, id };
-            suspects.push(Suspect { item, owed });
+        Ok(())
+    }
+
+    /// `None`, with the problem on the page, if the column cannot be used.
+    async fn find_column(
+        &self,
+        spec: &SinkSpec,
+        page: &mut AuditPage,
+    ) -> Result<Option<CountColumn>, Halt> {
+        let sources = ColumnSource::all(&self.likes.instance.config, 1);
+        let sources = sources.map_err(LedgerError::from)?;
+        let source = sources.get(&spec.action).ok_or(Halt::Cursor)?;
+        Ok(readable(source.find().await, spec, page))
+    }
+
+    async fn take_column(
+        &self,
+        spec: &SinkSpec,
+        mut sink: Sink,
+        page: &mut AuditPage,
+    ) -> Result<Sink, Halt> {
+        let ledger = &self.likes.instance.ledger;
+        // counter-consumer may decide the other way between the two calls, but only once.
+        while sink.ours != Some(true) {
+            ledger.set_owner(&sink, true).await?;
+            sink = ledger.sink(spec).await?;
+            let note = format!("{}: {} is taken over", spec.name(), spec.target);
+            page.notes.extend((sink.ours == Some(true)).then_some(note));
         }
-        Ok(suspects)
+        Ok(sink)
     }
 }

@@ -45,6 +45,7 @@ enum Step {
     AcceptLoss(u16),
     Counts(ActionName),
     Sets(u16),
+    CheckTakeOver(ActionName),
     Column(ActionName),
     Resend(ActionName),
 }
@@ -55,6 +56,8 @@ pub struct Audit<'a> {
     pub repair: bool,
     /// The action whose column counts as ours, whoever's it is.
     pub take_over: Option<ActionName>,
+    /// The take-over may set most of the column's counts to zero.
+    pub allow_zeroing: bool,
     pub accept_loss: bool,
 }
 
@@ -73,6 +76,9 @@ impl Audit<'_> {
             let toggles = actions().filter(|action| !self.is_tally(action));
             steps.extend(toggles.map(Step::Counts));
             steps.extend(partitions().map(Step::Sets));
+        }
+        if self.repair && !self.allow_zeroing {
+            steps.extend(self.take_over.clone().map(Step::CheckTakeOver));
         }
         let with_column = actions().filter(|action| self.column_of(action).is_some());
         steps.extend(with_column.map(Step::Column));
@@ -113,6 +119,10 @@ impl Audit<'_> {
                 self.sets(*partition, &mut walk, &mut page).await?;
                 format!("partition {partition} in Redis")
             }
+            Step::CheckTakeOver(action) => {
+                self.check_take_over(action, &mut walk, &mut page).await?;
+                format!("what taking over the column of {action} would do")
+            }
             Step::Column(action) => {
                 self.column(action, &mut walk, &mut page).await?;
                 format!("the column of {action}")
@@ -123,6 +133,9 @@ impl Audit<'_> {
             }
         };
         page.step = format!("{} of {}: {what}", place + 1, steps.len());
+        if matches!(step, Step::CheckTakeOver(_)) && !page.problems.is_empty() {
+            return Ok(page);
+        }
         let next = match walk.is_over() {
             true => steps.get(place + 1).map(|next| (next, Walk::default())),
             false => Some((&step, walk)),

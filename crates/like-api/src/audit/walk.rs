@@ -15,6 +15,11 @@ pub struct Walk {
     pub queue: Vec<Item>,
     /// What earlier pages read of the first item in the queue.
     begun: Option<Begun>,
+    /// The column's rows so far that hold a count, and those that a take-over would set to zero.
+    #[serde(default)]
+    pub non_zero_rows: u64,
+    #[serde(default)]
+    pub zeroed_rows: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

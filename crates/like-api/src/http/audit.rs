@@ -24,6 +24,7 @@ pub async fn handle(
         Repair {
             action: verify.action,
             take_over: verify.take_over,
+            allow_zeroing: false,
             accept_loss: false,
             cursor: verify.cursor,
         }
@@ -33,6 +34,9 @@ pub async fn handle(
     if request.take_over && named.is_none_or(|action| action.column.is_none()) {
         let cause = "needs an `action` that has a column";
         return Err(Refusal::bad("take_over", cause));
+    }
+    if request.allow_zeroing && !request.take_over {
+        return Err(Refusal::bad("allow_zeroing", "needs `take_over`"));
     }
     if request.accept_loss {
         // A partition holds items of them all.
@@ -47,10 +51,18 @@ pub async fn handle(
         let Repair {
             action,
             take_over,
+            allow_zeroing,
             accept_loss,
             ..
         } = &request;
-        tracing::info!(key, action, take_over, accept_loss, "started a repair");
+        tracing::info!(
+            key,
+            action,
+            take_over,
+            allow_zeroing,
+            accept_loss,
+            "started a repair"
+        );
     }
     let name = |action: &Action| action.name.clone();
     let audit = Audit {
@@ -58,6 +70,7 @@ pub async fn handle(
         actions: actions.into_iter().map(name).collect(),
         repair,
         take_over: named.filter(|_| request.take_over).map(name),
+        allow_zeroing: request.allow_zeroing,
         accept_loss: request.accept_loss,
     };
     match audit.page(request.cursor.as_deref()).await {

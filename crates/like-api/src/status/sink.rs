@@ -1,6 +1,6 @@
 //! One sink's state, from the ledger's report of it.
 
-use like_ledger::{SinkReport, SinkSpec};
+use like_ledger::{MISSING_ROWS_KEPT, SinkReport, SinkSpec};
 use like_wire::{SinkState, SinkStatus};
 
 use super::BEHIND_AFTER_MS;
@@ -11,6 +11,8 @@ const BEHIND: &str = "counts are waiting. Check that counter-consumer runs, and 
     locks";
 
 pub fn status((spec, report): (&SinkSpec, &SinkReport)) -> SinkStatus {
+    let is_swept = spec.column.as_ref().is_some_and(|column| column.sweep);
+    let sweep_stopped = report.sweep_stopped.clone().filter(|_| is_swept);
     let (state, problem) = match (report.ours, &report.problem) {
         (Some(false), _) => (SinkState::NotOurs, Some(spec.not_ours())),
         (_, Some(problem)) => {
@@ -18,13 +20,21 @@ pub fn status((spec, report): (&SinkSpec, &SinkReport)) -> SinkStatus {
             (SinkState::Failing, Some(problem))
         }
         (None, _) => (SinkState::Undecided, Some(UNDECIDED.into())),
+        _ if sweep_stopped.is_some() => (SinkState::Failing, sweep_stopped),
         _ if report.lag_ms > BEHIND_AFTER_MS => (SinkState::Behind, Some(BEHIND.into())),
         _ => (SinkState::Ok, None),
     };
     let missing = report.missing_example.as_ref().map(|item| {
+        let is_capped = report.missing >= MISSING_ROWS_KEPT as i64;
+        let or_more = if is_capped { " or more" } else { "" };
+        let finder = if is_swept {
+            "the sweep"
+        } else {
+            "`likectl repair`"
+        };
         format!(
-            "{} items have no row, such as {item:?}; each is tried for an hour, and \
-             `likectl repair` tries again",
+            "{}{or_more} items have no row, such as {item:?}; the newest are tried for an hour, \
+             and {finder} finds rows that come later",
             report.missing
         )
     });

@@ -1,5 +1,5 @@
 -- For sink $1 and each of the items $2: its count and version, whether the sink is still to be sent
--- it, and why its row refused it. A missing row that was given up is not sent again by itself.
+-- it, and why its row refused it.
 SELECT coalesce(stored.count, 0), coalesce(stored.version, 0),
        key.item IN (SELECT string_to_table(items, E'\n') FROM marks WHERE sink = $1)
            OR (held.reason <> 'unwritable' AND held.due IS NOT NULL)

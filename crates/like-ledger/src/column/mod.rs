@@ -1,116 +1,70 @@
 //! A count column in one of the business's own tables.
 
-mod audit;
+mod check;
+mod compare;
+mod read;
 mod rows;
+mod source;
+mod sweep;
+mod writer;
 
 use like_events::IdType;
-use like_runtime::config::Column;
-use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
-pub use rows::LockedRows;
+pub use check::{Fitness, HiddenTables};
+pub use compare::{ComparedRows, Confirmation, Suspect, WrongRow};
+pub use read::Rows;
+pub use source::ColumnSource;
+pub use sweep::SweepPass;
+pub use writer::ColumnWriter;
 
-use crate::{
-    Database, LedgerError,
-    database::{PROMPT, SCAN},
-};
+use crate::Database;
+
+/// Every transaction on the application's tables starts with this statement.
+pub(crate) const APPLICATION_PATH: &str = include_str!("application_path.sql");
 
 /// A column that has been found, with its names quoted for SQL.
 #[derive(Clone)]
 pub struct CountColumn {
     database: Database,
+    ids: IdType,
+    /// With its schema.
     table: String,
+    /// The same for two columns only if they are in the same table, however that is named.
+    table_identity: String,
     key: String,
     count: String,
     /// The type that an id is cast to, so that the key's index can find it.
-    key_type: &'static str,
-    own_key_type: String,
+    id_type: String,
+    key_type: SqlType,
+}
+
+#[derive(Clone)]
+struct SqlType {
+    name: String,
+    /// Quoted. An extension's schema need not be in the search path.
+    schema: String,
 }
 
 impl CountColumn {
-    /// Finds the table, and checks that its key can hold these ids and its column a count.
-    pub async fn find(
-        database: &Database,
-        column: &Column,
-        ids: IdType,
-    ) -> Result<Self, LedgerError> {
-        let table = match column.table.split_once('.') {
-            Some((schema, table)) => format!("{}.{}", quote(schema), quote(table)),
-            None => quote(&column.table),
-        };
-        let read = async {
-            let mut transaction = database.begin("").await?;
-            let types = query_as(include_str!("types.sql")).bind(&table);
-            let types: Vec<(String, String)> = types.fetch_all(&mut *transaction).await?;
-            transaction.commit().await?;
-            Ok(types)
-        };
-        let types = database.within(PROMPT, read).await?;
-        let unfit = |field: &str, problem: String| {
-            LedgerError::Column(format!("{}.{field}: {problem}", column.setting))
-        };
-        if types.is_empty() {
-            return Err(unfit(
-                "table",
-                format!("there is no table {table} (letter case counts)"),
-            ));
+    /// The condition that the row `target` has the id `item.id`.
+    fn has_id(&self) -> String {
+        let key = &self.key;
+        let equal = format!("target.{key} {} item.id", self.key_operator("="));
+        match self.key_type.name.as_str() {
+            // Its index ignores letter case, but ids that differ in case are different items.
+            "citext" => format!("{equal} AND target.{key}::text = item.id::text"),
+            _ => equal,
         }
-        let type_of = |field: &str, name: &str| match types.iter().find(|(known, _)| known == name)
-        {
-            Some((_, type_name)) => Ok(type_name.as_str()),
-            None => Err(unfit(
-                field,
-                format!("{table} has no column {} (letter case counts)", quote(name)),
-            )),
-        };
-        let own_key_type = type_of("key", &column.key)?;
-        let key_type = match (own_key_type, ids) {
-            ("int2" | "int4" | "int8" | "numeric", IdType::Int) => "bigint",
-            ("uuid", IdType::Uuid) => "uuid",
-            ("text" | "varchar" | "citext", _) => "text",
-            ("bpchar", _) => "bpchar",
-            (other, _) => {
-                let problem = format!(
-                    "a column of type {other} cannot hold ids = \"{}\"",
-                    ids.name()
-                );
-                return Err(unfit("key", problem));
-            }
-        };
-        match type_of("count", &column.count)? {
-            "int2" | "int4" | "int8" | "numeric" | "float8" => {}
-            other => {
-                return Err(unfit(
-                    "count",
-                    format!("a column of type {other} cannot hold a count"),
-                ));
-            }
-        }
-        Ok(Self {
-            database: database.clone(),
-            table,
-            key: quote(&column.key),
-            count: quote(&column.count),
-            key_type,
-            own_key_type: own_key_type.into(),
-        })
     }
 
-    /// Whether any row has a count other than zero or NULL.
-    pub async fn holds_counts(&self) -> Result<bool, LedgerError> {
-        let Self { table, count, .. } = self;
-        let read = async {
-            let mut transaction = self
-                .database
-                .begin("SET LOCAL statement_timeout = 0")
-                .await?;
-            let any = AssertSqlSafe(format!(
-                "SELECT EXISTS (SELECT FROM {table} WHERE {count} <> 0)"
-            ));
-            let any = query_scalar(any).fetch_one(&mut *transaction).await?;
-            transaction.commit().await?;
-            Ok(any)
-        };
-        self.database.within(SCAN, read).await
+    /// The comparison of the key's own type, which is the one that its index supports.
+    fn key_operator(&self, operator: &str) -> String {
+        format!("OPERATOR({}.{operator})", self.key_type.schema)
+    }
+
+    /// The ids in the first parameter, as an array that can be compared with the key.
+    fn id_array(&self) -> String {
+        format!("$1::text[]::{}[]", self.id_type)
     }
 }
 

@@ -1,51 +1,70 @@
-//! Writes counts without getting in the application's way.
+//! One transaction that writes counts without getting in the application's way.
 //!
-//! Rows are locked first and never waited for, so the application cannot be the victim of a
-//! deadlock with us. The caller asks its claim for the counts only after that: whoever holds a row's lock has a
-//! count at least as new as the row's, however long it was paused.
+//! Our rows are locked without waiting, but a trigger may wait for a row that the application
+//! holds. Postgres looks for a deadlock only once a session has waited for a second, and this
+//! transaction has ended by then, so the application is not the victim.
 
 use std::time::Duration;
 
 use like_events::{Count, Id};
-use sqlx::{AssertSqlSafe, query, query_scalar, raw_sql};
+use sqlx::{AssertSqlSafe, postgres::PgRow, query, query_scalar};
 
-use super::CountColumn;
+use super::{APPLICATION_PATH, CountColumn};
 use crate::{Hold, LedgerError, database::Transaction};
 
 /// Both steps together stay below the idle timeout of the claim that waits for them.
 const LIMIT: Duration = Duration::from_secs(7);
-/// The lock timeout is below Postgres's default deadlock timeout, in case a trigger waits.
-const SETTINGS: &str = "SET LOCAL lock_timeout = '100ms'; SET LOCAL statement_timeout = '7s'; \
-    SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL jit = off; \
+const SETTINGS: &str = "SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL jit = off; \
     SET LOCAL random_page_cost = 1; SET LOCAL enable_mergejoin = off; SET CONSTRAINTS ALL IMMEDIATE";
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
+const DEADLOCK_DETECTED: &str = "40P01";
 
-pub struct LockedRows<'a> {
+/// How long each statement may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Timeouts {
+    Batch,
+    /// For a row that is too slow even alone. It outlasts the deadlock timeout, so its triggers
+    /// may not wait for a lock.
+    SlowRow,
+}
+
+impl Timeouts {
+    fn settings(self) -> &'static str {
+        match self {
+            Self::Batch => "SET LOCAL lock_timeout = '20ms'; SET LOCAL statement_timeout = '250ms'",
+            Self::SlowRow => "SET LOCAL lock_timeout = '1ms'; SET LOCAL statement_timeout = '3s'",
+        }
+    }
+}
+
+pub(super) struct LockedRows<'a> {
     column: &'a CountColumn,
     transaction: Transaction,
-    /// For each item, why its row is not ours to write.
-    holds: Vec<Option<Hold>>,
+    locked: Vec<&'a Count>,
+    /// The items whose row is missing, or is locked by someone else.
+    held: Vec<(Id, Hold)>,
 }
 
 impl CountColumn {
     /// Locks the rows of those items whose row exists and is free.
-    pub async fn lock(&self, items: &[Id]) -> Result<LockedRows<'_>, LedgerError> {
-        let Self {
-            table,
-            key,
-            key_type,
-            ..
-        } = self;
+    pub(super) async fn lock<'a>(
+        &'a self,
+        counts: &'a [Count],
+        timeouts: Timeouts,
+    ) -> Result<LockedRows<'a>, LedgerError> {
         let find = format!(
             "SELECT coalesce(array_agg(n), '{{}}') FROM (SELECT item.n \
-             FROM unnest($1::text[]::{key_type}[]) WITH ORDINALITY AS item (id, n) \
-             JOIN {table} AS target ON target.{key} = item.id"
+             FROM unnest({}) WITH ORDINALITY AS item (id, n) JOIN {} AS target ON {}",
+            self.id_array(),
+            self.table,
+            self.has_id()
         );
         let lock = async {
-            let mut transaction = self.database.begin(SETTINGS).await?;
-            let mut holds = vec![Some(Hold::Missing); items.len()];
-            let mut rest: Vec<usize> = (0..items.len()).collect();
+            let settings = format!("{APPLICATION_PATH}; {SETTINGS}; {}", timeouts.settings());
+            let mut transaction = self.database.begin(&settings).await?;
+            let mut holds = vec![Some(Hold::Missing); counts.len()];
+            let mut rest: Vec<usize> = (0..counts.len()).collect();
             let passes = [
                 ("FOR NO KEY UPDATE OF target SKIP LOCKED", None),
                 ("", Some(Hold::Waiting)),
@@ -54,115 +73,82 @@ impl CountColumn {
                 if rest.is_empty() {
                     break;
                 }
-                let found: Vec<i64> =
-                    query_scalar(AssertSqlSafe(format!("{find} {locking}) AS found")))
-                        .bind(rest.iter().map(|&i| items[i].as_str()).collect::<Vec<_>>())
-                        .fetch_one(&mut *transaction)
-                        .await?;
+                let ids: Vec<_> = rest.iter().map(|&i| counts[i].item.as_str()).collect();
+                let find = query_scalar(AssertSqlSafe(format!("{find} {locking}) AS found")));
+                let found: Vec<i64> = find.bind(ids).fetch_one(&mut *transaction).await?;
                 for n in found {
                     holds[rest[n as usize - 1]] = hold.clone();
                 }
                 rest.retain(|&i| holds[i].is_some());
             }
-            Ok(LockedRows {
+            let mut rows = LockedRows {
                 column: self,
                 transaction,
-                holds,
-            })
+                locked: Vec::new(),
+                held: Vec::new(),
+            };
+            for (count, hold) in counts.iter().zip(holds) {
+                match hold {
+                    None => rows.locked.push(count),
+                    // A row that comes later starts at zero by itself.
+                    Some(Hold::Missing) if count.count == 0 => {}
+                    Some(hold) => rows.held.push((count.item.clone(), hold)),
+                }
+            }
+            Ok(rows)
         };
         self.database.within(LIMIT, lock).await
+    }
+
+    /// Sets the rows of the ids `$1` to the counts `$2`, where they differ.
+    pub(super) fn update_statement(&self) -> String {
+        let Self { table, count, .. } = self;
+        format!(
+            "UPDATE {table} AS target SET {count} = item.count \
+             FROM unnest({}, $2::bigint[]) AS item (id, count) \
+             WHERE {} AND target.{count} IS DISTINCT FROM item.count",
+            self.id_array(),
+            self.has_id()
+        )
     }
 }
 
 impl LockedRows<'_> {
-    /// Writes the counts, given in the order of the items, and returns the items that must wait.
-    pub async fn write(mut self, counts: &[Count]) -> Result<Vec<(Id, Hold)>, LedgerError> {
-        let mut held = Vec::new();
-        let mut locked = Vec::new();
-        for (count, hold) in counts.iter().zip(std::mem::take(&mut self.holds)) {
-            match hold {
-                None => locked.push(count),
-                // A row that comes later starts at zero by itself.
-                Some(Hold::Missing) if count.count == 0 => {}
-                Some(hold) => held.push((count.item.clone(), hold)),
-            }
-        }
-        let database = &self.column.database;
-        let write = async {
-            // One row that refuses its count must not hold up the others: halve until it is alone.
-            let mut groups = vec![&locked[..]];
-            let started = std::time::Instant::now();
-            while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
-                if started.elapsed() > LIMIT / 4 {
-                    held.extend(
-                        group
-                            .iter()
-                            .map(|count| (count.item.clone(), Hold::Waiting)),
-                    );
-                    continue;
-                }
-                match (self.update(group).await?, group) {
-                    (None, _) => {}
-                    (Some(hold), [count]) => held.push((count.item.clone(), hold)),
-                    (Some(_), _) => groups.extend(group.chunks(group.len().div_ceil(2))),
-                }
-            }
-            self.transaction.commit().await?;
-            Ok(held)
-        };
-        database.within(LIMIT, write).await
+    pub fn is_empty(&self) -> bool {
+        self.locked.is_empty()
     }
 
-    /// Updates the rows that differ. If one of them refuses, updates none and says why.
-    async fn update(&mut self, counts: &[&Count]) -> Result<Option<Hold>, LedgerError> {
-        let CountColumn {
-            table,
-            key,
-            key_type,
-            count,
-            ..
-        } = self.column;
-        let update = format!(
-            "UPDATE {table} AS target SET {count} = item.count \
-             FROM unnest($1::text[]::{key_type}[], $2::bigint[]) AS item (id, count) \
-             WHERE target.{key} = item.id AND target.{count} IS DISTINCT FROM item.count"
-        );
-        let connection = &mut *self.transaction;
-        raw_sql("SAVEPOINT counts")
-            .execute(&mut *connection)
-            .await?;
-        let result = query(AssertSqlSafe(update))
-            .bind(
-                counts
-                    .iter()
-                    .map(|count| count.item.as_str())
-                    .collect::<Vec<_>>(),
-            )
-            .bind(counts.iter().map(|count| count.count).collect::<Vec<_>>())
-            .execute(&mut *connection)
-            .await;
-        let Err(error) = result else {
-            return Ok(None);
-        };
-        let Some(hold) = refusal(&error) else {
-            return Err(error.into());
-        };
-        raw_sql("ROLLBACK TO counts; RELEASE counts")
-            .execute(connection)
-            .await?;
-        Ok(Some(hold))
+    /// Runs the update, or its `EXPLAIN`, on the locked rows. An error releases the locks at once.
+    pub async fn run(&mut self, statement: String) -> Result<Vec<PgRow>, LedgerError> {
+        let counts = self.locked.iter();
+        let (ids, counts): (Vec<_>, Vec<_>) = counts.map(|c| (c.item.as_str(), c.count)).unzip();
+        let update = query(AssertSqlSafe(statement)).bind(ids).bind(counts);
+        let update = async { Ok(update.fetch_all(&mut *self.transaction).await?) };
+        self.column.database.within(LIMIT, update).await
+    }
+
+    /// Returns the items that must wait.
+    pub async fn commit(self) -> Result<Vec<(Id, Hold)>, LedgerError> {
+        let commit = async { Ok(self.transaction.commit().await?) };
+        self.column.database.within(LIMIT, commit).await?;
+        Ok(self.held)
+    }
+
+    pub async fn roll_back(self) -> Result<(), LedgerError> {
+        let roll_back = async { Ok(self.transaction.rollback().await?) };
+        self.column.database.within(LIMIT, roll_back).await
     }
 }
 
-/// A value out of range, a constraint or a trigger's exception or wait is the fault of one row.
-fn refusal(error: &sqlx::Error) -> Option<Hold> {
-    let error = error.as_database_error()?;
+/// A value out of range, a constraint, and a trigger's exception or wait are the fault of one row.
+pub(super) fn refusal(error: &LedgerError) -> Option<Hold> {
+    let LedgerError::Sql(sqlx::Error::Database(error)) = error else {
+        return None;
+    };
     let code = error.code()?;
-    if code == LOCK_NOT_AVAILABLE {
+    if code == LOCK_NOT_AVAILABLE || code == DEADLOCK_DETECTED {
         return Some(Hold::Waiting);
     }
-    (["22", "23", "P0"]
-        .iter()
-        .any(|class| code.starts_with(class)))
-    .then(|| Hold::Unwritable(error.message().into()))
+    let mut classes = ["22", "23", "P0"].iter();
+    (classes.any(|class| code.starts_with(class))).then(|| Hold::Unwritable(error.message().into()))
 }

@@ -7,6 +7,7 @@ pub struct Model {
     pub id: i32,
     pub action: i32,
     pub target: String,
+    pub key_column: String,
     pub ours: Option<bool>,
     pub resend_after: Option<String>,
     pub problem: Option<String>,

@@ -2,7 +2,7 @@
 
 use futures_util::TryStreamExt;
 
-use crate::{Database, LedgerError, database::Transaction};
+use crate::{Database, LedgerError, column::APPLICATION_PATH, database::Transaction};
 
 /// Times come out in a form that says its zone, and floats with all their digits. With
 /// `row_security` off, a query fails if a policy would hide rows from it.
@@ -20,7 +20,8 @@ impl QueryOutput {
     }
 
     pub async fn connect(database: &Database) -> Result<Self, LedgerError> {
-        Ok(Self(database.begin(SETTINGS).await?))
+        let settings = format!("{SETTINGS}; {APPLICATION_PATH}");
+        Ok(Self(database.begin(&settings).await?))
     }
 
     /// Hands over the result as CSV with a header, for as long as `take` returns true.

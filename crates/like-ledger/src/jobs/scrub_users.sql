@@ -14,6 +14,11 @@ WITH emptied AS (
           SELECT FROM counts JOIN sinks USING (action)
           WHERE sinks.id = held_marks.sink AND counts.item = held_marks.item AND count > 0
       )
+), resent AS (
+    UPDATE sinks SET resend_after = '' WHERE action IN (SELECT action FROM emptied) AND resend_after = ANY ($1)
+), swept AS (
+    UPDATE column_sweeps SET after_key = NULL
+    WHERE sink IN (SELECT id FROM sinks WHERE action IN (SELECT action FROM emptied)) AND after_key = ANY ($1)
 ), untouched AS (
     DELETE FROM touches WHERE user_id = ANY ($1) AND at > '-infinity'
 ), untotalled AS (

@@ -6,11 +6,11 @@
 
 use like_events::{Count, Id};
 use like_log::{ActionName, Item, Version};
-use sqlx::{PgConnection, query, query_as, query_scalar};
+use sqlx::{PgConnection, query, query_as, query_scalar, raw_sql};
 
 use super::{
-    Sink,
-    marks::{Carried, merge},
+    MISSING_ROWS_KEPT, Sink, forget_missing,
+    marks::{Carried, ITEMS_PER_MARK, merge},
 };
 use crate::{
     Ledger, LedgerError,
@@ -18,8 +18,8 @@ use crate::{
     ids::stored_id,
 };
 
-const MARKS_PER_ROUND: i64 = 32;
-const ITEMS_PER_SOURCE: i64 = 4000;
+/// The version of an item that has no row in `counts`.
+const NO_ROW: Version = -1;
 /// The transaction waits while the sink is written. Losing its commit only repeats the round.
 const SETTINGS: &str =
     "SET LOCAL idle_in_transaction_session_timeout = '15s'; SET LOCAL synchronous_commit = off";
@@ -55,12 +55,29 @@ pub(crate) async fn try_lock(connection: &mut PgConnection, sink: i32) -> sqlx::
 }
 
 impl Ledger {
-    /// Takes the sink's marks. `None` if there are none, or if another consumer is at work on it.
-    pub async fn claim(&self, sink: &Sink) -> Result<Option<Claim>, LedgerError> {
-        self.database.within(BULK, self.try_claim(sink)).await
+    /// Takes the marks of about `size` items, and an eighth as many each of the held marks and of a
+    /// resend, but no more than `capacity`. `None` if there are none, or if another consumer is at
+    /// work on the sink.
+    pub async fn claim(
+        &self,
+        sink: &Sink,
+        size: usize,
+        capacity: usize,
+    ) -> Result<Option<Claim>, LedgerError> {
+        let (marks, items) = (
+            size.div_ceil(ITEMS_PER_MARK),
+            capacity.min(size.div_ceil(8)),
+        );
+        let claim = self.try_claim(sink, marks as i64, items as i64);
+        self.database.within(BULK, claim).await
     }
 
-    async fn try_claim(&self, sink: &Sink) -> Result<Option<Claim>, LedgerError> {
+    async fn try_claim(
+        &self,
+        sink: &Sink,
+        marks: i64,
+        items: i64,
+    ) -> Result<Option<Claim>, LedgerError> {
         let mut transaction = self
             .database
             .begin(&format!("{}; {SETTINGS}", self.settings))
@@ -71,8 +88,8 @@ impl Ledger {
         let (lines, counts, epochs, more, has_held): (String, Vec<u8>, Vec<i64>, bool, bool) =
             query_as(include_str!("claim.sql"))
                 .bind(sink.id)
-                .bind(MARKS_PER_ROUND)
-                .bind(ITEMS_PER_SOURCE)
+                .bind(marks)
+                .bind(items)
                 .fetch_one(&mut *transaction)
                 .await?;
         let (items, carried) = merge(&lines, &counts);
@@ -94,11 +111,18 @@ impl Ledger {
 }
 
 impl Claim {
-    /// Each item's count, in order. It fails if the claim has lapsed, so no round so far has had a
-    /// newer one.
+    /// Fails if the claim has lapsed. Until then no other round can have had a newer count.
+    pub(crate) async fn check(&mut self) -> Result<(), LedgerError> {
+        let check = raw_sql("SELECT").execute(&mut *self.transaction);
+        let check = async { Ok(check.await.map(drop)?) };
+        self.ledger.database.within(BULK, check).await
+    }
+
+    /// Each item's count, in order. It fails if the claim has lapsed.
     ///
     /// One that has not changed in this epoch goes as of the epoch's start. It then outranks all
-    /// that was sent before, including counts that a restored ledger no longer has.
+    /// that was sent before, including counts that a restored ledger no longer has. One whose
+    /// zero has expired goes as of its partition's position, which outranks its last change.
     pub async fn counts(&mut self) -> Result<Vec<Count>, LedgerError> {
         let unknown = self.items.iter().filter(|_| self.carried.is_none());
         let read = query_as(include_str!("counts.sql"))
@@ -106,7 +130,8 @@ impl Claim {
             .bind(unknown.map(Id::as_str).collect::<Vec<_>>())
             .fetch_one(&mut *self.transaction);
         let read = async { Ok(read.await?) };
-        let (counts, versions, action, epochs): (Vec<i64>, Vec<i64>, String, Vec<i64>) =
+        type Row = (Vec<i64>, Vec<Version>, String, Vec<Version>, Vec<Version>);
+        let (counts, versions, action, epochs, positions): Row =
             self.ledger.database.within(BULK, read).await?;
         let read = || (counts.into_iter().zip(versions).collect(), epochs);
         let (counts, epochs) = self.carried.take().unwrap_or_else(read);
@@ -115,18 +140,26 @@ impl Claim {
         let count = |(id, (count, version)): (Id, Carried)| {
             let action = action.clone();
             let item = Item { action, id };
-            let epoch = epochs[usize::from(item.partition(epochs.len() as u16))];
+            let partition = usize::from(item.partition(epochs.len() as u16));
             Count {
                 item: item.id,
                 count,
-                version: version.max(epoch - 1),
+                version: match version {
+                    NO_ROW => positions[partition],
+                    _ => version.max(epochs[partition] - 1),
+                },
             }
         };
         Ok(self.items.iter().cloned().zip(counts).map(count).collect())
     }
 
     /// Clears the marks, except those of the items that are held.
-    pub async fn finish(mut self, held: &[(Id, Hold)]) -> Result<(), LedgerError> {
+    pub async fn finish(mut self, mut held: Vec<(Id, Hold)>) -> Result<(), LedgerError> {
+        let mut missing = 0;
+        held.retain(|(_, hold)| {
+            missing += usize::from(*hold == Hold::Missing);
+            *hold != Hold::Missing || missing <= MISSING_ROWS_KEPT
+        });
         let (reasons, details): (Vec<&str>, Vec<Option<&str>>) = (held.iter())
             .map(|(_, hold)| match hold {
                 Hold::Waiting => ("waiting", None),
@@ -157,6 +190,10 @@ impl Claim {
                     .bind(details)
                     .execute(&mut *self.transaction)
                     .await?;
+            }
+            if missing > 0 {
+                let step = MISSING_ROWS_KEPT as i64;
+                forget_missing(&mut self.transaction, Some(self.sink.id), step).await?;
             }
             Ok(self.transaction.commit().await?)
         };

@@ -1,4 +1,4 @@
--- A locked row is tried again at once, the others ever more rarely, and a missing one for an hour.
+-- A locked row is tried again at once, and the others ever more rarely.
 INSERT INTO held_marks AS held (sink, item, reason, detail, due)
 SELECT $1, *, now() + interval '200 ms' FROM unnest($2::text[], $3::text[], $4::text[])
 ON CONFLICT (sink, item) DO UPDATE SET
@@ -7,6 +7,5 @@ ON CONFLICT (sink, item) DO UPDATE SET
     since = CASE WHEN held.reason = excluded.reason THEN held.since ELSE now() END,
     due = CASE
         WHEN held.reason <> excluded.reason OR held.reason = 'waiting' THEN excluded.due
-        WHEN held.reason = 'missing' AND held.since < now() - interval '1 hour' THEN NULL
-        ELSE excluded.due + least((now() - held.since) / 8, interval '1 minute')
+        ELSE excluded.due + least((now() - held.since) / 4, interval '1 minute')
     END

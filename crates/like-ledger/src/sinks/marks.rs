@@ -3,10 +3,14 @@
 
 use std::cmp::Reverse;
 
+use like_events::Id;
 use like_log::{Item, Version};
 use sqlx::{PgConnection, query};
 
-const ITEMS_PER_MARK: usize = 1000;
+use super::Sink;
+use crate::ids::texts;
+
+pub(super) const ITEMS_PER_MARK: usize = 1000;
 
 /// A count and the version of its last change.
 pub(super) type Carried = (i64, Version);
@@ -40,6 +44,22 @@ pub(crate) async fn mark(
         .execute(connection)
         .await
         .map(drop)
+}
+
+/// Marks items for one sink, if it is ours.
+pub(crate) async fn mark_for(
+    connection: &mut PgConnection,
+    sink: &Sink,
+    items: &[Id],
+) -> sqlx::Result<()> {
+    let marks = items.chunks(ITEMS_PER_MARK);
+    let (sizes, lines): (Vec<_>, Vec<_>) = marks
+        .map(|mark| (mark.len() as i32, texts(mark).join("\n")))
+        .unzip();
+    let insert = "INSERT INTO marks (sink, size, items) SELECT id, mark.* \
+                  FROM sinks, unnest($2::integer[], $3::text[]) AS mark WHERE id = $1 AND ours";
+    let insert = query(insert).bind(sink.id).bind(sizes).bind(lines);
+    insert.execute(connection).await.map(drop)
 }
 
 fn pack(counts: impl Iterator<Item = Carried>) -> Vec<u8> {

@@ -1,6 +1,7 @@
 //! The sinks, whose they are, and the marks that say which items each must be sent.
 
 mod claim;
+mod consumers;
 mod marks;
 mod report;
 
@@ -12,11 +13,12 @@ use like_runtime::{
 use sea_orm::{
     ActiveModelTrait, ActiveValue::Set, ColumnTrait, DatabaseTransaction, EntityTrait, QueryFilter,
 };
-use sqlx::{query, query_scalar};
+use sqlx::{PgConnection, query, query_scalar};
 
 pub(crate) use claim::try_lock;
 pub use claim::{Claim, Hold};
-pub(crate) use marks::mark;
+pub use consumers::Presence;
+pub(crate) use marks::{mark, mark_for};
 pub use report::SinkReport;
 
 pub use crate::entities::sink::Model as Sink;
@@ -26,6 +28,9 @@ use crate::{
     database::{BULK, PROMPT},
     entities::sink,
 };
+
+/// How many items without a row each column goes on trying. The sweep finds the others' rows.
+pub const MISSING_ROWS_KEPT: usize = 1000;
 
 /// A sink as the configuration describes it.
 #[derive(Clone, Debug)]
@@ -68,6 +73,11 @@ impl SinkSpec {
         format!("{}.{what}", self.action)
     }
 
+    /// The column's key, which is part of its identity. Empty for the events.
+    pub(crate) fn key_column(&self) -> &str {
+        self.column.as_ref().map_or("", |column| &column.key)
+    }
+
     /// Why a column that is the application's is not written, and the next step.
     pub fn not_ours(&self) -> String {
         format!(
@@ -77,12 +87,41 @@ impl SinkSpec {
         )
     }
 
-    async fn find(&self, transaction: &DatabaseTransaction) -> Result<Option<Sink>, LedgerError> {
+    async fn find(
+        &self,
+        transaction: &DatabaseTransaction,
+        key_column: &str,
+    ) -> Result<Option<Sink>, LedgerError> {
         let found = sink::Entity::find()
             .filter(sink::Column::Action.eq(self.action.number()))
-            .filter(sink::Column::Target.eq(&self.target));
+            .filter(sink::Column::Target.eq(&self.target))
+            .filter(sink::Column::KeyColumn.eq(key_column));
         Ok(found.one(transaction).await?)
     }
+}
+
+/// The actions, targets and keys of these sinks, as queries take them.
+fn identities(specs: &[SinkSpec]) -> (Vec<i32>, Vec<&str>, Vec<&str>) {
+    let specs = specs.iter();
+    specs
+        .map(|spec| {
+            (
+                spec.action.number(),
+                spec.target.as_str(),
+                spec.key_column(),
+            )
+        })
+        .collect()
+}
+
+async fn forget_missing(
+    connection: &mut PgConnection,
+    sink: Option<i32>,
+    step: i64,
+) -> sqlx::Result<u64> {
+    let forget = query(include_str!("forget_missing.sql")).bind(sink);
+    let forget = forget.bind(MISSING_ROWS_KEPT as i64).bind(step);
+    Ok(forget.execute(connection).await?.rows_affected())
 }
 
 pub(crate) async fn register(
@@ -90,13 +129,21 @@ pub(crate) async fn register(
     config: &Config,
 ) -> Result<(), LedgerError> {
     for spec in SinkSpec::all(config)? {
-        if spec.find(transaction).await?.is_none() {
-            let row = sink::ActiveModel {
-                action: Set(spec.action.number()),
-                ours: Set(spec.column.is_none().then_some(true)),
-                target: Set(spec.target),
-                ..Default::default()
-            };
+        if spec.find(transaction, spec.key_column()).await?.is_some() {
+            continue;
+        }
+        let mut row = sink::ActiveModel {
+            key_column: Set(spec.key_column().into()),
+            ..Default::default()
+        };
+        // A column that was registered before keys were recorded is taken to have this key.
+        if let Some(keyless) = spec.find(transaction, "").await? {
+            row.id = Set(keyless.id);
+            row.update(transaction).await?;
+        } else {
+            row.action = Set(spec.action.number());
+            row.ours = Set(spec.column.is_none().then_some(true));
+            row.target = Set(spec.target);
             row.insert(transaction).await?;
         }
     }
@@ -107,7 +154,7 @@ impl Ledger {
     pub async fn sink(&self, spec: &SinkSpec) -> Result<Sink, LedgerError> {
         let read = async {
             let transaction = self.begin_orm().await?;
-            let sink = spec.find(&transaction).await?;
+            let sink = spec.find(&transaction, spec.key_column()).await?;
             transaction.commit().await?;
             sink.ok_or(LedgerError::Corrupt(
                 "no row for this sink; run `likectl migrate`",
@@ -123,6 +170,16 @@ impl Ledger {
         self.database.within(PROMPT, read).await
     }
 
+    /// Drops the marks that no sink will use, about `limit` at a time. True if there may be more.
+    pub async fn drop_useless_marks(&self, limit: i64) -> Result<bool, LedgerError> {
+        let released = query(include_str!("drop_marks.sql")).bind(limit);
+        self.alone(async |to| {
+            let released = released.execute(&mut *to).await?.rows_affected();
+            Ok(released + forget_missing(to, None, limit).await? >= limit as u64)
+        })
+        .await
+    }
+
     /// Records whose a column is, unless that has changed since `sink` was read. A sink that is
     /// ours from here on is sent every count that the ledger has.
     pub async fn set_owner(&self, sink: &Sink, ours: bool) -> Result<(), LedgerError> {
@@ -130,9 +187,8 @@ impl Ledger {
             let mut transaction = self.begin().await?;
             // Each transaction that applies writes then either is in the resend or marks this sink.
             lock_partitions(&mut transaction).await?;
-            let update = "UPDATE sinks SET ours = $3, resend_after = CASE WHEN $3 THEN '' END \
-                          WHERE id = $1 AND ours IS NOT DISTINCT FROM $2";
-            let update = query(update).bind(sink.id).bind(sink.ours).bind(ours);
+            let update = query(include_str!("set_owner.sql")).bind(sink.id);
+            let update = update.bind(sink.ours).bind(ours);
             update.execute(&mut *transaction).await?;
             Ok(transaction.commit().await?)
         };

@@ -1,6 +1,6 @@
 use sqlx::query_as;
 
-use super::SinkSpec;
+use super::{SinkSpec, identities};
 use crate::{Ledger, LedgerError, database::PROMPT};
 
 /// How a sink is doing.
@@ -18,28 +18,33 @@ pub struct SinkReport {
     pub missing_example: Option<String>,
     /// One of the unwritable items, and why.
     pub unwritable_example: Option<String>,
+    /// Why the sweep has stopped correcting the column.
+    pub sweep_stopped: Option<String>,
 }
 
 impl Ledger {
     /// A report for each sink, in order, and the number of messages set aside.
     pub async fn report(&self, specs: &[SinkSpec]) -> Result<(Vec<SinkReport>, i64), LedgerError> {
         type Text = Option<String>;
-        type Row = (Option<bool>, Text, bool, i64, i64, i64, i64, Text, Text);
+        type Row = (
+            Option<bool>,
+            Text,
+            bool,
+            i64,
+            i64,
+            i64,
+            i64,
+            Text,
+            Text,
+            Text,
+        );
+        let (actions, targets, keys) = identities(specs);
         let read = async {
             let mut transaction = self.begin().await?;
             let rows: Vec<Row> = query_as(include_str!("report.sql"))
-                .bind(
-                    specs
-                        .iter()
-                        .map(|spec| spec.action.number())
-                        .collect::<Vec<_>>(),
-                )
-                .bind(
-                    specs
-                        .iter()
-                        .map(|spec| spec.target.as_str())
-                        .collect::<Vec<_>>(),
-                )
+                .bind(actions)
+                .bind(targets)
+                .bind(keys)
                 .fetch_all(&mut *transaction)
                 .await?;
             let count = query_as("SELECT count(*) FROM set_aside");
@@ -55,6 +60,7 @@ impl Ledger {
                 unwritable: row.6,
                 missing_example: row.7,
                 unwritable_example: row.8,
+                sweep_stopped: row.9,
             });
             Ok((reports.collect(), set_aside))
         };

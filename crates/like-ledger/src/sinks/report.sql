@@ -1,9 +1,10 @@
 SELECT sinks.ours, sinks.problem, sinks.resend_after IS NOT NULL,
        coalesce(fresh.pending, 0) + held.pending,
        greatest((extract(epoch FROM now() - least(fresh.since, held.since)) * 1000)::bigint, 0),
-       held.missing, held.unwritable, held.missing_example, held.unwritable_example
-FROM unnest($1::integer[], $2::text[]) WITH ORDINALITY AS spec (action, target, n)
-LEFT JOIN sinks USING (action, target),
+       held.missing, held.unwritable, held.missing_example, held.unwritable_example,
+       (SELECT stopped FROM column_sweeps WHERE sink = sinks.id AND sinks.ours)
+FROM unnest($1::integer[], $2::text[], $3::text[]) WITH ORDINALITY AS spec (action, target, key_column, n)
+LEFT JOIN sinks USING (action, target, key_column),
 LATERAL (SELECT sum(size) AS pending, min(at) AS since FROM marks WHERE sink = sinks.id) AS fresh,
 LATERAL (
     SELECT count(*) FILTER (WHERE reason = 'waiting') AS pending,

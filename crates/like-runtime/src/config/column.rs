@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::{ConfigError, secret};
+use super::{Config, ConfigError, secret};
 use crate::postgres_url::PostgresUrl;
 
 /// A count column in one of the business's own tables. Names are exact, with no quotes.
@@ -14,6 +14,9 @@ pub struct Column {
     pub table: String,
     pub key: String,
     pub count: String,
+    /// Whether rows that differ from the ledger are found and corrected in the background.
+    #[serde(default = "on")]
+    pub sweep: bool,
     database_url: Option<SecretString>,
     database_url_file: Option<PathBuf>,
     /// Where this column stands in the configuration, for messages.
@@ -21,11 +24,21 @@ pub struct Column {
     pub setting: String,
 }
 
+fn on() -> bool {
+    true
+}
+
 impl Column {
     /// The table's database, if it is not the ledger's.
     pub fn database_url(&self) -> Result<Option<SecretString>, ConfigError> {
         let setting = format!("{}.database_url", self.setting);
         secret::optional(&setting, &self.database_url, &self.database_url_file)
+    }
+
+    /// The table's database, which is the ledger's unless the column names another.
+    pub fn database_url_or_default(&self, config: &Config) -> Result<SecretString, ConfigError> {
+        self.database_url()?
+            .map_or_else(|| config.database_url(), Ok)
     }
 
     /// Names the column in a way that outlasts a change of host or password.
@@ -63,19 +76,26 @@ impl Column {
         Ok(())
     }
 
+    /// Whether the two have the same table and count, apart from the schema and the database.
+    pub fn has_names_of(&self, other: &Self) -> bool {
+        (self.schema_and_table().1, &self.count) == (other.schema_and_table().1, &other.count)
+    }
+
+    /// Whether the configuration alone shows that the two are one column.
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
-        let url = |column: &Self| {
-            column
-                .database_url
-                .as_ref()
-                .map(|u| u.expose_secret().to_owned())
-        };
-        (&self.table, &self.count, &self.database_url_file, url(self))
-            == (
-                &other.table,
-                &other.count,
-                &other.database_url_file,
-                url(other),
+        let place = |column: &Self| {
+            let url = column.database_url.as_ref();
+            (
+                column.schema_and_table().0.to_owned(),
+                url.map(|url| url.expose_secret().to_owned()),
+                column.database_url_file.clone(),
             )
+        };
+        self.has_names_of(other) && place(self) == place(other)
+    }
+
+    /// A table without a schema is normally in `public`.
+    fn schema_and_table(&self) -> (&str, &str) {
+        (self.table.split_once('.')).unwrap_or(("public", &self.table))
     }
 }

@@ -25,6 +25,9 @@ pub struct Args {
     /// Make the action's column the service's, and bring every row to the ledger's count.
     #[arg(long, requires = "action")]
     take_over: bool,
+    /// Take the column over even if most of its non-zero rows would fall to zero.
+    #[arg(long, requires = "take_over")]
+    allow_zeroing: bool,
     /// Give up the writes that the ledger has lost and go on from what it has.
     #[arg(long)]
     accept_loss: bool,
@@ -73,6 +76,7 @@ async fn repair(
         let request = Repair {
             action: args.action.clone(),
             take_over,
+            allow_zeroing: take_over && args.allow_zeroing,
             accept_loss,
             cursor,
         };

@@ -9,7 +9,10 @@ use serde_json::json;
 
 use super::damage::in_ledger;
 use super::{Run, like_posts, likectl, own_redis};
-use crate::toggles::{state, written};
+use crate::{
+    columns::unswept_posts,
+    toggles::{state, written},
+};
 
 const TOTAL: &str = "SELECT sum(like_count) FROM posts";
 
@@ -23,22 +26,18 @@ async fn is_told(subscriber: &Subscriber, action: &str, counts: &[(i64, u64)]) {
 
 #[tokio::test]
 async fn repair_sends_every_count_again_and_retries_rows_that_were_given_up() {
-    let likes = Installation::shared().start().await;
+    let likes = Installation::shared().kinds(&unswept_posts()).start().await;
     let api = likes.api(0);
     like_posts(&api, 1..=2).await;
     api.like("post", 500, 7).await.ok();
     api.settle().await;
-    let given_up = format!(
-        "SELECT 1 FROM {}.held_marks WHERE due IS NULL",
-        likes.namespace
-    );
     eventually("the row to be given up", || async {
         in_ledger(
             &likes,
             "UPDATE held_marks SET since = now() - interval '2 hours'",
         )
         .await;
-        likes.number(&given_up).await
+        (likes.ledger_rows("held_marks", "true").await == 0).then_some(())
     })
     .await;
     likes.sql("INSERT INTO posts VALUES (500)").await;

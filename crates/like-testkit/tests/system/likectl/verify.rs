@@ -6,12 +6,19 @@ use serde_json::json;
 use super::damage::{in_ledger, on_set, places, swap_member};
 use super::under_traffic::insist;
 use super::{Run, like_posts, likectl, own_redis};
-use crate::toggles::{state, write};
+use crate::{
+    columns::unswept_posts,
+    toggles::{state, write},
+};
 
 #[tokio::test]
 async fn each_kind_of_damage_is_found_in_its_place_and_mended() {
     let (redis, stores) = own_redis(&[]).await;
-    let likes = Installation::on(stores).partitions(2).start().await;
+    let likes = Installation::on(stores)
+        .kinds(&unswept_posts())
+        .partitions(2)
+        .start()
+        .await;
     let (api, subscriber) = (likes.api(0), likes.subscribe("*.*.count").await);
     like_posts(&api, 1..=9).await;
     let clean = likectl(&likes, "verify --json").await.exits(0).json();
@@ -56,7 +63,10 @@ async fn each_kind_of_damage_is_found_in_its_place_and_mended() {
 #[tokio::test]
 async fn many_items_and_a_huge_set_are_compared_in_pages() {
     let (redis, stores) = own_redis(&[]).await;
-    let likes = Installation::on(stores).start().await;
+    let likes = Installation::on(stores)
+        .kinds(&unswept_posts())
+        .start()
+        .await;
     let api = likes.api(0);
     api.settle().await;
     let seed = "
@@ -110,7 +120,7 @@ async fn rows_are_walked_by_any_type_of_key_and_one_broken_column_hides_no_other
     ] {
         kinds += &format!(
             "[kinds.{kind}]\nids = \"{ids}\"\n\
-             actions.like.column = {{ table = \"$APP.{kind}\", key = \"id\", count = \"n\" }}\n"
+             actions.like.column = {{ table = \"$APP.{kind}\", key = \"id\", count = \"n\", sweep = false }}\n"
         );
         tables += &format!(
             "CREATE TABLE {kind} (id {key_type} UNIQUE, n numeric);

@@ -1,5 +1,10 @@
 //! The business's own tables: only the count is written, and the application comes first.
 
+mod leftovers;
+mod lookup;
+mod ownership;
+mod triggers;
+
 use like_testkit::{Installation, POSTS, Stores, eventually, eventually_eq};
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
@@ -7,6 +12,33 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use crate::toggles::{write, written};
 
 const SINK: &str = "post.like.column";
+
+/// [`POSTS`] without the sweep, for a test that damages the column and must find it so.
+pub fn unswept_posts() -> String {
+    POSTS.replace(" }", ", sweep = false }")
+}
+
+/// The `posts` table with this many rows.
+fn posts(rows: i64) -> String {
+    format!(
+        "CREATE TABLE posts (id bigint PRIMARY KEY, like_count bigint NOT NULL DEFAULT 0);
+         INSERT INTO posts (id) SELECT generate_series(1, {rows}); ANALYZE posts;"
+    )
+}
+
+/// A URL of the shared server for another role.
+fn url_for(role: &str) -> String {
+    let mut url = url::Url::parse(&Stores::shared().database_url).unwrap();
+    url.set_username(role).unwrap();
+    url.into()
+}
+
+async fn comes_to(likes: &Installation, state: &str) {
+    eventually_eq(json!(state), || async {
+        likes.api(0).sink(SINK).await["state"].take()
+    })
+    .await;
+}
 
 #[tokio::test]
 async fn only_the_count_is_written_and_only_where_it_differs() {
