@@ -100,6 +100,7 @@ pub async fn status(likes: &Likes) -> Status {
     problems.extend(stalled);
     problems.extend(held_up);
     problems.extend(removed.iter().map(ToString::to_string));
+    problems.extend(instance.link.replica_problem());
     if set_aside > 0 {
         problems.push(format!(
             "{set_aside} unreadable messages from the ledger queue are in the table {}.set_aside. \

@@ -50,8 +50,10 @@ impl Broker {
                 .await
         };
         let queue = &self.ledger_queue;
-        let is_recorded = exists(within(SETUP_TIMEOUT, look).await)?;
-        Ok((!is_recorded).then(|| {
+        if exists(within(SETUP_TIMEOUT, look).await)? {
+            return Ok(None);
+        }
+        Ok(exists(look_for_queue(connection, queue).await)?.then(|| {
             format!(
                 "the queue {queue} was created before amqp_url named these hosts, so it may have \
                  only one replica. When every instance has this amqp_url and the status is \

@@ -76,20 +76,21 @@ impl BrokerCluster {
 
     /// The nodes that have a replica of a quorum queue.
     pub async fn replicas(&self, queue: &str) -> Result<Vec<usize>> {
-        self.nodes_in(queue, "members").await
+        self.replicas_with(queue, "").await
     }
 
     pub async fn leader(&self, queue: &str) -> Result<usize> {
-        let leader = self.nodes_in(queue, "leader").await?.pop();
+        let leader = self.replicas_with(queue, "leader").await?.pop();
         leader.with_context(|| format!("{queue} has no leader"))
     }
 
-    /// The nodes that the first node names in one column of `list_queues`.
-    async fn nodes_in(&self, queue: &str, column: &str) -> Result<Vec<usize>> {
-        let table = self.nodes[0].ctl(&["list_queues", "name", column]).await?;
-        let is_wanted = |row: &&str| row.split('\t').next() == Some(queue);
-        let row = table.lines().find(is_wanted).unwrap_or_default();
-        let is_named = |&node: &usize| row.contains(&format!("{}@", name(node)));
+    /// The replicas of a queue whose row in `quorum_status` has this text. `list_queues` would not
+    /// do: it has every node connect to the tool, which only the first node's port mapper knows.
+    async fn replicas_with(&self, queue: &str, text: &str) -> Result<Vec<usize>> {
+        let ask = ["quorum_status", queue];
+        let table = self.nodes[0].run_tool("rabbitmq-queues", &ask).await?;
+        let rows: String = table.lines().filter(|row| row.contains(text)).collect();
+        let is_named = |&node: &usize| rows.contains(&format!("{}@", name(node)));
         Ok((0..NODES).filter(is_named).collect())
     }
 

@@ -95,7 +95,11 @@ impl RabbitMq {
 
     /// Runs `rabbitmqctl` on this server and returns what it prints.
     pub async fn ctl(&self, args: &[&str]) -> Result<String> {
-        let mut command = self.tool("rabbitmqctl")?;
+        self.run_tool("rabbitmqctl", args).await
+    }
+
+    pub(crate) async fn run_tool(&self, name: &str, args: &[&str]) -> Result<String> {
+        let mut command = self.tool(name)?;
         command.arg("--quiet").args(args);
         run(command).await
     }

@@ -166,11 +166,13 @@ async fn redis(config: &Config) -> Result<Found> {
 }
 
 async fn rabbitmq(config: &Config) -> Result<Found> {
-    let connection = Broker::new(config)?.connect("likectl check").await;
+    let broker = Broker::new(config)?;
+    let connection = broker.connect("likectl check").await;
     let connection = connection.context("check the server and amqp_url")?;
+    let faults = Vec::from_iter(broker.replica_problem(&connection).await?);
     let close = connection.close(200, "checked".into());
     let _ = within(Duration::from_secs(1), close).await;
-    Ok(vec![(State::Ok, "the login is accepted".into())])
+    Ok(faults_or(faults, "the login is accepted".into()))
 }
 
 fn postgres(ledger: Inspection) -> Found {
