@@ -4,7 +4,8 @@
 -- The time of the edge's last such write, in microseconds since 1970, negated if it turned the edge off.
 ALTER TABLE touches ADD dated_ahead bigint;
 
--- As last_times, and also each edge's dated_ahead or 0.
+-- As last_times, and also each edge's dated_ahead or 0. An edge that is kept aside for a suspended
+-- user has its time too.
 CREATE FUNCTION last_writes(
     partition_id integer, action_ids integer[], item_lines bytea, user_lines bytea
 ) RETURNS TABLE (at_epoch bigint, at_position bigint, times bigint[], signed_times bigint[])
@@ -18,7 +19,7 @@ BEGIN
     SELECT epoch, position, coalesce(written.times, '{}'), coalesce(written.signed_times, '{}')
     FROM partitions, (
         SELECT array_agg(
-                   coalesce((extract(epoch FROM greatest(edge.at, touch.at)) * 1000000)::bigint, -1)
+                   coalesce((extract(epoch FROM greatest(edge.at, kept.at, touch.at)) * 1000000)::bigint, -1)
                    ORDER BY asked.n
                ) AS times,
                array_agg(coalesce(touch.dated_ahead, 0) ORDER BY asked.n) AS signed_times
@@ -31,6 +32,12 @@ BEGIN
             SELECT at FROM edges
             WHERE (action, item, user_id) = (asked.action, asked.item, asked.user_id) LIMIT 1
         ) AS edge ON true
+        LEFT JOIN LATERAL (
+            SELECT at FROM suspended_edges
+            WHERE (action, item, user_id) = (asked.action, asked.item, asked.user_id)
+              AND (SELECT EXISTS (SELECT FROM bars))
+            LIMIT 1
+        ) AS kept ON true
         LEFT JOIN LATERAL (
             SELECT at, dated_ahead FROM touches
             WHERE (action, item, user_id) = (asked.action, asked.item, asked.user_id) LIMIT 1

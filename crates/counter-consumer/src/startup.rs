@@ -36,13 +36,13 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let _server = AbortOnDropHandle::new(tokio::spawn(server));
     tracing::info!("listening on {}", config.consumer_listen);
 
-    match stop
+    let prepared = match stop
         .run_until_cancelled(ledger.prepare_when_up(&config))
         .await
     {
         Some(prepared) => prepared?,
         None => return Ok(()),
-    }
+    };
     let (applied, on_applied) = watch::channel(false);
     let intake = ledger::Intake {
         broker,
@@ -66,6 +66,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     tokio::select! {
         _ = work => {}
         () = overdue => {}
+        error = ledger.stay_prepared(&config, prepared) => return Err(error.into()),
     }
     Ok(())
 }

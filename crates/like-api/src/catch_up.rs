@@ -40,6 +40,7 @@ impl Likes {
         let waits = partitions.iter().map(async |partition| {
             let last = partition.serving()?.last_write(&ends).await?;
             self.instance.gate.reach(partition.id, last).await?;
+            self.instance.lists.require(partition.id, last);
             Ok(last)
         });
         try_join_all(waits).await

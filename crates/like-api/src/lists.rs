@@ -1,22 +1,27 @@
 //! Lists, totals and rankings are the ledger's to answer, once it has the caller's own writes.
 
 use like_ledger::{LedgerError, Reader, Side};
-use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
-use parking_lot::Mutex;
+use like_log::Version;
+use like_runtime::{Config, config::ConfigError, telemetry::Task};
 
-use crate::{likes::Likes, unavailable::Unavailable};
+use crate::{likes::Likes, setback::Setback, unavailable::Unavailable};
 
 pub struct Lists {
     reader: Reader,
-    alarm: Mutex<Alarm>,
+    task: Task,
 }
 
 impl Lists {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         Ok(Self {
             reader: Reader::new(config)?,
-            alarm: Mutex::new(Alarm::new("reading lists, totals and rankings")),
+            task: Task::on_demand("lists", "reading lists, totals and rankings"),
         })
+    }
+
+    /// From now on, no answer may lack a partition's writes through this version.
+    pub fn require(&self, partition: u16, version: Version) {
+        self.reader.require(partition, version);
     }
 }
 
@@ -29,13 +34,16 @@ impl Likes {
         sides: &[&Side],
         question: impl AsyncFnOnce(&Reader) -> Result<T, LedgerError>,
     ) -> Result<T, Unavailable> {
-        if fresh {
-            self.catch_up(sides).await?;
-        }
         let lists = &self.instance.lists;
-        // The alarm is never cleared: one slow query among quick ones would flood the log.
-        let answer = question(&lists.reader).await;
-        let answer = answer.inspect_err(|error| lists.alarm.lock().raise(error));
-        answer.map_err(|_| Unavailable::Query)
+        let answer = async {
+            if fresh {
+                self.catch_up(sides).await?;
+            }
+            Ok::<_, Setback>(question(&lists.reader).await?)
+        };
+        lists.task.attempt(answer).await.map_err(|why| match why {
+            Setback::Unavailable(why) => why,
+            _ => Unavailable::Query,
+        })
     }
 }

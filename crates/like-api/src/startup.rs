@@ -31,7 +31,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
 
     let mut supervisors = JoinSet::new();
     let stores = async {
-        instance.ledger.prepare_when_up(config).await?;
+        let prepared = instance.ledger.prepare_when_up(config).await?;
         // Each partition's tasks run on one of the HTTP workers, whose requests then reach them
         // without waking another thread. They end with that worker, after its last request.
         for first in 0..workers {
@@ -50,7 +50,9 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
             );
             Ok(())
         };
-        tokio::try_join!(instance.gate.poll(config.partitions), jobs)
+        let stay_prepared =
+            async { Err::<(), _>(instance.ledger.stay_prepared(config, prepared).await) };
+        tokio::try_join!(instance.gate.poll(config.partitions), jobs, stay_prepared)
     };
     let serve = async {
         let stop = async {

@@ -3,6 +3,7 @@
 //! Ordinary queries go through sea-orm's entities. Bulk ones are SQL files beside their callers,
 //! and take arrays.
 
+mod actions;
 mod apply;
 mod audit;
 mod batch_size;
@@ -18,6 +19,7 @@ mod export;
 mod hosts;
 mod ids;
 mod imports;
+mod incarnation;
 mod inspect;
 mod items;
 mod jobs;
@@ -56,9 +58,10 @@ pub use imports::{
     BARRED, Comparison, Fates, Import, Lack, Lacking, OverCap, QueryOutput, SourceRows, StagedPage,
     StagedRow, Staging,
 };
+pub use incarnation::Incarnation;
 pub use inspect::Inspection;
 pub use items::{LastTimes, MemberPage, Members, Roll, Snapshot, Stored, Wanted};
-pub use jobs::{Bars, CapCheck, Job, Listing, NewJob, Stage, Trace};
+pub use jobs::{Bars, CapCheck, Job, JobRecord, Listing, NewJob, NewerBars, Stage, Trace};
 pub use lists::{List, Listed, Page, Side};
 pub use order::Partition;
 pub use rankings::{LONGEST_WINDOW, SHORTEST_WINDOW};

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use like_log::{Body, Entry, Message, Version};
-use sea_orm::{ConnectionTrait, EntityTrait, QueryOrder};
+use sea_orm::FromQueryResult;
+use sqlx::{AssertSqlSafe, Row, postgres::PgRow, query, raw_sql};
 use uuid::Uuid;
 
 pub use crate::entities::partition::Model as Partition;
-use crate::{Ledger, LedgerError, entities::partition};
+use crate::{Incarnation, Ledger, LedgerError, database::READ_COMMITTED};
+
+type Polled = (Vec<Partition>, Option<Incarnation>);
 
 impl Partition {
     /// A partition that has never been opened.
@@ -21,6 +24,12 @@ impl Partition {
             applied: 0,
             gap_run: None,
         }
+    }
+
+    /// Whether the ledger has skipped some of this epoch's writes. No other epoch in which anything was
+    /// written lacks a token.
+    pub fn has_skipped_writes(&self) -> bool {
+        self.token.is_none()
     }
 
     /// Takes one message, and returns those of its entries that are next, with their versions.
@@ -56,20 +65,46 @@ impl Partition {
 }
 
 impl Ledger {
-    /// Every partition, in order.
+    /// Every partition, in order. This works before the migrations too.
     pub async fn partitions(&self, limit: Duration) -> Result<Vec<Partition>, LedgerError> {
+        Ok(self.read_partitions(limit, "0::bigint").await?.0)
+    }
+
+    /// Every partition in order, and the incarnation that they are of unless there are none.
+    pub async fn poll(&self, limit: Duration) -> Result<Polled, LedgerError> {
+        self.read_partitions(limit, "incarnation()").await
+    }
+
+    async fn read_partitions(&self, limit: Duration, beside: &str) -> Result<Polled, LedgerError> {
+        // These statements are one transaction. It fails on a standby, whose rows may be old.
+        let statements = format!(
+            "{READ_COMMITTED} READ WRITE; {}; SELECT {beside}, * FROM partitions ORDER BY id",
+            self.settings
+        );
         let read = async {
-            let transaction = self.begin_orm().await?;
-            // Fails on a standby, whose rows may be old.
-            transaction
-                .execute_unprepared("SET TRANSACTION READ WRITE")
-                .await?;
-            let rows = partition::Entity::find().order_by_asc(partition::Column::Id);
-            let rows = rows.all(&transaction).await?;
-            transaction.commit().await?;
-            Ok(rows)
+            let pool = self.database.pool().await?;
+            let rows = raw_sql(AssertSqlSafe(statements)).fetch_all(&pool).await?;
+            let incarnation = rows.first().map(|row| row.try_get(0)).transpose()?;
+            let partition = |row: PgRow| Partition::from_query_result(&row.into(), "");
+            let partitions: Result<_, _> = rows.into_iter().map(partition).collect();
+            Ok((partitions?, incarnation.map(Incarnation)))
         };
         self.database.within(limit, read).await
+    }
+
+    /// Gives up a partition's writes through a version of an epoch, unless the ledger has come that
+    /// far. The epoch is left closing, so what follows is applied and then a new one opens.
+    pub async fn skip_lost_writes(
+        &self,
+        partition: u16,
+        epoch: Version,
+        through: Version,
+    ) -> Result<(), LedgerError> {
+        let skip = "UPDATE partitions SET (epoch, position, open, token) = ($2, $3, false, NULL) \
+                    WHERE id = $1 AND (epoch, position) < ($2, $3)";
+        let skip = query(skip).bind(partition as i16).bind(epoch).bind(through);
+        self.durably(async |to| skip.execute(to).await.map(drop))
+            .await
     }
 }
 

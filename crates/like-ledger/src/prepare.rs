@@ -10,7 +10,7 @@ use sea_orm::{
 };
 
 use crate::{
-    Ledger, LedgerError, Partition,
+    Incarnation, Ledger, LedgerError, Partition, actions,
     database::{PROMPT, SCAN},
     encoding,
     entities::{action, setting},
@@ -33,29 +33,31 @@ const RETRY: Duration = Duration::from_millis(250);
 impl Ledger {
     /// Brings the schema up to date, and registers the configuration's actions and sinks.
     /// Any number of processes may do this at once.
-    pub async fn prepare(&self, config: &Config) -> Result<(), LedgerError> {
+    pub async fn prepare(&self, config: &Config) -> Result<Incarnation, LedgerError> {
         let transaction = self.database.within(PROMPT, self.begin_orm()).await?;
         let prepare = async {
             self.migrate(&transaction).await?;
             register(&transaction, config).await?;
-            Ok(transaction.commit().await?)
+            let incarnation = number(&transaction, "SELECT incarnation()").await?;
+            transaction.commit().await?;
+            Ok(Incarnation(incarnation))
         };
         self.database.within(SCAN, prepare).await
     }
 
     /// Prepares the ledger once Postgres is up. Fails only if the configuration does not fit it.
-    pub async fn prepare_when_up(&self, config: &Config) -> Result<(), ConfigError> {
+    pub async fn prepare_when_up(&self, config: &Config) -> Result<Incarnation, ConfigError> {
         let mut alarm = Alarm::new("preparing the ledger (database_url)");
-        loop {
+        let incarnation = loop {
             match self.prepare(config).await {
-                Ok(()) => break,
+                Ok(incarnation) => break incarnation,
                 Err(LedgerError::Config(error)) => return Err(error),
                 Err(error) => alarm.raise(error),
             }
             tokio::time::sleep(RETRY).await;
-        }
+        };
         alarm.clear();
-        Ok(())
+        Ok(incarnation)
     }
 
     /// Takes the schema's lock for the rest of the transaction, and applies what is missing.
@@ -138,6 +140,7 @@ pub(crate) async fn register(
             }
         }
     }
+    actions::describe(transaction, config).await?;
     rankings::turn_on(transaction, config).await?;
     sinks::register(transaction, config).await
 }

@@ -1,13 +1,20 @@
 //! The connections for lists, totals and rankings. They are few and their time is short, so that
 //! these queries take nothing from the loads of cold items.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
+};
 
+use like_log::Version;
 use like_runtime::{Config, config::ConfigError};
-use sqlx::{FromRow, PgConnection, postgres::PgRow};
+use sqlx::{AssertSqlSafe, FromRow, PgConnection, postgres::PgRow, raw_sql};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
-use crate::{Ledger, LedgerError, database::PROMPT, lists, rankings, totals};
+use crate::{Ledger, LedgerError, calls::array, database::PROMPT, lists, rankings, totals};
 
 const CONNECTIONS: u32 = 4;
 const LONGEST_QUEUE: Duration = Duration::from_secs(1);
@@ -26,6 +33,8 @@ pub struct Reader {
     pub(crate) promoting: Arc<Mutex<()>>,
     pub(crate) shared: Arc<Shared>,
     turns: Arc<Semaphore>,
+    /// For each partition, the version through which every answer must have its writes.
+    required: Arc<[AtomicI64]>,
 }
 
 /// The questions that wait to share a query.
@@ -43,7 +52,23 @@ impl Reader {
             promoting: Arc::default(),
             shared: Arc::default(),
             turns: Arc::new(Semaphore::new(CONNECTIONS as usize)),
+            required: (0..config.partitions).map(|_| AtomicI64::new(0)).collect(),
         })
+    }
+
+    /// Makes every later query fail unless it sees a partition's writes through this version. The
+    /// ledger has been seen to have them, but a standby that replaces it may not.
+    pub fn require(&self, partition: u16, version: Version) {
+        self.required[usize::from(partition)].fetch_max(version, Ordering::SeqCst);
+    }
+
+    fn requirement(&self) -> String {
+        let versions = self.required.iter().map(|one| one.load(Ordering::SeqCst));
+        format!(
+            "\"{}\".require_positions({})",
+            self.ledger.schema,
+            array(versions)
+        )
     }
 
     async fn turn(&self) -> Result<SemaphorePermit<'_>, LedgerError> {
@@ -58,7 +83,8 @@ impl Reader {
         call: &str,
     ) -> Result<Vec<R>, LedgerError> {
         let _turn = self.turn().await?;
-        self.ledger.call(call).await
+        let call = format!("{call} WHERE {}", self.requirement());
+        self.ledger.call(&call).await
     }
 
     /// Runs statements that see the ledger at one moment.
@@ -78,6 +104,9 @@ impl Reader {
 
     pub(crate) async fn begin(&self) -> Result<crate::Transaction, LedgerError> {
         let settings = format!("{}; {READING}", self.ledger.settings);
-        self.ledger.database.begin(&settings).await
+        let mut transaction = self.ledger.database.begin(&settings).await?;
+        let require = AssertSqlSafe(format!("SELECT {}", self.requirement()));
+        raw_sql(require).execute(&mut *transaction).await?;
+        Ok(transaction)
     }
 }

@@ -81,6 +81,9 @@ pub struct Write {
     pub origin: Origin,
     /// Its own time, in microseconds since 1970. Without one it is of the time it is accepted.
     pub at: Option<i64>,
+    /// It is taken even while its user is suspended. This is not stored.
+    #[serde(skip)]
+    pub despite_suspension: bool,
 }
 
 impl Write {
@@ -91,6 +94,7 @@ impl Write {
             op,
             origin: Origin::User,
             at: None,
+            despite_suspension: false,
         }
     }
 

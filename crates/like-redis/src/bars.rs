@@ -32,6 +32,18 @@ impl Session {
         self.bar(version, "SADD", "", users).await.map(drop)
     }
 
+    /// The list's version, its users and those who are being erased, if it is newer than `version`.
+    pub async fn bars_newer_than(
+        &mut self,
+        version: i64,
+    ) -> Result<Option<(i64, Vec<String>, Vec<String>)>, StoreError> {
+        let keys = &self.keys;
+        let mut call = scripts::NEWER_BARS.call(3);
+        call.arg(&keys.meta).arg(&keys.barred).arg(&keys.erased);
+        call.arg(keys.epoch).arg(version);
+        self.run(&scripts::NEWER_BARS, &call).await
+    }
+
     async fn bar(
         &mut self,
         version: i64,

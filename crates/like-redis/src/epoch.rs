@@ -28,8 +28,6 @@ pub struct State {
     pub epoch: Version,
     /// This primary opened the epoch, and cannot have dropped a key of it.
     pub trusted: bool,
-    /// The operator has given up the writes that the ledger lacks.
-    pub loss_accepted: bool,
     /// The caller holds the lease.
     pub holder: bool,
     /// An instance that does not hold it has been here lately.
@@ -76,7 +74,6 @@ impl Session {
         Ok(State {
             epoch: or_zero("epoch"),
             trusted: or_zero("trusted") == 1,
-            loss_accepted: or_zero("loss_accepted") == 1,
             holder: or_zero("holder") == 1,
             followed: number("followed_at").is_some_and(|at| age(at) < FOLLOWED_FOR),
             head: or_zero("head"),
@@ -120,11 +117,5 @@ impl Session {
             .arg(epoch)
             .arg(token);
         self.run(&scripts::INSTALL, &call).await
-    }
-
-    pub async fn accept_loss(&mut self, epoch: Version) -> Result<(), StoreError> {
-        let mut call = scripts::ACCEPT_LOSS.call(1);
-        call.arg(&self.keys.meta).arg(epoch);
-        self.run(&scripts::ACCEPT_LOSS, &call).await
     }
 }

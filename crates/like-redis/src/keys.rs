@@ -13,6 +13,9 @@ pub(crate) struct Keys {
     pub lease: String,
     /// Set: earlier epochs whose keys are still to be swept.
     pub retired: String,
+    /// Hashes: the records of jobs that have lately started, and of those that have lately ended.
+    pub jobs_started: String,
+    pub jobs_ended: String,
     /// Hash: a record for each item that is not cold, under the key of its set, since Redis drops an
     /// empty set.
     pub items: String,
@@ -52,6 +55,8 @@ impl Keys {
             meta: format!("{partition}meta"),
             lease: format!("{partition}lease"),
             retired: format!("{partition}retired"),
+            jobs_started: format!("{partition}jobs:started"),
+            jobs_ended: format!("{partition}jobs:ended"),
             items: format!("{prefix}items"),
             roster: format!("{prefix}roster"),
             large: format!("{prefix}large"),

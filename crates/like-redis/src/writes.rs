@@ -159,6 +159,7 @@ fn displaced(by: &Write, rival: &ActionName) -> Write {
             _ => Origin::Group,
         },
         at: by.at,
+        despite_suspension: false,
     }
 }
 
@@ -225,7 +226,7 @@ impl<'a> Plan<'a> {
             Op::Reset => 6,
         };
         let guarded = *mode != Mode::Plain;
-        let unbarred = !write.origin.is_the_users();
+        let unbarred = !write.origin.is_the_users() || write.despite_suspension;
         let steps = &mut self.steps;
         steps.extend(set.to_le_bytes());
         let flags = LOOKED_UP * u8::from(stored.is_some())

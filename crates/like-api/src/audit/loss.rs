@@ -10,7 +10,7 @@ use crate::epoch::is_lost;
 const LIMIT: Duration = Duration::from_secs(3);
 
 impl Audit<'_> {
-    /// Lets a new epoch open, if the partition is lost.
+    /// If the partition is lost, has the ledger go on with what the outbox still holds.
     ///
     /// Subscribers may hold counts for items that the ledger no longer knows. Redis still names
     /// those that are resident, so they are put on record first, and the resend tells of their zero.
@@ -35,7 +35,8 @@ impl Audit<'_> {
         let items: Vec<_> = listed.iter().map(|one| &one.item).collect();
         instance.ledger.remember(&items).await?;
         if walk.is_over() {
-            session.accept_loss(state.epoch).await?;
+            let ledger = &instance.ledger;
+            (ledger.skip_lost_writes(partition, state.epoch, state.trimmed)).await?;
             tracing::warn!("partition {partition}: an operator has accepted the ledger's loss");
             let note = format!("partition {partition}: the loss is accepted");
             page.notes.push(note);

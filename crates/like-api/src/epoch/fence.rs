@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use like_ledger::Partition;
 use like_log::{Body, Version};
-use like_redis::{Cursors, State, Store};
+use like_redis::{Cursors, Record, State, Store};
 use uuid::Uuid;
 
 use super::Step;
@@ -50,9 +50,12 @@ impl Fencer {
         let missing = step == Step::Open && ledger.position < redis.head;
         if redis.epoch == epoch && (self.republished != outbox || missing) {
             while publisher.sent() < redis.head {
-                let records = publisher.read(&mut session, Duration::ZERO).await?;
+                let mut records = publisher.read(&mut session, Duration::ZERO).await?;
                 if records.is_empty() {
                     break;
+                }
+                if ledger.has_skipped_writes() {
+                    restate(&mut records, redis.events);
                 }
                 publisher.send(records).await?;
             }
@@ -71,5 +74,14 @@ impl Fencer {
         }
         self.sent = Some((step, epoch, Instant::now()));
         Ok(())
+    }
+}
+
+/// Makes the ledger apply the toggles that changed nothing in Redis, since it may lack the earlier
+/// write that they repeated. Only records whose events have gone out are changed.
+fn restate(records: &mut [Record], events: Version) {
+    let records = records.iter_mut().filter(|record| record.last <= events);
+    for entry in records.flat_map(|record| &mut record.entries) {
+        entry.changed |= entry.write.is_toggle();
     }
 }

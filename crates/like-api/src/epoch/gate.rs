@@ -11,7 +11,10 @@ use tokio::{
 };
 
 use super::FRESH_FOR;
-use crate::{relay::LinkState, unavailable::Unavailable};
+use crate::{
+    relay::{LinkState, Poll},
+    unavailable::Unavailable,
+};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 /// The pace while someone waits for the next one.
@@ -35,12 +38,16 @@ pub(super) enum Away {
 #[derive(Debug, Default)]
 pub(super) struct View {
     pub partitions: Vec<Partition>,
-    /// When the poll that read them started.
-    pub read_at: Option<Instant>,
+    /// The poll that read them.
+    pub poll: Option<Poll>,
     pub away: Option<Away>,
 }
 
 impl View {
+    fn read_at(&self) -> Option<Instant> {
+        self.poll.map(|poll| poll.started)
+    }
+
     /// Whether an epoch may answer at `now`. `None` until a poll or a probe settles it.
     pub fn verdict(
         &self,
@@ -54,13 +61,13 @@ impl View {
             return Some(Err(Unavailable::Opening));
         }
         let fresh = |at: Option<Instant>| at.is_some_and(|at| now - at < FRESH_FOR);
-        if fresh(self.read_at) {
+        if fresh(self.read_at()) {
             return Some(Ok(()));
         }
         self.away.as_ref()?;
         // An instance that has been without both at any time since its last poll may have been cut
         // off along with an old primary, and only a poll can tell.
-        if link.unbroken_since.is_none() || link.unbroken_since > self.read_at {
+        if link.unbroken_since.is_none() || link.unbroken_since > self.read_at() {
             return Some(Err(Unavailable::CutOff));
         }
         fresh(link.responded).then_some(Ok(()))
@@ -95,16 +102,19 @@ impl Gate {
                 POLL_LIMIT_WHEN_AWAY
             };
             let started = Instant::now();
-            let (rows, problem) = match self.ledger.partitions(limit).await {
-                Ok(rows) if rows.is_empty() => (
+            let (rows, problem) = match self.ledger.poll(limit).await {
+                Ok((_, None)) => (
                     None,
                     Some(Away::Failing("the ledger has no partitions".into())),
                 ),
-                Ok(rows) if rows.len() != usize::from(partitions) => {
+                Ok((rows, _)) if rows.len() != usize::from(partitions) => {
                     let problem = format!("is {partitions}, but the ledger now has {}", rows.len());
                     return Err(ConfigError::new("partitions", problem));
                 }
-                Ok(rows) => (Some(rows), (started.elapsed() > SLOW).then_some(Away::Slow)),
+                Ok((rows, Some(incarnation))) => (
+                    Some((rows, incarnation)),
+                    (started.elapsed() > SLOW).then_some(Away::Slow),
+                ),
                 Err(error) => (None, Some(Away::Failing(error.to_string()))),
             };
             failures = if problem.is_some() {
@@ -119,8 +129,13 @@ impl Gate {
             }
             self.view.send_modify(|view| {
                 view.away = away;
-                if let Some(rows) = rows {
-                    (view.partitions, view.read_at) = (rows, Some(started));
+                if let Some((rows, incarnation)) = rows {
+                    view.partitions = rows;
+                    view.poll = Some(Poll {
+                        incarnation,
+                        started,
+                        ended: Instant::now(),
+                    });
                 }
             });
             if failures != 1 {
@@ -143,7 +158,7 @@ impl Gate {
     pub fn is_ageing(&self) -> bool {
         self.view
             .borrow()
-            .read_at
+            .read_at()
             .is_some_and(|at| at.elapsed() > FRESH_FOR / 2)
     }
 
@@ -156,16 +171,24 @@ impl Gate {
             .cloned()
     }
 
+    /// The last poll that succeeded, and the position that it showed in a partition's epoch.
+    pub fn position(&self, partition: u16, epoch: Version) -> (Option<Poll>, Version) {
+        let view = self.view.borrow();
+        let row = view.partitions.get(usize::from(partition));
+        let row = row.filter(|row| row.epoch == epoch);
+        (view.poll, row.map_or(epoch - 1, |row| row.position))
+    }
+
     /// A partition as a poll that starts after now shows it, unless the ledger is away or slow.
     pub async fn partition_now(&self, partition: u16) -> Option<Partition> {
         let asked = Some(Instant::now());
         self.poll_now.notify_one();
         let mut view = self.view.subscribe();
-        let polled = view.wait_for(|view| view.read_at >= asked || view.away.is_some());
+        let polled = view.wait_for(|view| view.read_at() >= asked || view.away.is_some());
         let view = timeout(SLOW, polled).await.ok()?.ok()?;
         view.partitions
             .get(usize::from(partition))
-            .filter(|_| view.read_at >= asked)
+            .filter(|_| view.read_at() >= asked)
             .cloned()
     }
 

@@ -27,7 +27,7 @@ pub enum Step {
 /// Whether the ledger lacks writes that Redis can no longer send. It means so only if the ledger
 /// was read after Redis; otherwise the ledger may just have moved on since.
 pub fn is_lost(redis: &State, ledger: &Partition) -> bool {
-    !redis.loss_accepted && (redis.epoch, redis.trimmed) > (ledger.epoch, ledger.position)
+    (redis.epoch, redis.trimmed) > (ledger.epoch, ledger.position)
 }
 
 #[derive(Debug, Default)]
@@ -41,7 +41,7 @@ pub struct Opener {
 impl Opener {
     /// The ledger must have been read before Redis, and both before `now`.
     pub fn next(&mut self, now: Instant, ledger: &Partition, redis: &State) -> Step {
-        if redis.epoch > ledger.epoch && !redis.loss_accepted {
+        if redis.epoch > ledger.epoch {
             return Step::Wait;
         }
         if !ledger.open {

@@ -76,7 +76,13 @@ impl BatchWrite<'_> {
         let at = self.at.as_ref().map(|at| toggles::own_time(names, at));
         Ok(Write {
             at: at.transpose()?,
-            ..toggles::checked(action, names.item(action, &self.item.0)?, user, active)?
+            ..toggles::checked(
+                names,
+                action,
+                names.item(action, &self.item.0)?,
+                user,
+                active,
+            )?
         })
     }
 

@@ -14,7 +14,7 @@ use super::{
     body::{self, JsonId, List},
     json,
 };
-use crate::{jobs, likes::Likes, unavailable::Unavailable};
+use crate::{jobs, likes::Likes};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `type`")]
@@ -143,8 +143,7 @@ pub async fn show(
         Refusal::field(StatusCode::NOT_FOUND, "id", cause)
     };
     let id = path.id()?.parse().map_err(|_| unknown())?;
-    let job = likes.instance.ledger.job(id).await;
-    let job = job.map_err(|_| Unavailable::Jobs)?.ok_or_else(unknown)?;
+    let job = jobs::find(likes, id).await?.ok_or_else(unknown)?;
     permit(names, job.job_type, job.kind.as_deref())?;
     Ok(json(&Job {
         id: job.id.to_string(),

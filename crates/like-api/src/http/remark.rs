@@ -99,7 +99,7 @@ impl<'a> Call<'a> {
         let form: Form = body::parse(&body)?;
         let action = self.action(&form.biz_type, Want::Write(&self.user))?;
         let item = self.names.item_in("bizId", action, &form.biz_id.0)?;
-        let write = toggles::checked(action, item, self.user.clone(), form.liked)?;
+        let write = toggles::checked(self.names, action, item, self.user.clone(), form.liked)?;
         toggles::written(self.likes.write(vec![write]).await[0]?)?;
         Ok(HttpResponse::Ok().finish())
     }

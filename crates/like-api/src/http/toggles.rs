@@ -38,13 +38,23 @@ pub fn refuse_self(action: &Action, item: &Item, user: &Id) -> Result<(), Refusa
     ))
 }
 
-/// A write to a toggle that the caller has been found to reach.
-pub fn checked(action: &Action, item: Item, user: Id, active: bool) -> Result<Write, Refusal> {
+/// A write to a toggle that the caller has been found to reach. A key may remove a suspended user's
+/// edge, as when someone drops a follower.
+pub fn checked(
+    names: &Names<'_>,
+    action: &Action,
+    item: Item,
+    user: Id,
+    active: bool,
+) -> Result<Write, Refusal> {
     refuse_tally(action)?;
     if active {
         refuse_self(action, &item, &user)?;
     }
-    Ok(Write::toggle(item, user, active))
+    Ok(Write {
+        despite_suspension: !active && names.own_user().is_none(),
+        ..Write::toggle(item, user, active)
+    })
 }
 
 /// A write's own time, in microseconds since 1970.
@@ -100,7 +110,7 @@ pub async fn write(
             .one("at")?
             .map(|at| own_time(names, &at))
             .transpose()?,
-        ..checked(action, item, user, active)?
+        ..checked(names, action, item, user, active)?
     };
     Ok(json(&written(likes.write(vec![write]).await[0]?)?))
 }

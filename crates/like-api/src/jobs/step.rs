@@ -3,17 +3,14 @@
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use like_ledger::{Job, Ledger, LedgerError, Stage};
+use like_ledger::{Job, Ledger, Stage};
 use like_log::Version;
 use like_wire::{JobState, word};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::REST;
+use super::{REST, journal};
 use crate::{likes::Likes, metrics::METRICS, setback::Setback, unavailable::Unavailable};
 
-/// An erasure trims the outbox only once the ledger has had its writes for this long. A Postgres
-/// failover that loses its last commits can then still be filled in.
-const KEPT_MARGIN: Duration = Duration::from_secs(3);
 /// Leaves the rest of the step for its work.
 const CATCH_UP: Duration = Duration::from_secs(3);
 
@@ -28,6 +25,8 @@ pub struct Step<'a> {
     pub until: Instant,
     /// How many of its writes have changed something.
     pub changed: i64,
+    /// How long the job waits before its next step.
+    pub rest: Duration,
 }
 
 impl<'a> Step<'a> {
@@ -38,50 +37,53 @@ impl<'a> Step<'a> {
             job,
             until,
             changed: 0,
+            rest: Duration::ZERO,
         }
     }
 
-    /// Takes the step and records it.
-    pub async fn take(mut self) -> Result<(), LedgerError> {
+    /// Takes the step and records it. Returns what holds the job up, if it made no progress.
+    pub async fn take(mut self) -> Result<Option<String>, Setback> {
         let stage = self.job.stage;
         self.job.problem = None;
         let finished = timeout_at(self.until, self.work()).await;
-        let mut rest = Duration::ZERO;
         match finished.unwrap_or(Err(Unavailable::Timeout.into())) {
-            Ok(true) => {
-                if matches!(stage, Stage::Settle | Stage::Drain) {
-                    rest = KEPT_MARGIN / 2;
-                }
-                self.move_on();
-            }
+            Ok(true) => self.move_on(),
             Err(why) if self.changed == 0 => {
-                (self.job.problem, rest) = (Some(why.to_string()), REST)
+                (self.job.problem, self.rest) = (Some(why.to_string()), REST)
             }
             // It got on, and the next step goes on from there.
             Ok(false) | Err(_) => {}
         }
         let job = &self.job;
-        self.ledger.save_job(job, stage, self.changed, rest).await?;
+        if job.state != JobState::Running {
+            journal::write(self.likes, &job.record(self.changed)).await?;
+        }
+        (self.ledger.save_job(job, stage, self.changed, self.rest)).await?;
         match job.state {
-            JobState::Running => return Ok(()),
+            JobState::Running => return Ok(job.problem.clone()),
             JobState::Done => METRICS.jobs_done.inc(),
             JobState::Failed => METRICS.jobs_failed.inc(),
         }
         tracing::info!(job = %job.id, "{} is {}", word(job.job_type), word(job.state));
-        Ok(())
+        Ok(None)
     }
 
     async fn work(&mut self) -> Finished {
         match self.job.stage {
             Stage::Import => return self.import().await,
             Stage::Unstage => return self.unstage().await,
-            Stage::Scrub | Stage::Rescrub => return self.scrub().await,
+            Stage::Scrub => return self.scrub().await,
+            Stage::Rescrub => return self.rescrub().await,
             Stage::Forget => return self.forget().await,
+            Stage::Drain => return self.scrub_users().await,
             Stage::Sweep => return self.sweep().await,
             Stage::Clear => return self.clear().await,
-            Stage::Bar => self.set_bars(true).await?,
+            Stage::Bar => {
+                // Otherwise a failover could lose the job and keep its bars, which nothing would lift.
+                journal::write(self.likes, &self.job.record(0)).await?;
+                self.set_bars(true).await?;
+            }
             Stage::Settle => self.job.reached = self.catch_up().await?,
-            Stage::Drain => self.check_sinks().await?,
             Stage::Lift => {
                 self.catch_up().await?;
                 self.set_bars(false).await?;

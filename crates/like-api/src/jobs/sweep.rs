@@ -11,7 +11,6 @@ use tokio::time::Instant;
 use super::{Step, step::Finished};
 use crate::{likes::Likes, setback::Setback, unavailable::Unavailable};
 
-const PAGE: usize = 5000;
 /// Each write may ask the ledger, and live writes wait for it in the same queue.
 const WRITES_AT_ONCE: usize = 250;
 /// The writes end this long before their step, so that those that were made are counted.
@@ -87,8 +86,11 @@ impl Step<'_> {
             _ => Origin::Erase,
         };
         let heads = self.catch_up().await?;
-        let listing = self.ledger.listing(&self.job, PAGE).await?;
-        let is_last = listing.traces.len() < PAGE;
+        let batch = &self.likes.instance.jobs.sizes.listing;
+        let size = batch.get();
+        let listing = self.ledger.listing(&self.job, size);
+        let listing = batch.measure(size, listing).await?;
+        let is_last = listing.traces.len() < size;
         Ok(self.send_all(listing, &heads, undo(origin)).await? && is_last)
     }
 
@@ -96,7 +98,10 @@ impl Step<'_> {
     pub(super) async fn forget(&mut self) -> Finished {
         let heads = self.catch_up().await?;
         let from = self.job.reached.first().copied().unwrap_or_default();
-        let (listing, next) = self.ledger.remembered(&self.job, from, PAGE).await?;
+        let sizes = &self.likes.instance.jobs.sizes;
+        let (scanned, limit) = (sizes.scan.get(), sizes.listing.get());
+        let found = self.ledger.remembered(&self.job, from, scanned, limit);
+        let (listing, next) = sizes.scan.measure(scanned, found).await?;
         if !self.send_all(listing, &heads, forget).await? {
             return Ok(false);
         }

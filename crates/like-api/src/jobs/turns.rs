@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use like_runtime::telemetry::Alarm;
+use like_ledger::Job;
+use like_runtime::telemetry::Task;
 use parking_lot::Mutex;
 use tokio::{
     sync::mpsc,
@@ -12,8 +13,8 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::{LEASE, REST, STEP, Step};
-use crate::likes::Likes;
+use super::{LEASE, REST, STEP, Step, journal};
+use crate::{likes::Likes, setback::Setback};
 
 const JOBS_AT_ONCE: usize = 16;
 /// How often an instance looks for jobs that have rested, or were started on another.
@@ -23,7 +24,9 @@ struct Turns<'a> {
     likes: &'a Likes,
     /// The jobs whose step is under way.
     busy: Mutex<Vec<Uuid>>,
-    alarm: Mutex<Alarm>,
+    /// Two tasks, so that a claim that works does not hide steps that fail.
+    claiming: Task,
+    stepping: Task,
 }
 
 /// Returns once the instance has begun to stop, and its steps have ended.
@@ -33,7 +36,8 @@ pub async fn take(likes: &Likes) {
     let turns = Turns {
         likes,
         busy: Mutex::default(),
-        alarm: Mutex::new(Alarm::new("running jobs")),
+        claiming: Task::periodic("jobs", "looking for jobs"),
+        stepping: Task::on_demand("jobs", "running jobs"),
     };
     let (sender, mut steps) = mpsc::unbounded_channel();
     let steps = stream::poll_fn(|context| steps.poll_recv(context));
@@ -42,7 +46,7 @@ pub async fn take(likes: &Likes) {
     // Writes that went unanswered get as long to land as when the lease lapses.
     let resign = jobs.ledger.resign_jobs(&likes.instance.id, LEASE - STEP);
     if has_claimed && let Err(error) = resign.await {
-        turns.alarm.lock().raise(error);
+        turns.claiming.failed(error);
     }
 }
 
@@ -52,42 +56,50 @@ impl<'a> Turns<'a> {
         let instance = &self.likes.instance;
         let mut has_claimed = false;
         while !instance.stopping.has_begun() {
-            // An instance that cannot write leaves the lease to one that can.
-            if self
-                .likes
-                .partitions()
-                .iter()
-                .all(|one| one.serving().is_ok())
-            {
-                let (busy, until) = (self.busy.lock().clone(), Instant::now() + STEP);
-                let room = JOBS_AT_ONCE - busy.len();
-                let claim = instance
-                    .jobs
-                    .ledger
-                    .claim_jobs(&instance.id, LEASE, &busy, room);
-                let jobs = claim
-                    .await
-                    .inspect_err(|error| self.alarm.lock().raise(error));
-                for job in jobs.unwrap_or_default() {
-                    has_claimed = true;
-                    self.busy.lock().push(job.id);
-                    let _ = steps.send(Step::new(self.likes, job, until));
+            let until = Instant::now() + STEP;
+            match self.due_jobs().await {
+                Ok(jobs) => {
+                    self.claiming.idle();
+                    for job in jobs {
+                        has_claimed = true;
+                        self.busy.lock().push(job.id);
+                        let _ = steps.send(Step::new(self.likes, job, until));
+                    }
                 }
+                // The partition's supervisor says why it is closed.
+                Err(Setback::Unavailable(_)) => self.claiming.idle(),
+                Err(setback) => self.claiming.failed(setback),
             }
             let _ = timeout(POLL, instance.jobs.wake.notified()).await;
         }
         has_claimed
     }
 
+    async fn due_jobs(&self) -> Result<Vec<Job>, Setback> {
+        let instance = &self.likes.instance;
+        let ledger = &instance.jobs.ledger;
+        journal::recover(self.likes, ledger).await?;
+        // An instance that cannot write leaves the lease to one that can.
+        for partition in self.likes.partitions() {
+            partition.serving()?;
+        }
+        let busy = self.busy.lock().clone();
+        let room = JOBS_AT_ONCE - busy.len();
+        Ok(ledger.claim_jobs(&instance.id, LEASE, &busy, room).await?)
+    }
+
     async fn take(&self, step: Step<'_>) {
         let id = step.job.id;
-        match step.take().await {
-            Ok(()) => self.alarm.lock().clear(),
-            Err(error) => {
-                self.alarm.lock().raise(error);
-                sleep(REST).await;
+        let taken = async {
+            match step.take().await {
+                Ok(held_up) => held_up.map_or(Ok(()), Err),
+                Err(error) => {
+                    sleep(REST).await;
+                    Err(error.to_string())
+                }
             }
-        }
+        };
+        let _ = self.stepping.attempt(taken).await;
         self.busy.lock().retain(|busy| *busy != id);
         self.likes.instance.jobs.wake.notify_one();
     }

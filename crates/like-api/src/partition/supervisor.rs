@@ -16,7 +16,7 @@ use crate::{
     instance::Instance,
     jobs::bars,
     relay::{self, Fault, Margin},
-    residency,
+    residency::{self, is_nearly_full},
     serving::{Serving, Tasks},
     setback::Setback,
     unavailable::Unavailable,
@@ -43,6 +43,8 @@ impl Partition {
             opener: Opener::default(),
             fencer: Fencer::default(),
             lost: false,
+            margin: Margin::default(),
+            removals: Margin::default(),
         };
         supervisor.run().await;
     }
@@ -55,6 +57,9 @@ struct Supervisor {
     fencer: Fencer,
     alarm: Alarm,
     lost: bool,
+    /// These outlast an epoch, so that a Redis that often drops its connections is still trimmed.
+    margin: Margin,
+    removals: Margin,
 }
 
 enum Verdict {
@@ -208,15 +213,10 @@ impl Supervisor {
         self.alarm.clear();
         tracing::info!("partition {id}: serving epoch {epoch}");
 
-        let (mut margin, mut removals) = (Margin::default(), Margin::default());
         let (mut holder, mut role) = (state.holder, start_role(&serving, &state));
         loop {
             serving.note(&state);
-            let position = serving.position();
-            let (now, within) = (Instant::now(), Margin::within(&state.memory));
-            let trim = margin.trim_through(now, position, within);
-            let removed = removals.trim_through(now, position, REMOVALS_MARGIN);
-            outbox.advance(position, trim, removed).await?;
+            self.trim(&serving, &state, &mut outbox).await?;
             let ended = tokio::select! {
                 ended = tasks.join_next() => ended,
                 ended = role.join_next() => ended,
@@ -233,6 +233,27 @@ impl Supervisor {
                 (holder, role) = (state.holder, start_role(&serving, &state));
             }
         }
+    }
+
+    /// Tells Redis the ledger's position, and drops what the ledger has held for long enough.
+    async fn trim(
+        &mut self,
+        serving: &Serving,
+        state: &State,
+        outbox: &mut Session,
+    ) -> Result<(), StoreError> {
+        let (Some(poll), position) =
+            (self.instance.gate).position(serving.partition, serving.epoch)
+        else {
+            return Ok(());
+        };
+        let mut margin = self.instance.config.failover_margin;
+        if state.holder && serving.has_nothing_to_evict() && is_nearly_full(&state.memory) {
+            margin = self.margin.shortened(poll, margin);
+        }
+        let trim = self.margin.trim_through(poll, position, margin);
+        let removed = self.removals.trim_through(poll, position, REMOVALS_MARGIN);
+        outbox.advance(position, trim, removed).await
     }
 }
 

@@ -18,7 +18,7 @@ use tokio::{sync::watch, time::timeout};
 
 pub use handover::Handover;
 pub use link::{Link, LinkState};
-pub use margin::Margin;
+pub use margin::{Margin, Poll};
 pub use publisher::Publisher;
 
 use crate::serving::Serving;

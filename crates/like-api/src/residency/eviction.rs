@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::serving::Serving;
 
-/// Shares of the memory limit: from the first the outbox gives up most of its margin, and from the last
-/// items are evicted, down to the middle one.
+/// Shares of the memory limit. Past `HIGH`, items are evicted down to `LOW`. Past `NEARLY_FULL` with
+/// nothing left to evict, the outbox gives up some of its margin.
 const TIGHT: f64 = 0.6;
 const LOW: f64 = 0.75;
 const HIGH: f64 = 0.8;
@@ -111,8 +111,11 @@ pub async fn evict(serving: Arc<Serving>) -> Result<(), StoreError> {
                 excess / f64::from(serving.instance.config.partitions),
             )
             .await?;
-        } else if Instant::now() >= next_idle_pass && !evict_idle(&serving, &mut session).await? {
-            next_idle_pass = Instant::now() + Duration::from_secs(1);
+        } else {
+            serving.note_nothing_to_evict(false);
+            if Instant::now() >= next_idle_pass && !evict_idle(&serving, &mut session).await? {
+                next_idle_pass = Instant::now() + Duration::from_secs(1);
+            }
         }
         let pause = if more_expired || is_tight(&memory) || Instant::now() >= next_idle_pass {
             20
@@ -143,6 +146,7 @@ async fn make_room(
         let crowded = chosen.iter().any(|item| item.idle < IN_USE);
         session.evict(&chosen, serving.position(), crowded).await?;
     }
+    serving.note_nothing_to_evict(wanted > 0.0);
     Ok(())
 }
 

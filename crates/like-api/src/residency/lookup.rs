@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashMapExt};
 use like_events::Id;
 use like_ledger::{Snapshot, Stored, Wanted};
-use like_log::{Item, Version};
+use like_log::{ActionName, Item, Version};
 use like_redis::{Contents, Reading, Session, StoreError};
 use like_runtime::telemetry::Task;
 use parking_lot::Mutex;
@@ -39,6 +39,9 @@ const MEMBERS_PER_EDGE: i64 = 4;
 pub struct Lookup {
     /// Items, each with a user to look for in its set.
     pub edges: Vec<(Item, Option<Id>)>,
+    /// The tallies among their actions, as far as the writes tell. A job may write to one that this
+    /// instance is not configured with.
+    pub tallies: Vec<ActionName>,
     pub purpose: Purpose,
     pub reply: Reply<Looked>,
 }
@@ -174,9 +177,16 @@ impl Loader<'_> {
     fn questions<'a>(&self, lookups: &'a [Lookup], now: Conditions) -> Questions<'a> {
         let (config, mut misses) = (&self.serving.instance.config, self.misses.lock());
         let (mut wanted, mut sets) = (Vec::new(), HashMap::new());
-        for Lookup { edges, purpose, .. } in lookups {
+        for Lookup {
+            edges,
+            tallies,
+            purpose,
+            ..
+        } in lookups
+        {
             for (item, user) in edges {
-                let is_tally = config.action(&item.action).is_some_and(|a| a.is_tally());
+                let is_tally = config.action(&item.action).is_some_and(|a| a.is_tally())
+                    || tallies.contains(&item.action);
                 let worth = match is_tally && *purpose != Purpose::Read {
                     true => Some(SMALL),
                     false => misses.note(item, *purpose, now),
@@ -186,6 +196,7 @@ impl Loader<'_> {
                 let user = user.as_ref().filter(|_| !is_tally);
                 wanted.push(Wanted {
                     item,
+                    is_tally,
                     user,
                     set_up_to: None,
                 });

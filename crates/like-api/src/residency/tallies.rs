@@ -201,6 +201,7 @@ async fn stage(
 async fn last_change(serving: &Serving, item: &Item) -> Result<(Stored, Version), Failure> {
     let wanted = [Wanted {
         item,
+        is_tally: true,
         user: None,
         set_up_to: None,
     }];

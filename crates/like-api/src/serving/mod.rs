@@ -43,6 +43,7 @@ pub struct Serving {
     tight: AtomicBool,
     crowded: AtomicBool,
     full: AtomicBool,
+    nothing_to_evict: AtomicBool,
     memory_limit: AtomicU64,
     writes: mpsc::Sender<Queued<WriteJob>>,
     times: mpsc::Sender<Queued<TimesJob>>,
@@ -75,6 +76,7 @@ impl Serving {
             tight: AtomicBool::new(false),
             crowded: AtomicBool::new(false),
             full: AtomicBool::new(false),
+            nothing_to_evict: AtomicBool::new(false),
             memory_limit: AtomicU64::new(0),
             writes,
             times,
@@ -107,6 +109,15 @@ impl Serving {
 
     pub fn note_full(&self, is_full: bool) {
         self.full.store(is_full, Ordering::Relaxed);
+    }
+
+    /// Whether this instance's evictor last ran out of items before it had made enough room.
+    pub fn has_nothing_to_evict(&self) -> bool {
+        self.nothing_to_evict.load(Ordering::Relaxed)
+    }
+
+    pub fn note_nothing_to_evict(&self, nothing: bool) {
+        self.nothing_to_evict.store(nothing, Ordering::Relaxed);
     }
 
     /// Redis's `maxmemory`, or 0.
@@ -143,9 +154,7 @@ impl Serving {
 
     /// The ledger's position in this epoch, as of the last poll.
     pub fn position(&self) -> Version {
-        let row = self.instance.gate.partition(self.partition);
-        row.filter(|row| row.epoch == self.epoch)
-            .map_or(self.epoch - 1, |row| row.position)
+        self.instance.gate.position(self.partition, self.epoch).1
     }
 
     /// The last version accepted, as of a moment after this call.

@@ -72,6 +72,7 @@ impl Serving {
         METRICS.cold_reads.inc_by(edges.len() as u64);
         let lookup = |reply| Lookup {
             edges,
+            tallies: Vec::new(),
             purpose: Purpose::Read,
             reply,
         };

@@ -142,9 +142,12 @@ impl Serving {
         pending: &mut Pending,
         results: &mut Results,
     ) -> Result<(), Unavailable> {
-        let mut edges = Vec::new();
+        let (mut edges, mut tallies) = (Vec::new(), Vec::new());
         for order in &pending.orders {
             edges.extend(items(order).map(|item| (item, order.write.user.clone())));
+            if !order.write.is_toggle() && !tallies.contains(&order.write.item.action) {
+                tallies.push(order.write.item.action.clone());
+            }
         }
         let for_job = (pending.orders.iter()).all(|order| order.write.origin != Origin::User);
         let purpose = if for_job {
@@ -154,6 +157,7 @@ impl Serving {
         };
         let looked = join(&self.lookups, |reply| Lookup {
             edges,
+            tallies,
             purpose,
             reply,
         })

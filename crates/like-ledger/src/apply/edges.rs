@@ -1,6 +1,5 @@
 //! The edges, their last times, the suspended ones, and the users to hold against a cap.
 
-use like_log::ActionName;
 use sqlx::{PgConnection, Postgres, Row, postgres::PgArguments, query, query::Query};
 
 use super::{
@@ -77,11 +76,14 @@ pub(super) fn on_edges(
 pub(super) async fn note_for_caps(
     connection: &mut PgConnection,
     added: &[Edge<'_>],
-    capped: &[ActionName],
+    capped: &[i32],
 ) -> sqlx::Result<()> {
+    if capped.is_empty() {
+        return Ok(());
+    }
     let added = added
         .iter()
-        .filter(|edge| capped.contains(&edge.item.action));
+        .filter(|edge| capped.contains(&edge.item.action.number()));
     let added: Vec<Edge> = added.copied().collect();
     if !added.is_empty() {
         let note = on_edges(include_str!("note_for_caps.sql"), &added);

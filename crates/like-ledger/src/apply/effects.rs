@@ -152,6 +152,10 @@ impl<'a> Effects<'a> {
             match entry.write.origin {
                 Origin::Suspend => self.suspended.extend(Edge::of(entry)),
                 Origin::Restore | Origin::Erase => self.released.extend(Edge::of(entry)),
+                // A key may remove a suspended user's edge, which is in no set.
+                Origin::User if is(Op::Off)(&entry) && !entry.changed => {
+                    self.released.extend(Edge::of(entry))
+                }
                 _ => continue,
             }
             break;

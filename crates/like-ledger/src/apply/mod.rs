@@ -11,7 +11,9 @@ use like_log::Message;
 use sqlx::{PgConnection, query, query_as};
 use uuid::Uuid;
 
-use crate::{Ledger, LedgerError, Partition, database::DURABLE, rankings, sinks};
+use crate::{
+    Ledger, LedgerError, Partition, actions, database::DURABLE, ids::numbers, rankings, sinks,
+};
 pub(crate) use copy::time_of;
 pub(crate) use effects::{Effects, Move};
 
@@ -65,9 +67,12 @@ impl Ledger {
                 entries.extend(partition.accept(message, clock));
             }
         }
+        let written = entries.iter().map(|(_, entry)| *entry);
+        let mut capped = actions::list_written(&mut transaction, written).await?;
+        capped.extend(numbers(&self.capped));
         let mut effects = Effects::of(entries);
         edges::apply(&mut transaction, &mut effects, replace).await?;
-        edges::note_for_caps(&mut transaction, &effects.added, &self.capped).await?;
+        edges::note_for_caps(&mut transaction, &effects.added, &capped).await?;
         tallies::apply(&mut transaction, &effects).await?;
         set_counts(&mut transaction, &effects).await?;
         rankings::keep_up(&mut transaction, &effects, clock).await?;

@@ -2,6 +2,8 @@
 
 mod roll;
 
+use std::collections::BTreeSet;
+
 use like_events::Id;
 use like_log::{ActionName, Item, Version};
 use sqlx::{query_as, query_scalar};
@@ -16,6 +18,7 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted<'a> {
     pub item: &'a Item,
+    pub is_tally: bool,
     /// A user to look for in the set.
     pub user: Option<&'a Id>,
     /// The set is wanted too, if it is no larger than this.
@@ -97,11 +100,13 @@ impl Ledger {
     ) -> Result<Snapshot, LedgerError> {
         type Row = (i64, i64, i64, i64, i64, i64, bool, Option<String>);
         let edges = (wanted.iter()).map(|w| (&w.item.action, &w.item.id, w.user));
+        let tallies = wanted.iter().filter(|wanted| wanted.is_tally);
+        let tallies = BTreeSet::from_iter(tallies.map(|wanted| &wanted.item.action));
         let call = format!(
             "snapshot({partition}, {}, {}, {}, {total_members})",
             edge_arguments(edges),
             array(wanted.iter().map(|wanted| wanted.set_up_to.unwrap_or(-1))),
-            array(self.tallies.iter().map(ActionName::number)),
+            array(tallies.into_iter().map(ActionName::number)),
         );
         let mut rows: Vec<Row> = self.call(&call).await?;
         rows.sort_unstable_by_key(|row| row.0);

@@ -54,7 +54,9 @@ impl Ledger {
         let caps: Vec<_> = checks.iter().map(|(_, cap)| i64::from(*cap)).collect();
         let list = query(include_str!("past_caps.sql")).bind(&ids).bind(&added);
         let list = list.bind(caps).bind(limit);
-        let row = self.alone(async |to| list.fetch_one(to).await).await?;
+        let row = self
+            .batch_of_step(async |to| list.fetch_one(to).await)
+            .await?;
         let listing = Listing::read(&row)?;
         if !listing.has_reached(heads) {
             return Ok(None);

@@ -1,10 +1,11 @@
 -- $1 the instance, $2 the lease's seconds, $3 how many jobs, $4 those to pass over.
 WITH lease AS (
     UPDATE jobs_lease SET holder = $1, until = clock_timestamp() + $2 * interval '1 s'
-    WHERE (holder = $1 OR until < now()) AND EXISTS (SELECT FROM jobs WHERE state = 'running')
+    WHERE (holder = $1 OR until < now()) AND recovered = incarnation()
+      AND EXISTS (SELECT FROM jobs WHERE state = 'running')
     RETURNING holder
 )
-SELECT * FROM jobs AS job
+SELECT *, incarnation(), date_part('epoch', now() - staged) AS seconds FROM jobs AS job
 WHERE state = 'running' AND due <= now() AND id <> ALL ($4) AND EXISTS (SELECT FROM lease)
   AND NOT EXISTS (SELECT FROM jobs WHERE state = 'running' AND number = ANY (job.after) OFFSET 0)
 ORDER BY due, number

@@ -4,8 +4,6 @@ use sqlx::{query, query_scalar};
 
 use crate::{Job, Ledger, LedgerError, SinkSpec, apply::lock_partitions, ids::texts};
 
-const SCRUB_STEP: i64 = 50_000;
-
 impl Ledger {
     /// One of these sinks that has yet to be sent a change from before the job's stage began.
     pub async fn sink_behind<'a>(
@@ -22,10 +20,11 @@ impl Ledger {
     }
 
     /// Forgets some of those who have unliked or viewed the job's items. True if more may be left.
-    pub async fn scrub_items(&self, job: &Job) -> Result<bool, LedgerError> {
+    pub async fn scrub_items(&self, job: &Job, limit: usize) -> Result<bool, LedgerError> {
         let scrub = query_scalar(include_str!("scrub_items.sql")).bind(texts(&job.ids));
-        let scrub = scrub.bind(job.item_kind()).bind(SCRUB_STEP);
-        self.durably(async |to| scrub.fetch_one(to).await).await
+        let scrub = scrub.bind(job.item_kind()).bind(limit as i64);
+        self.batch_of_step(async |to| scrub.fetch_one(to).await)
+            .await
     }
 
     /// Removes the rows of the job's users that no write removes.

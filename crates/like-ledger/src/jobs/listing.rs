@@ -7,11 +7,8 @@ use sqlx::{Row, postgres::PgRow, query};
 
 use crate::{
     Job, Ledger, LedgerError,
-    ids::{keys, numbers, texts},
+    ids::{keys, texts},
 };
-
-/// How many of the tallies' keys one step looks through.
-const SCAN_STEP: i64 = 250_000;
 
 /// An edge, a user whom a tally remembers, or a tally's total.
 #[derive(Clone, Debug)]
@@ -69,27 +66,30 @@ impl Ledger {
         let kind = matches!(job.job_type, EraseUsers | EraseItems).then(|| job.item_kind());
         let list = query(include_str!("listing.sql")).bind(texts(&job.ids));
         let list = list.bind(edges).bind(suspended).bind(limit as i64);
-        let list = list.bind(kind).bind(numbers(&self.tallies));
-        Listing::read(&self.alone(async |to| list.fetch_one(to).await).await?)
+        let list = list.bind(kind);
+        Listing::read(
+            &self
+                .batch_of_step(async |to| list.fetch_one(to).await)
+                .await?,
+        )
     }
 
-    /// Lists where tallies remember a job's users, in the part of a scan that starts at `from`.
+    /// Lists where tallies remember a job's users, among the `scanned` keys that start at `from`.
     /// Returns where the next part starts, if there is one.
     pub async fn remembered(
         &self,
         job: &Job,
         from: i64,
+        scanned: usize,
         limit: usize,
     ) -> Result<(Listing, Option<i64>), LedgerError> {
         let list = query(include_str!("remembered.sql")).bind(texts(&job.ids));
-        let list = list
-            .bind(numbers(&self.tallies))
-            .bind(from)
-            .bind(SCAN_STEP)
-            .bind(limit as i64);
+        let list = list.bind(from).bind(scanned as i64).bind(limit as i64);
         let (actions, items) = keys(&job.left_out);
         let list = list.bind(actions).bind(items);
-        let row = self.alone(async |to| list.fetch_one(to).await).await?;
+        let row = self
+            .batch_of_step(async |to| list.fetch_one(to).await)
+            .await?;
         Ok((Listing::read(&row)?, row.try_get(5)?))
     }
 }

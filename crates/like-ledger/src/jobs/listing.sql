@@ -1,7 +1,7 @@
 -- Up to $4 traces of the ids $1. As users: with $2 their edges, and with $3 their suspended edges. As
--- items of the kind $5: their edges of both sorts, and those of the tallies $6 that are not at zero.
+-- items of the kind $5: their edges of both sorts, and those of the tallies that are not at zero.
 WITH named AS (
-    SELECT actions.id AS action, item
+    SELECT actions.id AS action, tally, item
     FROM actions, unnest($1::text[]) AS item
     WHERE split_part(name, '.', 1) = $5
 ), found AS (
@@ -22,7 +22,7 @@ WITH named AS (
         WHERE (action, item) = (named.action, named.item)
         UNION ALL
         SELECT action, item, NULL, NULL FROM counts
-        WHERE (action, item) = (named.action, named.item) AND count > 0 AND named.action = ANY ($6)
+        WHERE (action, item) = (named.action, named.item) AND count > 0 AND named.tally
         OFFSET 0
     ) AS own
     LIMIT $4

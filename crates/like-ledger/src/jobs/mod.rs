@@ -4,6 +4,7 @@ mod bars;
 mod caps;
 mod erasure;
 mod listing;
+mod recovery;
 mod stage;
 
 use std::time::Duration;
@@ -20,11 +21,12 @@ pub use self::{
     bars::Bars,
     caps::CapCheck,
     listing::{Listing, Trace},
+    recovery::{JobRecord, NewerBars},
     stage::Stage,
 };
 use crate::{
-    Ledger, LedgerError,
-    database::PROMPT,
+    Incarnation, Ledger, LedgerError,
+    database::{DURABLE, PROMPT},
     ids::{decode, texts},
 };
 
@@ -43,12 +45,20 @@ pub struct NewJob<'a> {
 #[derive(Clone, Debug)]
 pub struct Job {
     pub id: Uuid,
+    /// Jobs are numbered in the order in which they were started.
+    number: i64,
+    key_name: String,
+    /// It was read in this one. A step that goes on in another is not recorded, since a failover may
+    /// have lost its work.
+    incarnation: Incarnation,
     pub job_type: JobType,
     pub state: JobState,
     pub kind: Option<String>,
     /// None are kept once it has ended.
     pub ids: Vec<Id>,
     pub stage: Stage,
+    /// How long it had been at that stage when it was read.
+    pub at_stage_for: Duration,
     /// How far it has come, as its stage keeps that.
     pub reached: Vec<i64>,
     /// Each partition's head, while it waits for the ledger to get there.
@@ -72,11 +82,15 @@ impl Job {
         let left_out = row.try_get::<Option<&[u8]>, _>("left_out")?.map(decode);
         Ok(Self {
             id: row.try_get("id")?,
+            number: row.try_get("number")?,
+            key_name: row.try_get("key_name")?,
+            incarnation: Incarnation(row.try_get("incarnation")?),
             job_type: variant(&row, "job_type")?,
             state: variant(&row, "state")?,
             kind: row.try_get("kind")?,
             ids: ids.map_err(|error| sqlx::Error::Decode(error.into()))?,
             stage: variant(&row, "stage")?,
+            at_stage_for: Duration::try_from_secs_f64(row.try_get("seconds")?).unwrap_or_default(),
             reached: row.try_get("reached")?,
             awaited: row.try_get("awaited")?,
             left_out: left_out.transpose()?.unwrap_or_default(),
@@ -92,43 +106,82 @@ impl Job {
 
     /// Whether it is still running at this stage. If so, it stays there until the commit.
     pub(crate) async fn is_current(&self, connection: &mut PgConnection) -> sqlx::Result<bool> {
-        let find = "SELECT FROM jobs WHERE (id, stage, state) = ($1, $2, 'running') FOR UPDATE";
+        let find = "SELECT FROM jobs \
+                    WHERE (id, stage, state, incarnation()) = ($1, $2, 'running', $3) FOR UPDATE";
         let find = query(find).bind(self.id).bind(word(self.stage));
+        let find = find.bind(self.incarnation.0);
         Ok(find.fetch_optional(connection).await?.is_some())
     }
 }
 
+impl NewJob<'_> {
+    /// Does nothing if a job has its id.
+    async fn insert(&self, connection: &mut PgConnection) -> sqlx::Result<()> {
+        let add = query(include_str!("add.sql"))
+            .bind(self.id)
+            .bind(word(self.job_type))
+            .bind(self.key_name)
+            .bind(self.kind)
+            .bind(texts(self.ids))
+            .bind(word(Stage::first(self.job_type)));
+        add.execute(connection).await.map(drop)
+    }
+}
+
+async fn find(connection: &mut PgConnection, id: Uuid) -> sqlx::Result<Option<Job>> {
+    let find = "SELECT *, incarnation(), date_part('epoch', now() - staged) AS seconds \
+                FROM jobs WHERE id = $1";
+    let find = query(find).bind(id);
+    find.try_map(Job::read).fetch_optional(connection).await
+}
+
 impl Ledger {
-    /// Records a job, unless one has its id. False if too many are running.
-    pub async fn add_job(&self, job: &NewJob<'_>) -> Result<bool, LedgerError> {
+    /// Runs one batch of a step. Postgres cancels it while the step still has time to notice, and to
+    /// make the next one smaller.
+    async fn batch_of_step<T>(
+        &self,
+        statements: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
+    ) -> Result<T, LedgerError> {
+        let settings = format!(
+            "{}; SET LOCAL statement_timeout = '3s'; {DURABLE}",
+            self.settings
+        );
+        self.database.alone(&settings, statements).await
+    }
+
+    /// Records a job, unless one has its id, and returns it. `None` if too many are running.
+    pub async fn add_job(&self, job: &NewJob<'_>) -> Result<Option<Job>, LedgerError> {
         self.durably(async |to| {
+            recovery::require_recovered(to).await?;
             // One at a time, so that each sees those before it.
             query("SELECT FROM jobs_lease FOR UPDATE")
                 .execute(&mut *to)
                 .await?;
             let running = query_scalar("SELECT count(*) FROM jobs WHERE state = 'running'");
             let running: i64 = running.fetch_one(&mut *to).await?;
-            if running < MAX_RUNNING {
-                let add = query(include_str!("add.sql"))
-                    .bind(job.id)
-                    .bind(word(job.job_type));
-                add.bind(job.key_name)
-                    .bind(job.kind)
-                    .bind(texts(job.ids))
-                    .bind(word(Stage::first(job.job_type)))
-                    .execute(to)
-                    .await?;
+            if running >= MAX_RUNNING {
+                return Ok(None);
             }
-            Ok(running < MAX_RUNNING)
+            job.insert(to).await?;
+            find(to, job.id).await
         })
         .await
     }
 
     pub async fn job(&self, id: Uuid) -> Result<Option<Job>, LedgerError> {
-        let find = query("SELECT * FROM jobs WHERE id = $1")
-            .bind(id)
-            .try_map(Job::read);
-        self.alone(async |to| find.fetch_optional(to).await).await
+        self.alone(async |to| {
+            recovery::require_recovered(to).await?;
+            find(to, id).await
+        })
+        .await
+    }
+
+    /// Whether any import is running, or has staged rows.
+    pub async fn has_imports(&self) -> Result<bool, LedgerError> {
+        let any = "SELECT EXISTS (SELECT FROM import_pages) \
+                   OR EXISTS (SELECT FROM jobs WHERE state = 'running' AND job_type = 'import')";
+        self.alone(async |to| query_scalar(any).fetch_one(to).await)
+            .await
     }
 
     /// Takes or renews the lease if there is work, and returns the jobs whose turn it is,
@@ -176,7 +229,7 @@ impl Ledger {
             .bind(&job.problem);
         let save = save.bind(&job.reached).bind(rest.as_secs_f64());
         let save = save.bind(like_log::encode(&job.left_out));
-        let save = save.bind(&job.awaited);
+        let save = save.bind(&job.awaited).bind(job.incarnation.0);
         self.durably(async |to| save.execute(to).await.map(drop))
             .await
     }

@@ -23,9 +23,9 @@ pub enum Stage {
     Rescrub,
     /// Waits until the ledger has the job's writes.
     Settle,
-    /// Waits until the sinks have their counts.
+    /// Waits until the sinks have their counts, and drops the rows that still name the users.
     Drain,
-    /// Drops whatever still names the users, and lifts their bars.
+    /// Once `failover_margin` has passed, drops what names the users in Redis, and lifts their bars.
     Clear,
     /// Lifts the users' bars.
     Lift,

@@ -39,6 +39,7 @@ impl Ledger {
                 include_str!("expire_keys.sql"),
                 include_str!("expire_jobs.sql"),
                 include_str!("expire_imports.sql"),
+                include_str!("expire_cap_checks.sql"),
             ];
             for expire in expired {
                 let expired = query(expire).bind(limit).execute(&mut *transaction).await?;

@@ -17,6 +17,8 @@ local OFF, ON, LOOK, ADD, RAISE, FORGET, RESET = 0, 1, 2, 3, 4, 5, 6
 local LOOKED_UP, GUARDED, UNBARRED = 8, 16, 32
 local UNCHANGED, CHANGED, COLD, AGAIN, BARRED, SEEN_OFF, DISPLACED = 0, 1, 2, 3, 4, 5, 128
 local SETS, USERS, LONGEST_GAP = 9, 9, 8000
+-- A tally stops here: Lua and JavaScript hold no larger count exactly.
+local LARGEST_TOTAL = 2^53 - 1
 local call, pack, read = redis.call, struct.pack, struct.unpack
 
 local before, applied, degraded, evicted, trimmed, barred, erased =
@@ -151,7 +153,7 @@ local function add(set, key, user, once_per, lasts_for, request)
   if lasts_for > 0 then
     remember(set, key, request, lasts_for)
   end
-  return seen and counts[set] or counts[set] + 1
+  return (seen or counts[set] >= LARGEST_TOTAL) and counts[set] or counts[set] + 1
 end
 
 local function forget(set, key, user)
@@ -196,7 +198,8 @@ for write = 1, #ARGV - USERS do
     outcome = SEEN_OFF + call('SISMEMBER', key, user)
   else
     if op == ON then
-      for rival = firsts[set] or 1, lasts[set] or 0 do
+      -- A restore displaces nothing: it puts back exactly what was there.
+      for rival = firsts[set] or 1, not unbarred and lasts[set] or 0 do
         if rival ~= set and counts[rival] > 0 and remove(rival, user, head + 1) then
           head, n = head + 1, n + 1
           counts[rival], written[rival] = counts[rival] - 1, head

@@ -9,6 +9,7 @@ mod configuration;
 mod crowd;
 mod deploy;
 mod examples;
+mod failover;
 mod feeds;
 mod files;
 mod ids;

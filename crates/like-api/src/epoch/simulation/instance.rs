@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use like_ledger::Partition;
+use like_ledger::{Incarnation, Partition};
 use like_log::{ActionName, Body, Entry, Item, Message, Version, Write};
 use like_redis::State;
 use rand::Rng;
@@ -24,7 +24,7 @@ use crate::{
         gate::{Away, View},
         is_lost,
     },
-    relay::{LinkState, Margin},
+    relay::{LinkState, Margin, Poll},
 };
 
 const TICK: Millis = 200;
@@ -127,7 +127,11 @@ impl Instance {
             if let Some(row) = row {
                 self.view.replace(View {
                     partitions: vec![row],
-                    read_at: Some(started),
+                    poll: Some(Poll {
+                        incarnation: Incarnation(0),
+                        started,
+                        ended: self.sim.with(|world| world.instant()),
+                    }),
                     away: None,
                 });
             } else if !self.sim.with(|world| world.reaches_ledger(self.id)) {
@@ -257,9 +261,10 @@ impl Instance {
         loop {
             serving.holder.set(state.holder);
             let position = self.position(epoch);
+            let poll = self.view.borrow().poll?;
             let through = self.sim.with(|world| {
                 let seconds = if world.scenario.tight { 0 } else { 60 };
-                margin.trim_through(world.instant(), position, Duration::from_secs(seconds))
+                margin.trim_through(poll, position, Duration::from_secs(seconds))
             });
             self.on(node, move |primary| {
                 primary.trusted(epoch).map(|data| data.trim(through))

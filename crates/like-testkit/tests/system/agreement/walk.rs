@@ -151,7 +151,10 @@ async fn walk(seed: u64) -> Model {
         "CREATE TABLE posts (id bigint PRIMARY KEY{}); INSERT INTO posts SELECT generate_series(1, 9)",
         String::from_iter(columns)
     );
-    let setup = on_redis(redis.url()).kinds(KINDS).tables(&tables);
+    let setup = on_redis(redis.url())
+        .setting(r#"failover_margin = "1s""#)
+        .kinds(KINDS)
+        .tables(&tables);
     let likes = setup
         .setting("idle_after = '1s'")
         .partitions(3)

@@ -161,7 +161,11 @@ async fn a_tally_counts_once_for_each_key_whatever_the_key_and_the_item() {
 #[tokio::test]
 async fn long_lists_and_feeds_come_whole_and_a_job_is_followed_to_its_end() {
     let kinds = "[kinds.post]\nids = 'text'\nactions.like = {}";
-    let likes = Installation::shared().kinds(kinds).start().await;
+    let likes = Installation::shared()
+        .setting(crate::jobs::SHORT_MARGIN)
+        .kinds(kinds)
+        .start()
+        .await;
     let client = likes.api(0).client();
     let ids: Vec<_> = (0..1200).map(|n| format!("{n:赞>50}")).collect();
     let like = |id, user| Write::toggle(Edge::new("post", id, "like", user), true);

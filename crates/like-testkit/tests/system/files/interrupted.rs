@@ -149,7 +149,11 @@ async fn an_import_leaves_half_of_the_backlog_to_live_writes() {
 
 #[tokio::test]
 async fn staged_rows_go_with_an_erased_user_and_when_they_are_abandoned() {
-    let likes = Installation::shared().kinds(KINDS).start().await;
+    let likes = Installation::shared()
+        .setting(jobs::SHORT_MARGIN)
+        .kinds(KINDS)
+        .start()
+        .await;
     let file = "kind,action,item,user\npost,like,1,424242\npost,like,1,7\n\
                 user,follow,424242,7\npost,like,424242,7\n";
     // While no import job can be started, the rows stay staged.
@@ -193,7 +197,11 @@ async fn staged_rows_go_with_an_erased_user_and_when_they_are_abandoned() {
 
 #[tokio::test]
 async fn an_erasure_waits_for_a_source_that_is_being_read_and_its_rows_never_arrive() {
-    let likes = Installation::shared().kinds(KINDS).start().await;
+    let likes = Installation::shared()
+        .setting(jobs::SHORT_MARGIN)
+        .kinds(KINDS)
+        .start()
+        .await;
     let (api, ledger) = (likes.api(0), &likes.namespace);
     let mut import = spawn(&likes, "import post.like -");
     let mut source = import.stdin.take().unwrap();

@@ -5,7 +5,10 @@ use super::like_all;
 
 #[tokio::test]
 async fn likectl_asks_first_takes_a_file_of_any_size_and_does_nothing_if_an_id_is_bad() {
-    let likes = Installation::shared().start().await;
+    let likes = Installation::shared()
+        .setting(super::SHORT_MARGIN)
+        .start()
+        .await;
     let api = likes.api(0);
     like_all(&api, 1..3, 0..1502).await;
     let bots: String = (1..=1500).map(|user| format!("{user}\r\n")).collect();

@@ -1,7 +1,7 @@
 use like_testkit::{Installation, Redis, eventually, eventually_eq, toggle};
 use serde_json::json;
 
-use super::{done, like_all, run, start};
+use super::{SHORT_MARGIN, done, like_all, run, start};
 use crate::{
     interactions::{post, rows, set, tally, with_all},
     outages::on_redis,
@@ -55,7 +55,7 @@ pub async fn traces(likes: &Installation, redis: &Redis, user: i64) -> Vec<Strin
 #[tokio::test]
 async fn a_user_with_likes_still_in_the_queue_is_erased_from_every_count_row_and_key() {
     let redis = Redis::start().await.unwrap();
-    let mut likes = with_all(on_redis(redis.url()))
+    let mut likes = with_all(on_redis(redis.url()).setting(SHORT_MARGIN))
         .partitions(3)
         .apis(2)
         .start()
@@ -135,7 +135,9 @@ async fn a_user_with_likes_still_in_the_queue_is_erased_from_every_count_row_and
 #[tokio::test]
 async fn what_arrives_late_in_an_erasure_is_refused_and_does_not_name_the_user() {
     let redis = Redis::start().await.unwrap();
-    let likes = with_all(on_redis(redis.url())).start().await;
+    let likes = with_all(on_redis(redis.url()).setting(SHORT_MARGIN))
+        .start()
+        .await;
     let api = likes.api(0);
     api.like("post", 1, ERASED).await.ok();
     api.settle().await;
@@ -184,6 +186,7 @@ async fn what_arrives_late_in_an_erasure_is_refused_and_does_not_name_the_user()
 async fn an_erasure_outlasts_a_kill_halfway() {
     const POSTS: i64 = 16_000;
     let mut likes = Installation::shared()
+        .setting(SHORT_MARGIN)
         .kinds("[kinds.post.actions.like]")
         .start()
         .await;
@@ -257,7 +260,9 @@ async fn an_erased_item_has_no_edge_total_or_memory_and_its_row_may_be_gone() {
 #[tokio::test]
 async fn an_erasure_finds_its_users_among_many_viewers_and_keeps_the_newest_of_the_outbox() {
     let redis = Redis::start().await.unwrap();
-    let likes = with_all(on_redis(redis.url())).start().await;
+    let likes = with_all(on_redis(redis.url()).setting(SHORT_MARGIN))
+        .start()
+        .await;
     let (api, ledger) = (likes.api(0), &likes.namespace);
     // More keys than one step scans, before and after those of the users.
     likes.sql(&format!(
@@ -288,7 +293,7 @@ async fn an_erasure_finds_its_users_among_many_viewers_and_keeps_the_newest_of_t
 #[tokio::test]
 async fn a_set_too_large_for_redis_is_erased_from_and_erased() {
     let redis = Redis::start_with(&["--maxmemory", "2500kb"]).await.unwrap();
-    let likes = on_redis(redis.url()).start().await;
+    let likes = on_redis(redis.url()).setting(SHORT_MARGIN).start().await;
     let api = likes.api(0);
     stock(&likes, 1..=1, 33_000).await;
     api.like("post", 1, ERASED).await.ok();
@@ -310,7 +315,9 @@ async fn a_set_too_large_for_redis_is_erased_from_and_erased() {
 #[tokio::test]
 async fn a_tally_too_large_for_redis_fails_the_job_once_all_else_is_done() {
     let redis = Redis::start_with(&["--maxmemory", "4mb"]).await.unwrap();
-    let likes = with_all(on_redis(redis.url())).start().await;
+    let likes = with_all(on_redis(redis.url()).setting(SHORT_MARGIN))
+        .start()
+        .await;
     let api = likes.api(0);
     stock_tally(&likes, "post.view", 1, 40_000).await;
     for user in [7, ERASED] {

@@ -1,12 +1,16 @@
 //! Erasing, suspending and restoring.
 
 mod commands;
-mod erase;
+pub mod erase;
 mod requests;
+mod rollouts;
 mod suspend;
 
 use like_testkit::{Api, eventually, toggle};
 use serde_json::Value;
+
+/// The setting for a test that erases users, which takes as long as the margin.
+pub const SHORT_MARGIN: &str = r#"failover_margin = "2s""#;
 
 /// Starts a job and returns its id. The request may give ids as numbers.
 pub async fn start(api: &Api, mut request: Value) -> String {

@@ -1,8 +1,10 @@
-use like_testkit::{Installation, Redis, eventually, eventually_eq};
+use like_testkit::{Installation, Redis, eventually, eventually_eq, toggle};
+use reqwest::Method;
 use serde_json::json;
 
 use super::{done, like_all, run, start};
 use crate::{
+    access::{as_user, with_secret},
     crowd::answered,
     interactions::{post, rows, set, tally, with_all},
     outages::on_redis,
@@ -65,7 +67,6 @@ async fn thousands_leave_every_count_and_come_back_with_their_times() {
             state(false, 1)
         );
     }
-    other.unlike("post", 1, 5).await.problem(409);
     tally(&other, 1, "view", Some(5), None).await.problem(409);
     assert_eq!(
         answered(|| api.like("post", 1, 0)).await,
@@ -125,20 +126,38 @@ async fn jobs_about_one_user_run_in_order_and_an_erased_item_is_not_restored() {
 }
 
 #[tokio::test]
-async fn a_bar_that_the_ledger_has_lost_comes_back_with_the_suspensions_writes() {
-    let mut likes = Installation::shared().start().await;
+async fn a_key_removes_a_suspended_users_edge_for_good_and_the_user_cannot() {
+    let kinds = with_secret("[kinds.user.actions.follow]\nend_users = 'own'");
+    let likes = Installation::shared().kinds(&kinds).start().await;
     let api = likes.api(0);
-    api.like("post", 1, 7).await.ok();
-    api.settle().await;
-    likes.consumers[0].stop().await;
-    let job = start(&api, json!({ "type": "suspend_users", "users": [7] })).await;
-    eventually_eq(state(false, 0), || answered(|| api.state("post", 1, 7))).await;
-    likes
-        .sql(&format!("DELETE FROM {}.bars", likes.namespace))
+    let follow = |followed: i64, active| toggle("user.follow", followed, 8, active);
+    api.write_all([4, 5, 6, 7].map(|followed| follow(followed, true)))
         .await;
-    likes.start().await;
-    done(&api, &job).await;
-    assert_eq!(rows(&likes, "bars", "user_id = '7'").await, 1);
+    run(&api, json!({ "type": "suspend_users", "users": [8] })).await;
+
+    assert_eq!(
+        api.write(follow(7, false)).await.ok(),
+        written(false, false, 0)
+    );
+    api.write_all([follow(6, false)]).await;
+    as_user(&likes, 8)
+        .write(follow(5, false))
+        .await
+        .problem(409);
+    api.write(follow(3, true)).await.problem(409);
+    // A removal that is older than the edge does not undo it.
+    let older = "/v1/items/user/4/follow/8?at=2020-01-01T00:00:00Z";
+    api.send(Method::DELETE, older).await.ok();
+
+    run(&api, json!({ "type": "restore_users", "users": [8] })).await;
+    let followed = api.get("/v1/users/8/user/follow").await.ok()["entries"].take();
+    let followed = followed
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| &entry["item"]);
+    assert_eq!(Vec::from_iter(followed), ["5", "4"]);
+    assert_eq!(rows(&likes, "suspended_edges", "true").await, 0);
 }
 
 #[tokio::test]

@@ -11,6 +11,7 @@ use super::damage::in_ledger;
 use super::{Run, like_posts, likectl, own_redis};
 use crate::{
     columns::unswept_posts,
+    failover::outbox_is_trimmed,
     toggles::{state, written},
 };
 
@@ -96,9 +97,10 @@ async fn a_take_over_shows_what_would_fall_asks_and_then_sets_every_row() {
 const TABLES: [&str; 4] = ["partitions", "edges", "touches", "counts"];
 
 /// An installation in which posts 1 to 3 are liked, with a backup of that ledger.
-async fn backed_up() -> (Redis, Installation, Subscriber) {
+async fn backed_up(margin: &str) -> (Redis, Installation, Subscriber) {
     let (redis, stores) = own_redis(&[]).await;
     let setup = Installation::on(stores).partitions(2).apis(2);
+    let setup = setup.setting(&format!("failover_margin = {margin:?}"));
     let kinds = format!("{POSTS}\n[kinds.post.actions.save]");
     let likes = setup.kinds(&kinds).start().await;
     let subscriber = likes.subscribe("*.*.count").await;
@@ -155,26 +157,30 @@ async fn lose_and_go_on(likes: &Installation, subscriber: &Subscriber) {
 
 #[tokio::test]
 async fn a_ledger_restored_to_before_the_outbox_stops_writes_until_the_loss_is_accepted() {
-    let (redis, likes, subscriber) = backed_up().await;
+    let (redis, likes, subscriber) = backed_up("60s").await;
     write_more(&likes, &subscriber).await;
-    // Memory pressure trims the outbox at once. It evicts too, so only the column names post 50.
+    // Memory pressure evicts every item and then trims the outbox, so only the column names post 50.
     let limit = async |bytes| {
         redis
             .command::<()>(&["CONFIG", "SET", "maxmemory", bytes])
             .await
     };
     limit("1").await.unwrap();
-    let left = "local n = 0 for _, key in ipairs(redis.call('KEYS', '*:outbox')) do \
-                n = n + redis.call('XLEN', key) end return n + #redis.call('KEYS', '*:items')";
-    let left = || async { redis.command::<i64>(&["EVAL", left, "0"]).await.unwrap() };
-    eventually_eq(0, left).await;
+    outbox_is_trimmed(&redis).await;
+    let items = || async {
+        redis
+            .command::<Vec<String>>(&["KEYS", "*:items"])
+            .await
+            .unwrap()
+    };
+    eventually_eq(Vec::new(), items).await;
     limit("0").await.unwrap();
     lose_and_go_on(&likes, &subscriber).await;
 }
 
 #[tokio::test]
 async fn a_ledger_restored_to_an_earlier_epoch_stops_writes_until_the_loss_is_accepted() {
-    let (redis, likes, subscriber) = backed_up().await;
+    let (redis, likes, subscriber) = backed_up("0s").await;
     redis.command::<()>(&["FLUSHALL"]).await.unwrap();
     write_more(&likes, &subscriber).await;
     // This action has no column, so only Redis names post 60.
@@ -185,6 +191,7 @@ async fn a_ledger_restored_to_an_earlier_epoch_stops_writes_until_the_loss_is_ac
         .ok();
     is_told(&subscriber, "post.save", &[(60, 1)]).await;
     likes.api(0).settle().await;
+    outbox_is_trimmed(&redis).await;
     lose_and_go_on(&likes, &subscriber).await;
     is_told(&subscriber, "post.save", &[(60, 0)]).await;
 }

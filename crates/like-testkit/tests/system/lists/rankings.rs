@@ -127,7 +127,11 @@ async fn an_item_that_leads_no_bucket_still_wins_the_window() {
 async fn turning_rankings_on_counts_the_past_and_only_migrate_turns_them_off() {
     let (on, off) = ("rankings = true", "rankings = false");
     let kinds = format!("[kinds.post.actions.like]\n{off}");
-    let mut likes = Installation::shared().kinds(&kinds).start().await;
+    let mut likes = Installation::shared()
+        .setting(crate::jobs::SHORT_MARGIN)
+        .kinds(&kinds)
+        .start()
+        .await;
     let (api, mut model) = (likes.api(0), Model::default());
     let mut random = StdRng::seed_from_u64(5);
     model.stir(&api, &mut random, 0..1000).await;

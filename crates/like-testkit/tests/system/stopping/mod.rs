@@ -21,7 +21,10 @@ async fn like(api: &Api, post: i64, user: u64) -> Reply {
 }
 
 async fn one_instance_that_drains() -> Installation {
-    let mut likes = Installation::shared().prepare().await;
+    let mut likes = Installation::shared()
+        .setting(jobs::SHORT_MARGIN)
+        .prepare()
+        .await;
     likes.apis[0].env("LIKES_DRAIN", ENDLESS);
     likes.start().await;
     likes

@@ -1,0 +1,6 @@
+-- $1 the seconds for which nobody may take the lease if a job is running, or NULL.
+UPDATE jobs_lease SET recovered = incarnation(), holder = '', until = CASE
+    WHEN $1::float8 IS NULL THEN until
+    WHEN EXISTS (SELECT FROM jobs WHERE state = 'running') THEN clock_timestamp() + $1 * interval '1 s'
+    ELSE '-infinity'
+END
