@@ -13,6 +13,7 @@ use sqlx::AssertSqlSafe;
 use crate::{
     caller::Caller,
     history::{Census, Change, Edge, ITEMS, Outcome, Round, USERS},
+    large_sets::FIRST_OTHER_USER,
     recorder::{Recorder, edge},
     rig::Rig,
     stories::{self, history::Action},
@@ -29,7 +30,7 @@ pub struct Auditor {
 impl Auditor {
     pub async fn start(rig: &Rig) -> Self {
         Self {
-            subscriber: rig.likes.subscribe("#").await,
+            subscriber: rig.subscribe().await,
             counts: BTreeMap::new(),
         }
     }
@@ -38,8 +39,10 @@ impl Auditor {
     pub async fn audit(&mut self, rig: &Rig, caller: &Caller, round: &mut Round) -> Result<()> {
         self.take_events(rig, &caller.recorder).await?;
         round.census = self.audit_posts(rig, &caller.recorder).await?;
-        let announced =
-            |action: Action, story: u8| self.announced(action.to_string(), story.into());
+        let announced = |action: Action, story: u8| {
+            let count = self.announced(action.to_string(), story.into());
+            count.unwrap_or(0)
+        };
         if rig.has_stories {
             round.stories = stories::audit::audit(rig, caller, announced).await?;
         }
@@ -47,20 +50,21 @@ impl Auditor {
     }
 
     /// The count in the `.count` event with the highest version.
-    fn announced(&self, action: String, item: u16) -> i64 {
+    fn announced(&self, action: String, item: u16) -> Option<i64> {
         let latest = self
             .counts
             .get(&(action, item))
             .and_then(BTreeMap::last_key_value);
-        latest.map_or(0, |(_, count)| *count)
+        latest.map(|(_, count)| *count)
     }
 
     /// The ledger's edges go into the history as reads.
     async fn audit_posts(&self, rig: &Rig, recorder: &Recorder) -> Result<Vec<Census>> {
         let (database, ledger, start) = (&rig.likes.database, &rig.likes.namespace, recorder.now());
         let like = format!("action = (SELECT id FROM {ledger}.actions WHERE name = 'post.like')");
+        let is_other = format!("length(user_id) >= length('{FIRST_OTHER_USER}')");
         let query = AssertSqlSafe(format!(
-            "SELECT item, user_id FROM {ledger}.edges WHERE {like}"
+            "SELECT item, user_id FROM {ledger}.edges WHERE {like} AND NOT {is_other}"
         ));
         let rows: Vec<(String, String)> = sqlx::query_as(query).fetch_all(database).await?;
         let edges: BTreeSet<_> = rows
@@ -68,13 +72,24 @@ impl Auditor {
             .map(|(item, user)| edge(item, user))
             .collect::<Result<_>>()?;
         let query = AssertSqlSafe(format!(
-            "SELECT coalesce(count, 0), coalesce(version, 0), like_count
-             FROM posts LEFT JOIN {ledger}.counts ON item = posts.id::text AND {like} ORDER BY id"
+            "SELECT coalesce(count, 0), coalesce(version, 0), like_count, coalesce(others, 0)
+             FROM posts LEFT JOIN {ledger}.counts ON item = posts.id::text AND {like}
+             LEFT JOIN (
+                 SELECT item AS post, count(*) AS others FROM {ledger}.edges
+                 WHERE {like} AND {is_other} GROUP BY item
+             ) AS large ON post = posts.id::text
+             ORDER BY id"
         ));
-        let rows: Vec<(i64, i64, i64)> = sqlx::query_as(query).fetch_all(database).await?;
+        let rows: Vec<(i64, i64, i64, i64)> = sqlx::query_as(query).fetch_all(database).await?;
 
         let mut census = Vec::new();
-        for (item, (ledger, version, column)) in (0..ITEMS).zip(rows) {
+        for (item, (ledger, version, column, others)) in (0..ITEMS).zip(rows) {
+            let stocked = i64::from(recorder.other_likes(item));
+            if others != stocked {
+                recorder.surprise(format!(
+                    "item {item} has {others} of its {stocked} other likes"
+                ));
+            }
             let own = (0..USERS).map(|user| Edge { item, user });
             let count = own
                 .clone()
@@ -94,10 +109,10 @@ impl Auditor {
             let event = self.announced("like".into(), item);
             census.push(Census {
                 edges: count.into(),
-                ledger,
+                ledger: ledger - stocked,
                 version,
-                column,
-                event,
+                column: column - stocked,
+                event: event.map_or(0, |count| count - stocked),
             });
         }
         Ok(census)
@@ -134,6 +149,7 @@ impl Auditor {
         for event in events.into_inner() {
             match event.routing_key.as_str() {
                 MARKER => {}
+                key if key.starts_with("note.") || key.starts_with("badge.") => {}
                 "post.like.changed" => note_changes(serde_json::from_value(event.body)?, recorder)?,
                 key if key.starts_with("story.") && key.ends_with(".changed") => {
                     stories::audit::note_changes(serde_json::from_value(event.body)?, recorder)?
@@ -175,7 +191,7 @@ fn note_changes(event: Changed, recorder: &Recorder) -> Result<()> {
             version: change.version,
             edge,
             on: change.active,
-            count: change.count.try_into()?,
+            count: i32::try_from(change.count)? - recorder.other_likes(edge.item),
             at: recorder.time_of(change.at),
         });
     }

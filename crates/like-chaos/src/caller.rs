@@ -4,13 +4,13 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use like_testkit::Api;
-use like_wire::{BatchReply, BatchResult, ToggleState, Written};
+use like_wire::{BatchReply, BatchResult, ListPage, ToggleState, UserEntry, Written};
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    history::{Edge, Outcome},
+    history::{Edge, Outcome, USERS},
     recorder::Recorder,
 };
 
@@ -23,6 +23,8 @@ pub enum Request {
         user: u8,
         items: Vec<u16>,
     },
+    /// The list of an item's users, which reads every edge of it at one instant.
+    Users(u16),
 }
 
 #[derive(Deserialize)]
@@ -87,6 +89,16 @@ impl Caller {
         }
     }
 
+    /// Turns on a toggle that the history does not follow, and returns whether it was acknowledged.
+    pub async fn put(&self, path: &str) -> bool {
+        let take_in = |status, _: &[u8]| {
+            ensure!(status == 200, "status {status} for {path}");
+            Ok(())
+        };
+        let request = self.api.request(Method::PUT, path);
+        self.exchange(request, take_in).await.answer().is_some()
+    }
+
     /// Returns whether every part of the request was answered.
     pub async fn send(&self, request: &Request) -> bool {
         let mut outcomes = request.unanswered();
@@ -98,6 +110,15 @@ impl Caller {
         let answered = outcomes
             .iter()
             .all(|(_, outcome)| outcome.shown().is_some());
+        if let Request::Users(_) = request {
+            self.recorder.note_list(self.instance, answered);
+        } else {
+            for (edge, outcome) in &mut outcomes {
+                if let Outcome::Wrote { count, .. } | Outcome::Read { count, .. } = outcome {
+                    *count -= self.recorder.other_likes(edge.item);
+                }
+            }
+        }
         self.recorder.record(Some(self.instance), start, outcomes);
         answered
     }
@@ -112,6 +133,11 @@ impl Request {
             Self::Write(edge, true) => toggle(Method::PUT, *edge),
             Self::Write(edge, false) => toggle(Method::DELETE, *edge),
             Self::Read(edge) => toggle(Method::GET, *edge),
+            // The clients' likes are newer than a large post's others, so they are on this page.
+            Self::Users(item) => api.request(
+                Method::GET,
+                &format!("/v1/items/post/{item}/like?limit={USERS}"),
+            ),
             Self::Batch(writes) => {
                 let write = |(Edge { item, user }, on): &(Edge, bool)| json!({"kind": "post", "item": item, "action": "like", "user": user, "active": on});
                 let writes: Vec<_> = writes.iter().map(write).collect();
@@ -136,6 +162,9 @@ impl Request {
                 .map(|&(edge, on)| (edge, Outcome::Unsure { on }))
                 .collect(),
             &Self::Read(edge) => vec![(edge, Outcome::Unread)],
+            &Self::Users(item) => (0..USERS)
+                .map(|user| (Edge { item, user }, Outcome::Unread))
+                .collect(),
             &Self::Feed { user, ref items } => items
                 .iter()
                 .map(|&item| (Edge { item, user }, Outcome::Unread))
@@ -170,6 +199,16 @@ impl Request {
                     on: active,
                     count: count.try_into()?,
                 };
+            }
+            Self::Users(_) => {
+                let page: ListPage<UserEntry> = serde_json::from_slice(body)?;
+                let client = |entry: &UserEntry| entry.user.as_str().parse().ok();
+                let users: Vec<u8> = page.entries.iter().filter_map(client).collect();
+                let count = users.len().try_into()?;
+                for (edge, outcome) in outcomes {
+                    let on = users.contains(&edge.user);
+                    *outcome = Outcome::Read { on, count };
+                }
             }
             Self::Feed { .. } => {
                 let Feed { items } = serde_json::from_slice(body)?;

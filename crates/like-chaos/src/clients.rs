@@ -1,6 +1,9 @@
 //! The seeded clients. Each keeps to one instance, so that a paused one holds up only its own.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use tokio::{
@@ -12,11 +15,14 @@ use tokio::{
 use crate::{
     caller::{Caller, Request},
     history::{Edge, ITEMS, PARTITIONS, Time, USERS},
+    large_sets, notes,
     run::Plan,
     stories,
 };
 
 const ROAMING_PER_INSTANCE: usize = 8;
+const LISTING_PER_INSTANCE: usize = 2;
+const NOTE_CLIENTS: u64 = 4;
 /// Most traffic goes to a window that slides over the items, so that those behind it go idle and
 /// are evicted, and those ahead have to be loaded.
 const WINDOW: u16 = 32;
@@ -24,6 +30,8 @@ const SLIDES_EVERY: Time = 15_000_000;
 const LARGEST_BATCH: usize = 100;
 const FEED: usize = 20;
 const LONGEST_STEADY_PAUSE: Duration = Duration::from_millis(150);
+/// Lists and totals are queries of Postgres, which would otherwise take most of the machine.
+const SHORTEST_LIST_PAUSE: Duration = Duration::from_millis(50);
 const AFTER_FAILURE: Duration = Duration::from_millis(40);
 
 /// They stop when this is dropped.
@@ -32,20 +40,28 @@ pub struct Clients {
     turn: Arc<RwLock<()>>,
 }
 
+#[derive(Clone, Copy)]
+enum Role {
+    /// Writes to one item only, which shows whether its partition takes writes.
+    Steady(u16),
+    /// Reads lists. They wait for the ledger, so no writer is held up by them.
+    Listing,
+    Roaming,
+}
+
 struct Client {
     caller: Caller,
     random: StdRng,
     /// An item of each partition, which everybody fights over.
     hot: Vec<u16>,
-    /// The only item of a client that shows whether one partition takes writes.
-    steady: Option<u16>,
+    role: Role,
     /// Since a write failed, it writes only to hot items. Unsure writes all over would give the
     /// checker an excuse for any lost one.
     wary: bool,
 }
 
 impl Clients {
-    pub fn start(callers: &[Caller], seeds: &mut StdRng, plan: &Plan) -> Self {
+    pub fn start(callers: &[Caller; 2], seeds: &mut StdRng, plan: &Plan) -> Self {
         let pause = plan.pause;
         let (mut tasks, turn) = (JoinSet::new(), Arc::<RwLock<()>>::default());
         for caller in callers {
@@ -53,20 +69,22 @@ impl Clients {
                 (0..ITEMS).find(|&item| usize::from(caller.recorder.partition(item)) == partition)
             };
             let hot: Vec<_> = (0..PARTITIONS).filter_map(first_of).collect();
-            for steady in hot
-                .iter()
-                .copied()
-                .map(Some)
-                .chain([None; ROAMING_PER_INSTANCE])
-            {
+            let roles = (hot.iter().copied().map(Role::Steady))
+                .chain([Role::Listing; LISTING_PER_INSTANCE])
+                .chain([Role::Roaming; ROAMING_PER_INSTANCE]);
+            for role in roles {
                 let client = Client {
                     caller: caller.clone(),
                     random: StdRng::from_rng(seeds),
                     hot: hot.clone(),
-                    steady,
+                    role,
                     wary: false,
                 };
-                let pause = steady.map_or(pause, |_| pause.min(LONGEST_STEADY_PAUSE));
+                let pause = match role {
+                    Role::Steady(_) => pause.min(LONGEST_STEADY_PAUSE),
+                    Role::Listing => pause.max(SHORTEST_LIST_PAUSE),
+                    Role::Roaming => pause,
+                };
                 tasks.spawn(client.run(turn.clone(), pause));
             }
         }
@@ -79,9 +97,17 @@ impl Clients {
             let (turn, pause) = (turn.clone(), pause.min(LONGEST_STEADY_PAUSE));
             tasks.spawn(async move {
                 loop {
-                    let turn = turn.read().await;
-                    let answered = client.step().await;
-                    drop(turn);
+                    let answered = in_turn(&turn, client.step()).await;
+                    sleep(rest(pause, answered, &mut client.random)).await;
+                }
+            });
+        }
+        for number in 0..NOTE_CLIENTS {
+            let mut client = notes::Client::new(callers.clone(), StdRng::from_rng(seeds), number);
+            let (turn, pause) = (turn.clone(), pause.max(SHORTEST_LIST_PAUSE));
+            tasks.spawn(async move {
+                loop {
+                    let answered = in_turn(&turn, client.step()).await;
                     sleep(rest(pause, answered, &mut client.random)).await;
                 }
             });
@@ -96,6 +122,12 @@ impl Clients {
     pub async fn hold(&self) -> OwnedRwLockWriteGuard<()> {
         self.turn.clone().write_owned().await
     }
+}
+
+/// Waits while the clients are held, and then sends a request.
+async fn in_turn(turn: &RwLock<()>, request: impl Future<Output = bool>) -> bool {
+    let _turn = turn.read().await;
+    request.await
 }
 
 fn rest(pause: Duration, answered: bool, random: &mut StdRng) -> Duration {
@@ -122,8 +154,10 @@ impl Client {
     }
 
     fn choose(&mut self) -> Request {
-        if let Some(item) = self.steady {
-            return Request::Write(self.edge_of(item), self.random.random());
+        match self.role {
+            Role::Steady(item) => return Request::Write(self.edge_of(item), self.random.random()),
+            Role::Listing => return Request::Users(self.item()),
+            Role::Roaming => {}
         }
         match self.random.random_range(0..100) {
             0..25 => Request::Read(self.edge()),
@@ -166,6 +200,9 @@ impl Client {
         match self.random.random_range(0..200) {
             0 => self.random.random_range(0..ITEMS),
             1..40 => self.hot_item(),
+            40..80 if self.caller.recorder.favours_largest.load(Ordering::Relaxed) => {
+                large_sets::LARGEST
+            }
             _ => {
                 let window = self.caller.recorder.now() / SLIDES_EVERY % Time::from(ITEMS);
                 (window as u16 + self.random.random_range(0..WINDOW)) % ITEMS

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use rand::Rng;
+use rand::{Rng, seq::SliceRandom};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
@@ -15,6 +15,28 @@ pub enum Part {
     Redis,
     RabbitMq,
     Postgres,
+}
+
+/// When a Postgres standby takes over from a primary that has crashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Promotion {
+    Prompt,
+    /// The services first reach it for a while as a read-only standby.
+    AfterReadOnly,
+    /// Postgres is away for over twice the `failover_margin`.
+    Late,
+}
+
+/// What happens to one node of a RabbitMQ cluster of three.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NodeFault {
+    Killed,
+    Frozen,
+    CutFromServices,
+    /// If silent, the node goes on taking clients. Otherwise it notices, and pauses itself.
+    CutFromPeers {
+        silent: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,11 +69,29 @@ pub enum Fault {
     BrokerWiped,
     QueueDeleted,
     MemoryAlarm,
+    /// The primary crashes, and a streaming standby that lacks its last commits replaces it.
+    PostgresFailover(Promotion),
+    Node(NodeFault),
+    /// A store's answers come late.
+    Slow(Part),
+    SlowTrigger,
+    /// The ledger's edges cannot be written for over 30 s.
+    LedgerLocked,
+    /// The business table cannot be written for over 30 s.
+    PostsLocked,
+    /// The services restart one by one with a new configuration.
+    Rollout,
+    /// A busy post has more likes than Redis has room for.
+    PartialSet,
 }
 
 impl Fault {
     /// Outlasts the lease, the confirm limit and the window of a poll.
     pub const LONG: Duration = Duration::from_millis(2400);
+    /// The services' `failover_margin`. Each round has an erasure, which waits this long.
+    pub const MARGIN: Duration = Duration::from_secs(2);
+    /// Long enough after the status must have noticed to ask it several times.
+    const STALL: Duration = Duration::from_secs(35);
 
     pub fn all() -> Vec<Self> {
         let services = [Part::Relay, Part::Follower, Part::Consumer];
@@ -68,7 +108,21 @@ impl Fault {
             Self::BrokerWiped,
             Self::QueueDeleted,
             Self::MemoryAlarm,
+            Self::PostgresFailover(Promotion::Prompt),
+            Self::PostgresFailover(Promotion::AfterReadOnly),
+            Self::PostgresFailover(Promotion::Late),
+            Self::Node(NodeFault::Killed),
+            Self::Node(NodeFault::Frozen),
+            Self::Node(NodeFault::CutFromServices),
+            Self::Node(NodeFault::CutFromPeers { silent: false }),
+            Self::Node(NodeFault::CutFromPeers { silent: true }),
+            Self::SlowTrigger,
+            Self::LedgerLocked,
+            Self::PostsLocked,
+            Self::Rollout,
+            Self::PartialSet,
         ];
+        all.extend(stores.map(Self::Slow));
         for part in services.into_iter().chain(stores) {
             all.extend([Self::Kill(part), Self::Stop(part), Self::Pause(part)]);
         }
@@ -91,25 +145,69 @@ impl Fault {
         all
     }
 
-    /// Slow faults are rare, and those that open a new epoch are frequent.
-    pub fn weight(self) -> u32 {
+    /// How many of 300 faults are of this kind. Slow ones are rare, and those that lose data are
+    /// frequent.
+    pub fn weight(self) -> usize {
+        use Part::{Postgres, RabbitMq, Redis};
         match self {
-            Self::Kill(Part::RabbitMq) | Self::BrokerWiped | Self::MemoryAlarm => 3,
-            Self::Stop(Part::RabbitMq) | Self::ConsumerOusted => 2,
-            Self::Cut { .. } | Self::Split { .. } | Self::Stop(_) => 4,
-            _ if self.fails_redis() => 12,
-            _ => 8,
+            Self::LedgerLocked | Self::PostsLocked => 1,
+            Self::ConsumerOusted | Self::Stop(RabbitMq) => 1,
+            Self::Kill(RabbitMq) | Self::BrokerWiped | Self::MemoryAlarm => 2,
+            Self::Node(NodeFault::Frozen | NodeFault::CutFromPeers { silent: true }) => 3,
+            Self::Node(_) | Self::Split { .. } => 2,
+            Self::Stop(Redis) | Self::PartialSet => 4,
+            Self::Cut { .. } | Self::Stop(_) | Self::Slow(_) => 3,
+            Self::SlowTrigger | Self::Rollout => 3,
+            Self::Pause(Redis | RabbitMq | Postgres) | Self::Kill(Postgres) => 6,
+            Self::Failover | Self::QueueDeleted => 6,
+            Self::Pause(_) | Self::ScriptFlush | Self::MaxMemory => 7,
+            Self::Kill(Redis) | Self::FlushAll => 10,
+            Self::Kill(_) | Self::OldSnapshot => 8,
+            Self::PostgresFailover(Promotion::Prompt) => 13,
+            Self::PostgresFailover(Promotion::AfterReadOnly) => 12,
+            Self::PostgresFailover(Promotion::Late) => 7,
         }
     }
 
+    /// Deals faults from a shuffled deck that has each kind as often as its weight. So 300 faults
+    /// of all kinds are the same mix with any seed, in another order and with other lengths.
+    pub fn deal(kinds: &[Self], count: usize, random: &mut impl Rng) -> Vec<(Self, Duration)> {
+        let copies = |kind: &Self| std::iter::repeat_n(*kind, kind.weight());
+        let mut deck: Vec<_> = kinds.iter().flat_map(copies).collect();
+        deck.shuffle(random);
+        let dealt = deck.into_iter().cycle().take(count);
+        dealt
+            .map(|fault| (fault, Self::length(random).max(fault.shortest())))
+            .collect()
+    }
+
     /// Most are short. A few outlast the longest that a request may take.
-    pub fn length(random: &mut impl Rng) -> Duration {
+    fn length(random: &mut impl Rng) -> Duration {
         match random.random_range(0..100) {
             0..55 => Duration::from_millis(random.random_range(20..600)),
             55..70 => Duration::from_millis(random.random_range(900..1500)),
             70..95 => Self::LONG + Duration::from_millis(random.random_range(0..600)),
             _ => Duration::from_secs(6),
         }
+    }
+
+    /// A shorter one of this kind would show nothing.
+    pub fn shortest(self) -> Duration {
+        match self {
+            Self::LedgerLocked | Self::PostsLocked => Self::STALL,
+            Self::PostgresFailover(Promotion::Late) => Self::MARGIN.mul_f64(2.25),
+            Self::PostgresFailover(Promotion::AfterReadOnly) => Duration::from_millis(1500),
+            Self::Node(_) | Self::Slow(_) | Self::SlowTrigger | Self::PartialSet => Self::LONG,
+            _ => Duration::ZERO,
+        }
+    }
+
+    pub fn needs_cluster(self) -> bool {
+        matches!(self, Self::Node(_))
+    }
+
+    pub fn is_postgres_failover(self) -> bool {
+        matches!(self, Self::PostgresFailover(_))
     }
 
     /// Whether Redis loses data, so that a write without an answer may be seen and then undone.
@@ -169,6 +267,46 @@ impl fmt::Display for Fault {
             Self::BrokerWiped => "RabbitMQ wiped".into(),
             Self::QueueDeleted => "RabbitMQ ledger queue deleted".into(),
             Self::MemoryAlarm => "RabbitMQ memory alarm".into(),
+            Self::PostgresFailover(promotion) => match promotion {
+                Promotion::Prompt => "Postgres failover, prompt".into(),
+                Promotion::AfterReadOnly => "Postgres failover, read-only at first".into(),
+                Promotion::Late => "Postgres failover, longer than the margin".into(),
+            },
+            Self::Node(fault) => match fault {
+                NodeFault::Killed => "cluster node killed".into(),
+                NodeFault::Frozen => "cluster node frozen".into(),
+                NodeFault::CutFromServices => "cluster node cut from all services".into(),
+                NodeFault::CutFromPeers { silent } => {
+                    format!("cluster node cut from its peers, {}", manner(silent))
+                }
+            },
+            Self::Slow(part) => format!("{part} slow"),
+            Self::SlowTrigger => "slow trigger on the business table".into(),
+            Self::LedgerLocked => "ledger locked for 35 s".into(),
+            Self::PostsLocked => "business table locked for 35 s".into(),
+            Self::Rollout => "rollout of another configuration".into(),
+            Self::PartialSet => "set too large for Redis".into(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn three_hundred_faults_have_every_kind_and_at_least_thirty_postgres_failovers() {
+        let kinds = Fault::all();
+        for seed in 0..20 {
+            let faults = Fault::deal(&kinds, 300, &mut StdRng::seed_from_u64(seed));
+            for kind in &kinds {
+                let times = faults.iter().filter(|(fault, _)| fault == kind).count();
+                assert_eq!(times, kind.weight(), "{kind}");
+            }
+            let failovers = faults.iter().filter(|one| one.0.is_postgres_failover());
+            assert!(failovers.count() >= 30);
+        }
     }
 }

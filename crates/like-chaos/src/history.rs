@@ -100,6 +100,34 @@ impl Census {
     }
 }
 
+/// Work that must not stall unseen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Work {
+    Ledger { partition: u8 },
+    Column,
+    Jobs,
+    Lists { instance: u8 },
+}
+
+/// One look at how some work is going.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub at: Time,
+    pub work: Work,
+    /// A number that changes whenever any of the work gets done.
+    pub progress: i64,
+    pub waiting: bool,
+}
+
+/// One reply of the status.
+#[derive(Clone, Copy, Debug)]
+pub struct Health {
+    pub start: Time,
+    pub end: Time,
+    pub instance: u8,
+    pub healthy: bool,
+}
+
 /// The time from one calm to the next, with at most one fault. No request spans a calm.
 #[derive(Clone, Debug, Default)]
 pub struct Round {
@@ -112,6 +140,8 @@ pub struct Round {
     pub resumed: Time,
     /// The longest that some partition took no write through either instance.
     pub stall: Time,
+    /// How many writes the ledger lost in a Postgres failover, and had to be sent again.
+    pub rolled_back: i64,
     /// `Time::MAX` if the calm never came.
     pub calm: Time,
     /// By item.
@@ -134,6 +164,11 @@ pub struct History {
     pub ops: Vec<Op>,
     pub changes: Vec<Change>,
     pub stories: Stories,
+    /// In order, for each kind of work.
+    pub samples: Vec<Sample>,
+    pub health: Vec<Health>,
+    /// How many lists and totals were answered and checked.
+    pub lists: usize,
     /// In order. The last one lasts for ever.
     pub rounds: Vec<Round>,
     /// Replies and events that the contract does not allow at all.
@@ -198,6 +233,9 @@ impl fmt::Display for Round {
             if (self.struck..Time::MAX).contains(&time) {
                 write!(f, ", {step} +{:.3}", seconds(time - self.struck))?;
             }
+        }
+        if self.rolled_back > 0 {
+            write!(f, ", the standby lacked {} writes", self.rolled_back)?;
         }
         Ok(())
     }

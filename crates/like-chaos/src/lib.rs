@@ -6,7 +6,8 @@
 //! clients are held until both instances are settled and healthy, and the ledger, the column and
 //! the `.count` events are read.
 //!
-//! Plain likes go to posts. Groups, tallies, timed writes, a cap and jobs go to stories.
+//! Plain likes go to posts. Groups, tallies, timed writes, a cap and jobs go to stories. Notes show
+//! whether a caller's total and list have its own writes.
 
 mod audit;
 mod caller;
@@ -15,12 +16,16 @@ mod clients;
 mod fault;
 mod history;
 mod inject;
+mod large_sets;
+mod lookout;
+mod notes;
 mod recorder;
 mod report;
 mod rig;
 mod run;
 mod stories;
+mod watch;
 
-pub use fault::{Fault, Part};
+pub use fault::{Fault, NodeFault, Part, Promotion};
 pub use report::Report;
 pub use run::{Plan, run};

@@ -1,6 +1,6 @@
 //! The history while it is being made, and the clock that it goes by.
 
-use std::time::Instant;
+use std::{sync::atomic::AtomicBool, time::Instant};
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
@@ -8,13 +8,19 @@ use like_log::{ActionName, Item};
 use like_testkit::wait_for;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::history::{Edge, History, ITEMS, Op, Outcome, PARTITIONS, Time, USERS};
+use crate::{
+    history::{Edge, History, ITEMS, Op, Outcome, PARTITIONS, Time, USERS},
+    large_sets,
+};
 
 pub struct Recorder {
     began: Instant,
     pub began_at: DateTime<Utc>,
     /// By item.
     partitions: Vec<u8>,
+    has_large_sets: bool,
+    /// While it is set, the clients send a fifth of their traffic to the largest post.
+    pub favours_largest: AtomicBool,
     history: Mutex<History>,
     flow: Mutex<Flow>,
 }
@@ -30,6 +36,22 @@ pub struct Flow {
     /// When the latest was sent, by instance and partition.
     sent: [[Time; PARTITIONS]; 2],
     answered: [Time; PARTITIONS],
+    /// By instance.
+    pub lists: [Lists; 2],
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Lists {
+    pub answered: i64,
+    pub last_failed: bool,
+}
+
+impl Flow {
+    /// When a partition's latest acknowledged write was sent.
+    pub fn last_sent(&self, partition: u8) -> Time {
+        let [first, second] = self.sent.map(|sent| sent[usize::from(partition)]);
+        first.max(second)
+    }
 }
 
 /// An edge from the ids in an event or the ledger, which must be ones that the clients use.
@@ -54,12 +76,14 @@ pub fn partition(kind: &str, item: u16) -> Result<u8> {
 }
 
 impl Recorder {
-    pub fn new() -> Result<Self> {
+    pub fn new(has_large_sets: bool) -> Result<Self> {
         let partition = |item| partition("post", item);
         Ok(Self {
             began: Instant::now(),
             began_at: Utc::now(),
             partitions: (0..ITEMS).map(partition).collect::<Result<_>>()?,
+            has_large_sets,
+            favours_largest: AtomicBool::new(false),
             history: Mutex::default(),
             flow: Mutex::default(),
         })
@@ -77,8 +101,23 @@ impl Recorder {
         self.partitions[usize::from(item)]
     }
 
+    /// How many likes of a post are not the clients'. The history's counts leave them out.
+    pub fn other_likes(&self, item: u16) -> i32 {
+        match self.has_large_sets {
+            true => large_sets::other_likes(item),
+            false => 0,
+        }
+    }
+
     pub fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock()
+    }
+
+    /// How many jobs are done, and how many have been started.
+    pub fn jobs(&self) -> (usize, usize) {
+        let jobs = &self.history().stories.jobs;
+        let done = jobs.iter().filter(|job| job.done != Time::MAX);
+        (done.count(), jobs.len())
     }
 
     pub fn flow(&self) -> Flow {
@@ -129,6 +168,14 @@ impl Recorder {
                 *sent = start.max(*sent);
             }
         }
+    }
+
+    /// Records that a request for a list or a total has ended.
+    pub fn note_list(&self, instance: u8, answered: bool) {
+        self.history().lists += usize::from(answered);
+        let lists = &mut self.flow.lock().lists[usize::from(instance)];
+        lists.answered += i64::from(answered);
+        lists.last_failed = !answered;
     }
 
     pub fn surprise(&self, what: String) {

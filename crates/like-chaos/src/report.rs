@@ -1,7 +1,7 @@
 //! What a run came to, and the evidence for each violation.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fmt,
     path::PathBuf,
     time::{Duration, Instant},
@@ -10,7 +10,7 @@ use std::{
 use chrono::{DateTime, Utc};
 
 use crate::{
-    check::{Broken, Violation, check},
+    check::{Broken, Violation, check, stalls::long_stalls},
     fault::Fault,
     history::{History, Outcome, Time, seconds},
     stories::history::{Action, Answer, Deed},
@@ -57,6 +57,48 @@ impl Report {
 
     pub fn is_clean(&self) -> bool {
         self.violations.is_empty() && self.unfinished.is_none()
+    }
+
+    pub fn violations(&self) -> usize {
+        self.violations.len()
+    }
+
+    /// The faults whose round reached its calm.
+    pub fn faults(&self) -> impl Iterator<Item = Fault> {
+        let rounds = self.history.rounds.iter();
+        rounds
+            .filter(|round| round.calm != Time::MAX)
+            .filter_map(|round| round.fault)
+    }
+
+    /// How often the status answered after work had stalled for 30 s.
+    pub fn statuses_in_long_stalls(&self) -> usize {
+        let stalls = long_stalls(&self.history).into_iter();
+        let statuses = stalls.flat_map(|stall| stall.late_statuses(&self.history));
+        BTreeSet::from_iter(statuses.map(|health| (health.instance, health.start))).len()
+    }
+
+    /// Lists and totals that were answered.
+    pub fn lists(&self) -> usize {
+        self.history.lists
+    }
+
+    /// Explains the first violations of each kind, apart from the earliest `known` ones.
+    pub(crate) fn evidence(&self, known: usize) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            let mut kinds = BTreeMap::<Broken, usize>::new();
+            for violation in &self.violations[known..] {
+                let seen = kinds.entry(violation.broken).or_default();
+                *seen += 1;
+                if *seen <= EXPLAINED {
+                    self.explain(violation, f)?;
+                }
+            }
+            if !kinds.is_empty() {
+                writeln!(f, "\nViolations by kind: {kinds:?}")?;
+            }
+            Ok(())
+        })
     }
 
     pub fn acknowledged_writes(&self) -> usize {
@@ -117,7 +159,7 @@ impl Report {
             .count()
     }
 
-    fn faults(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fault_table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut kinds = BTreeMap::<Fault, (usize, Time, Time)>::new();
         for round in &self.history.rounds {
             if let Some(fault) = round.fault {
@@ -188,7 +230,7 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let history = &self.history;
-        self.faults(f)?;
+        self.fault_table(f)?;
         let unsure = self.count(|outcome| matches!(outcome, Outcome::Unsure { .. }));
         let unread = self.count(|outcome| outcome == Outcome::Unread);
         writeln!(
@@ -206,7 +248,14 @@ impl fmt::Display for Report {
             ".changed events      {}",
             history.changes.len() + history.stories.changes.len()
         )?;
+        writeln!(f, "Lists and totals     {}", self.lists())?;
         self.stories(f)?;
+        writeln!(
+            f,
+            "Status replies       {}, of which {} came over 30 s into a stall",
+            history.health.len(),
+            self.statuses_in_long_stalls()
+        )?;
         if let Some(op) = history.longest_request() {
             writeln!(
                 f,
@@ -222,18 +271,7 @@ impl fmt::Display for Report {
             self.checked_in
         )?;
         writeln!(f, "Violations           {}", self.violations.len())?;
-
-        let mut kinds = BTreeMap::<Broken, usize>::new();
-        for violation in &self.violations {
-            let seen = kinds.entry(violation.broken).or_default();
-            *seen += 1;
-            if *seen <= EXPLAINED {
-                self.explain(violation, f)?;
-            }
-        }
-        if !kinds.is_empty() {
-            writeln!(f, "\nViolations by kind: {kinds:?}")?;
-        }
+        write!(f, "{}", self.evidence(0))?;
         if let Some(error) = &self.unfinished {
             writeln!(f, "\nThe run ended early: {error:#}")?;
         }

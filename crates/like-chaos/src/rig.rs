@@ -1,55 +1,82 @@
 //! Private servers and two instances of each service, with a proxy on every link between them.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, slice};
 
 use anyhow::{Context, Result, bail, ensure};
 use lapin::{Channel, Connection, ConnectionProperties};
 use like_testkit::{
-    Installation, POSTS, Postgres, Proxy, RabbitMq, Redis, Servers, Service, Stores, wait_for,
+    BrokerCluster, Installation, POSTS, Postgres, Proxy, RabbitMq, Redis, Service, Stores,
+    Subscriber, wait_for,
 };
 use parking_lot::Mutex;
 
 use crate::{
-    fault::Part,
+    fault::{Fault, Part},
     history::{ITEMS, PARTITIONS},
-    stories,
+    large_sets, notes, stories,
 };
 
 /// Services are numbered with the two like-api first.
 pub const APIS: [usize; 2] = [0, 1];
-const CONSUMERS: [usize; 2] = [2, 3];
+pub const CONSUMERS: [usize; 2] = [2, 3];
 
 pub struct Link {
     pub service: usize,
     pub store: Part,
+    /// Which node of a RabbitMQ cluster it leads to.
+    pub node: usize,
     pub proxy: Proxy,
+}
+
+enum Broker {
+    Single(Box<RabbitMq>),
+    Cluster(BrokerCluster),
+}
+
+impl Broker {
+    async fn start(as_cluster: bool) -> Result<Self> {
+        Ok(match as_cluster {
+            true => Self::Cluster(BrokerCluster::start().await?),
+            false => Self::Single(Box::new(RabbitMq::start().await?)),
+        })
+    }
+
+    fn nodes(&self) -> &[RabbitMq] {
+        match self {
+            Self::Single(server) => slice::from_ref(&**server),
+            Self::Cluster(cluster) => &cluster.nodes,
+        }
+    }
 }
 
 pub struct Rig {
     pub likes: Installation,
     pub links: Vec<Link>,
-    pub servers: Servers,
+    pub redis: Redis,
+    pub postgres: Postgres,
+    broker: Broker,
     pub has_stories: bool,
     /// The logs of primaries that were replaced.
     pub earlier_redis_logs: String,
 }
 
 impl Rig {
-    pub async fn start(has_stories: bool) -> Result<Self> {
+    pub async fn start(has_stories: bool, has_cluster: bool) -> Result<Self> {
         // Frequent checkpoints keep the recovery after a kill short.
         let postgres = Postgres::start_with(&["checkpoint_timeout=30s"]);
-        let (redis, rabbitmq, postgres) =
-            tokio::try_join!(Redis::start(), RabbitMq::start(), postgres)?;
-        let servers = Servers {
-            redis,
-            rabbitmq,
-            postgres,
+        let (redis, broker, postgres) =
+            tokio::try_join!(Redis::start(), Broker::start(has_cluster), postgres)?;
+        let stores = Stores {
+            redis_url: redis.url(),
+            amqp_url: broker.nodes()[0].url(),
+            database_url: postgres.url(),
         };
         let more_kinds = has_stories.then(stories::kinds).unwrap_or_default();
-        let mut likes = Installation::on(servers.stores())
+        let likes = Installation::on(stores)
             .partitions(PARTITIONS.try_into()?)
             .setting(r#"idle_after = "1s""#)
-            .kinds(&format!("{POSTS}{more_kinds}"))
+            .setting(&format!("failover_margin = '{:?}'", Fault::MARGIN))
+            .kinds(&format!("{POSTS}{}{more_kinds}", notes::KINDS))
             .tables(&format!(
                 "CREATE TABLE posts (id bigint PRIMARY KEY, like_count bigint NOT NULL DEFAULT 0);
                  INSERT INTO posts (id) SELECT generate_series(0, {ITEMS} - 1); {}",
@@ -59,41 +86,84 @@ impl Rig {
             .consumers(0)
             .prepare()
             .await;
-
-        let mut links = Vec::new();
-        for service in APIS.into_iter().chain(CONSUMERS) {
-            let mut link = async |store, url: String| {
-                let proxy = Proxy::to(&url).await?;
-                anyhow::Ok(
-                    links
-                        .push_mut(Link {
-                            service,
-                            store,
-                            proxy,
-                        })
-                        .proxy
-                        .url(),
-                )
-            };
-            let stores = Stores {
-                redis_url: link(Part::Redis, servers.redis.url()).await?,
-                amqp_url: link(Part::RabbitMq, servers.rabbitmq.url()).await?,
-                database_url: link(Part::Postgres, servers.postgres.url()).await?,
-            };
-            if APIS.contains(&service) {
-                likes.add_api(&stores);
-            } else {
-                likes.add_consumer(&stores);
-            }
-        }
-        likes.start().await;
-        Ok(Self {
+        let mut rig = Self {
             likes,
-            links,
-            servers,
+            links: Vec::new(),
+            redis,
+            postgres,
+            broker,
             has_stories,
             earlier_redis_logs: String::new(),
-        })
+        };
+        for service in APIS.into_iter().chain(CONSUMERS) {
+            rig.add_service(service).await?;
+        }
+        rig.likes.start().await;
+        if has_stories {
+            // The column must be the service's before it holds any count.
+            rig.settle().await?;
+            large_sets::stock(&rig.likes).await;
+        }
+        Ok(rig)
+    }
+
+    async fn add_service(&mut self, service: usize) -> Result<()> {
+        let mut link = async |store, node, url: String| {
+            let proxy = Proxy::to(&url).await?;
+            let reached_by = (proxy.url(), proxy.address());
+            self.links.push(Link {
+                service,
+                store,
+                node,
+                proxy,
+            });
+            anyhow::Ok(reached_by)
+        };
+        let mut hosts = Vec::new();
+        for (node, server) in self.broker.nodes().iter().enumerate() {
+            hosts.push(link(Part::RabbitMq, node, server.url()).await?.1);
+        }
+        let stores = Stores {
+            redis_url: link(Part::Redis, 0, self.redis.url()).await?.0,
+            amqp_url: BrokerCluster::url_of(hosts),
+            database_url: link(Part::Postgres, 0, self.postgres.url()).await?.0,
+        };
+        if APIS.contains(&service) {
+            self.likes.add_api(&stores);
+        } else {
+            self.likes.add_consumer(&stores);
+        }
+        Ok(())
+    }
+
+    /// The broker, or the first node of its cluster.
+    pub fn rabbitmq(&mut self) -> &mut RabbitMq {
+        match &mut self.broker {
+            Broker::Single(server) => server,
+            Broker::Cluster(cluster) => &mut cluster.nodes[0],
+        }
+    }
+
+    pub fn cluster(&mut self) -> Result<&mut BrokerCluster> {
+        match &mut self.broker {
+            Broker::Single(_) => bail!("this run has no RabbitMQ cluster"),
+            Broker::Cluster(cluster) => Ok(cluster),
+        }
+    }
+
+    pub fn ledger_queue(&self) -> String {
+        format!("{}.ledger", self.likes.namespace)
+    }
+
+    /// Collects every event. In a cluster its queue is replicated, as the manual advises.
+    pub async fn subscribe(&self) -> Subscriber {
+        let exchange = format!("{}.events", self.likes.namespace);
+        match self.broker {
+            Broker::Single(_) => self.likes.subscribe("#").await,
+            Broker::Cluster(_) => {
+                Subscriber::start_replicated(&self.likes.stores.amqp_url, &exchange, "#").await
+            }
+        }
     }
 
     pub fn service(&mut self, number: usize) -> &mut Service {
@@ -116,6 +186,14 @@ impl Rig {
         self.links
             .iter_mut()
             .filter(chosen)
+            .map(|link| &mut link.proxy)
+    }
+
+    /// Every service's proxy to one node of the RabbitMQ cluster.
+    pub fn proxies_to_node(&mut self, node: usize) -> impl Iterator<Item = &mut Proxy> {
+        self.links
+            .iter_mut()
+            .filter(move |link| (link.store, link.node) == (Part::RabbitMq, node))
             .map(|link| &mut link.proxy)
     }
 
@@ -157,11 +235,9 @@ impl Rig {
 
     /// A channel straight to the broker. It lasts as long as the connection.
     pub async fn channel(&self) -> Result<(Connection, Channel)> {
-        let connection = Connection::connect(
-            &self.servers.rabbitmq.url(),
-            ConnectionProperties::default(),
-        )
-        .await?;
+        let connection =
+            Connection::connect(&self.likes.stores.amqp_url, ConnectionProperties::default())
+                .await?;
         let channel = connection.create_channel().await?;
         Ok((connection, channel))
     }
@@ -173,9 +249,10 @@ impl Rig {
             let calm = || async {
                 let status = api.client().status().await;
                 *last.lock() = format!("{status:?}");
-                status
-                    .ok()
-                    .filter(|status| status.settled && status.healthy && status.running_jobs == 0)
+                status.ok().filter(|status| {
+                    let has_sent_events = status.partitions.iter().all(|p| p.events_lag == Some(0));
+                    status.settled && status.healthy && status.running_jobs == 0 && has_sent_events
+                })
             };
             if let Err(error) = wait_for("a settled and healthy status", calm).await {
                 bail!("{error}: {}", last.lock());
@@ -194,11 +271,13 @@ impl Rig {
         let mut logs = vec![
             (
                 "redis".to_owned(),
-                self.earlier_redis_logs.clone() + &self.servers.redis.log(),
+                self.earlier_redis_logs.clone() + &self.redis.log(),
             ),
-            ("rabbitmq".to_owned(), self.servers.rabbitmq.log()),
-            ("postgres".to_owned(), self.servers.postgres.log()),
+            ("postgres".to_owned(), self.postgres.log()),
         ];
+        for (number, node) in self.broker.nodes().iter().enumerate() {
+            logs.push((format!("rabbitmq-{number}"), node.log()));
+        }
         for (name, services) in [
             ("like-api", &self.likes.apis),
             ("counter-consumer", &self.likes.consumers),

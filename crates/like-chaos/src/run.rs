@@ -16,26 +16,34 @@ use crate::{
     caller::{Caller, Request},
     clients::Clients,
     fault::Fault,
-    history::{ITEMS, Round, Time, USERS},
-    inject::Injection,
+    history::{ITEMS, Round, Time, USERS, seconds},
+    inject::{self, Injection},
+    lookout::Lookout,
     recorder::Recorder,
     report::Report,
     rig::Rig,
     stories::jobs,
+    watch,
 };
+
+/// While a round waits for its jobs, the clients write ahead for up to this many later rounds.
+const ROUNDS_AHEAD: u64 = 20;
 
 pub struct Plan {
     pub seed: u64,
-    /// Each fault, and how long it lasts if it is one that lasts.
+    /// Each fault, and how long it lasts if it is one that lasts. If any is of a cluster's node,
+    /// RabbitMQ runs as a cluster.
     pub faults: Vec<(Fault, Duration)>,
-    /// A fault waits until there have been this many acknowledged writes for each one before it.
+    /// A round goes on until there have been this many acknowledged writes for each fault so far.
     pub writes_per_fault: u64,
     /// How long a client waits between requests, on average.
     pub pause: Duration,
-    /// Whether there are groups, tallies, timed writes, a cap and jobs beside the likes.
+    /// Whether there are groups, tallies, timed writes, a cap, jobs and large sets beside the likes.
     pub stories: bool,
     /// A request that takes longer is a violation.
     pub request_limit: Option<Duration>,
+    /// Whether to check the history during the run too, and print violations as they are found.
+    pub checks_early: bool,
 }
 
 struct Run<'a> {
@@ -53,15 +61,20 @@ struct Run<'a> {
 /// Carries out a plan on private servers, and prints each round. An error is the suite's own;
 /// what went wrong with the service is in the report.
 pub async fn run(plan: &Plan) -> Result<Report> {
-    let rig = Rig::start(plan.stories).await?;
+    let has_cluster = plan.faults.iter().any(|(fault, _)| fault.needs_cluster());
+    let rig = Rig::start(plan.stories, has_cluster).await?;
     let auditor = Auditor::start(&rig).await;
-    let (recorder, mut random) = (Arc::new(Recorder::new()?), StdRng::seed_from_u64(plan.seed));
+    let (recorder, mut random) = (
+        Arc::new(Recorder::new(plan.stories)?),
+        StdRng::seed_from_u64(plan.seed),
+    );
     let callers = [0, 1].map(|instance| Caller {
         instance,
         api: rig.likes.api(instance.into()),
         recorder: recorder.clone(),
     });
     let clients = Clients::start(&callers, &mut random, plan);
+    let watching = watch::start(&rig.likes, &callers);
     let mut run = Run {
         plan,
         clients,
@@ -78,6 +91,7 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         // A request still in flight may have landed, so the history needs it.
         run.hold = Some(run.clients.hold().await);
     }
+    drop(watching);
     let history = std::mem::take(&mut *run.recorder.history());
     let mut report = Report::new(
         history,
@@ -94,6 +108,7 @@ pub async fn run(plan: &Plan) -> Result<Report> {
 impl Run<'_> {
     async fn rounds(&mut self) -> Result<()> {
         let faults = self.plan.faults.iter().copied().map(Some).chain([None]);
+        let (mut lookout, mut has_kept_logs) = (Lookout::default(), false);
         for (number, fault) in (0..).zip(faults) {
             let mut round = Round {
                 fault: fault.map(|(fault, _)| fault),
@@ -101,9 +116,24 @@ impl Run<'_> {
                 ..Round::default()
             };
             let outcome = self.round(&mut round, fault, number).await;
-            println!("{:>4}. {round}", number + 1);
+            println!(
+                "{:>4}. {round}; {} writes in {:.0} s so far",
+                number + 1,
+                self.recorder.flow().writes,
+                seconds(self.recorder.now())
+            );
             self.recorder.history().rounds.push(round);
             outcome?;
+            if self.plan.checks_early && fault.is_some() {
+                lookout.look(&self.recorder, self.plan.request_limit).await;
+            }
+            if lookout.found > 0 && !has_kept_logs {
+                println!(
+                    "The logs so far are in {}.",
+                    self.rig.keep_logs()?.display()
+                );
+                has_kept_logs = true;
+            }
         }
         self.read_everything().await
     }
@@ -114,15 +144,12 @@ impl Run<'_> {
         fault: Option<(Fault, Duration)>,
         number: u64,
     ) -> Result<()> {
-        let writes = number * self.plan.writes_per_fault;
+        let faults_so_far = number + u64::from(fault.is_some());
+        let writes = faults_so_far * self.plan.writes_per_fault;
         let recorder = &*self.recorder;
         self.hold = None;
         round.struck = recorder.now();
         recorder.writes_flow_after(round.struck).await?;
-        wait_for("enough writes", || async {
-            (recorder.flow().writes >= writes).then_some(())
-        })
-        .await?;
         let lead = Duration::from_millis(self.random.random_range(200..500));
         let random = StdRng::from_rng(&mut self.random);
         let mut jobs = JoinSet::new();
@@ -130,7 +157,8 @@ impl Run<'_> {
             jobs.spawn(jobs::run(
                 self.callers.clone(),
                 number,
-                fault.map(|_| lead),
+                round.fault,
+                lead,
                 random,
             ));
         }
@@ -141,6 +169,7 @@ impl Run<'_> {
             Injection {
                 rig: &mut self.rig,
                 recorder,
+                callers: &self.callers,
                 round,
                 random,
                 length,
@@ -151,13 +180,24 @@ impl Run<'_> {
             (round.resumed, round.stall) = (recorder.now(), recorder.flow().stall);
         }
 
+        wait_for("enough writes", || async {
+            let (done, started) = recorder.jobs();
+            let ahead = match done < started {
+                true => ROUNDS_AHEAD * self.plan.writes_per_fault,
+                false => 0,
+            };
+            (recorder.flow().writes >= writes + ahead).then_some(())
+        })
+        .await?;
         self.hold = Some(self.clients.hold().await);
         let jobs = timeout(PATIENCE, jobs.join_all()).await;
         (jobs.context("a job did not end")?.into_iter()).collect::<Result<()>>()?;
         self.rig.settle().await?;
         round.calm = recorder.now();
         let caller = &self.callers[number as usize % self.callers.len()];
-        self.auditor.audit(&self.rig, caller, round).await
+        self.auditor.audit(&self.rig, caller, round).await?;
+        inject::clean_up(&self.rig, round.fault).await;
+        Ok(())
     }
 
     /// The first reads bring every item into Redis, and the later ones are answered from there.

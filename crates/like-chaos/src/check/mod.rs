@@ -7,6 +7,7 @@
 mod counts;
 mod edge;
 mod events;
+pub mod stalls;
 mod stories;
 #[cfg(test)]
 mod tests;
@@ -42,6 +43,10 @@ pub enum Broken {
     Replay,
     ReusedVersion,
     SlowRequest,
+    /// The status said healthy when work had stalled for over 30 s.
+    FalseHealth,
+    /// A stall went on for over 30 s with nothing broken.
+    EndlessStall,
     Contract,
 }
 
@@ -121,6 +126,7 @@ pub fn check(history: &mut History, request_limit: Option<Duration>) -> Vec<Viol
         ));
     }
     found.extend(stories::check(history, request_limit));
+    found.extend(stalls::check(history));
     let surprises = history.surprises.iter().cloned();
     found.extend(surprises.map(|(at, detail)| Violation::at(Broken::Contract, at, detail)));
     found.sort_by_key(|violation| violation.at);

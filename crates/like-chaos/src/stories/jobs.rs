@@ -1,37 +1,42 @@
 //! Each round suspends one user, restores the one of the round before, and erases a third.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use like_wire::{JobState, JobType};
 use rand::{Rng, rngs::StdRng};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::history::{Job, SUBJECTS};
 use crate::{
     caller::{Caller, Exchange},
+    fault::Fault,
     history::Time,
 };
 
 const SHORTEST_POLL: Duration = Duration::from_millis(50);
+const LONGEST_POLL: Duration = Duration::from_millis(200);
 
 /// Returns when the round's jobs are done. If a fault is coming, in about `lead`, some start just
-/// before it and the others just after. It has no deadline, since the fault may be a long one.
+/// before it and the others just after. In a Postgres failover all start once the standby has
+/// fallen behind. It has no deadline, since the fault may be a long one.
 pub async fn run(
     callers: [Caller; 2],
     round: u64,
-    lead: Option<Duration>,
+    fault: Option<Fault>,
+    lead: Duration,
     mut random: StdRng,
 ) -> Result<()> {
     let (callers, recorder) = (&callers, &callers[0].recorder);
-    let began = recorder.now();
+    let (began, lead) = (recorder.now(), fault.map(|_| lead));
+    let fails_over = fault.is_some_and(Fault::is_postgres_failover);
     let mut job = |job_type, rounds_ago: u64| {
         let subjects = SUBJECTS.len() as u64;
         let user = SUBJECTS.start + ((round + subjects - rounds_ago) % subjects) as u8;
         let (waits, share, first) = (
-            random.random_bool(0.4),
+            random.random_bool(0.4) || fails_over,
             random.random(),
             random.random_range(0..2),
         );
@@ -55,7 +60,7 @@ pub async fn run(
     .map(drop)
 }
 
-/// Starts a job and follows it, through each instance in turn.
+/// Runs a job, and notes it in the history.
 async fn see_through(
     callers: &[Caller; 2],
     first: usize,
@@ -76,15 +81,24 @@ async fn see_through(
         });
         jobs.len() - 1
     };
+    let body = json!({ "type": job_type, "users": [user] });
+    let unsure = run_to_end(callers, first, &body).await?;
+    let job = &mut recorder.history().stories.jobs[place];
+    (job.done, job.unsure) = (recorder.now(), unsure);
+    Ok(())
+}
+
+/// Starts a job and follows it, through each instance in turn. Returns whether it may have been
+/// started more than once.
+pub async fn run_to_end(callers: &[Caller; 2], first: usize, body: &Value) -> Result<bool> {
     let take_in = |status, body: &[u8]| {
         ensure!(matches!(status, 200 | 202), "status {status}");
         Ok(serde_json::from_slice::<like_wire::Job>(body)?)
     };
-    let body = json!({ "type": job_type, "users": [user] });
-    let (mut id, mut unsure) = (None, false);
+    let (start, mut id, mut unsure) = (Instant::now(), None, false);
     for caller in callers.iter().cycle().skip(first) {
         let http = match &id {
-            None => caller.api.request(Method::POST, "/v1/jobs").json(&body),
+            None => caller.api.request(Method::POST, "/v1/jobs").json(body),
             Some(id) => caller.api.request(Method::GET, &format!("/v1/jobs/{id}")),
         };
         match caller.exchange(http, take_in).await {
@@ -96,9 +110,7 @@ async fn see_through(
             Exchange::Unsure => unsure |= id.is_none(),
             Exchange::Unsent => {}
         }
-        sleep(SHORTEST_POLL.max(Duration::from_nanos(recorder.now() - start) / 16)).await;
+        sleep((start.elapsed() / 16).clamp(SHORTEST_POLL, LONGEST_POLL)).await;
     }
-    let job = &mut recorder.history().stories.jobs[place];
-    (job.done, job.unsure) = (recorder.now(), unsure);
-    Ok(())
+    Ok(unsure)
 }

@@ -1,6 +1,7 @@
 //! Each kind of fault is planted in a history, and the checker has to name it.
 
 mod search;
+mod stalls;
 
 use super::{Broken::*, *};
 use crate::{

@@ -1,6 +1,7 @@
 //! The stores as production runs them.
 
 mod announced_addresses;
+mod broker_cluster;
 mod cluster;
 mod connections;
 mod hosted_redis;

@@ -1,14 +1,19 @@
 //! Causes each fault, lets it last, and repairs it.
 
+mod application;
+mod broker_node;
+mod postgres;
+mod redis;
+
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use like_testkit::{Program, Proxy, Redis, Server, wait_for};
+use anyhow::{Result, ensure};
+use like_testkit::{Program, Server};
 use rand::{Rng, rngs::StdRng};
-use redis::InfoDict;
 use tokio::time::sleep;
 
 use crate::{
+    caller::Caller,
     fault::{Fault, Part},
     history::Round,
     recorder::Recorder,
@@ -18,6 +23,7 @@ use crate::{
 pub struct Injection<'a> {
     pub rig: &'a mut Rig,
     pub recorder: &'a Recorder,
+    pub callers: &'a [Caller; 2],
     pub round: &'a mut Round,
     pub random: StdRng,
     pub length: Duration,
@@ -43,41 +49,22 @@ impl Injection<'_> {
                 self.rig.service(active).resume();
             }
             Fault::OldSnapshot => {
-                self.rig.servers.redis.command::<()>(&["SAVE"]).await?;
+                self.rig.redis.command::<()>(&["SAVE"]).await?;
                 sleep(self.length).await;
-                let redis = &mut self.strike().servers.redis;
+                let redis = &mut self.strike().redis;
                 redis.kill().await?;
                 redis.start_again().await?;
             }
-            Fault::FlushAll => self.strike().servers.redis.command(&["FLUSHALL"]).await?,
-            Fault::ScriptFlush => {
-                self.strike()
-                    .servers
-                    .redis
-                    .command(&["SCRIPT", "FLUSH"])
-                    .await?
-            }
+            Fault::FlushAll => self.strike().redis.command(&["FLUSHALL"]).await?,
+            Fault::ScriptFlush => self.strike().redis.command(&["SCRIPT", "FLUSH"]).await?,
             Fault::Failover => self.fail_over(None).await?,
             Fault::Split { silent } => self.fail_over(Some(silent)).await?,
-            Fault::MaxMemory => {
-                let memory: InfoDict = self.rig.servers.redis.command(&["INFO", "memory"]).await?;
-                let used: u64 = memory
-                    .get("used_memory")
-                    .context("INFO has no used_memory")?;
-                let limit = used * self.random.random_range(50..100) / 100;
-                configure(
-                    &self.strike().servers.redis,
-                    "maxmemory",
-                    &limit.to_string(),
-                )
-                .await?;
-                sleep(self.length).await;
-                configure(&self.rig.servers.redis, "maxmemory", "0").await?;
-            }
-            Fault::BrokerWiped => self.strike().servers.rabbitmq.wipe().await?,
+            Fault::MaxMemory => self.limit_memory().await?,
+            Fault::PartialSet => self.keep_a_set_partial().await?,
+            Fault::BrokerWiped => self.strike().rabbitmq().wipe().await?,
             Fault::QueueDeleted => {
                 let (_connection, channel) = self.rig.channel().await?;
-                let queue = format!("{}.ledger", self.strike().likes.namespace);
+                let queue = self.strike().ledger_queue();
                 channel
                     .queue_delete(queue.into(), Default::default())
                     .await?;
@@ -85,13 +72,29 @@ impl Injection<'_> {
             Fault::MemoryAlarm => {
                 const WATERMARK: &str = "set_vm_memory_high_watermark";
                 self.strike()
-                    .servers
-                    .rabbitmq
+                    .rabbitmq()
                     .ctl(&[WATERMARK, "absolute", "1MB"])
                     .await?;
                 sleep(self.length).await;
-                self.rig.servers.rabbitmq.ctl(&[WATERMARK, "0.4"]).await?;
+                self.rig.rabbitmq().ctl(&[WATERMARK, "0.4"]).await?;
             }
+            Fault::PostgresFailover(promotion) => self.promote_standby(promotion).await?,
+            Fault::Node(fault) => self.fail_node(fault).await?,
+            Fault::Slow(store) => {
+                let delay = Duration::from_millis(self.random.random_range(30..300));
+                let proxies = self.strike().proxies(None, Some(store));
+                proxies.for_each(|proxy| proxy.slow_down(delay));
+                sleep(self.length).await;
+                let proxies = self.rig.proxies(None, Some(store));
+                proxies.for_each(|proxy| proxy.slow_down(Duration::ZERO));
+            }
+            Fault::SlowTrigger => self.add_slow_trigger().await,
+            Fault::LedgerLocked => {
+                let edges = format!("{}.edges", self.rig.likes.namespace);
+                self.lock(&edges).await?
+            }
+            Fault::PostsLocked => self.lock("posts").await?,
+            Fault::Rollout => self.roll_out().await?,
         }
         self.round.repaired = self.recorder.now();
         Ok(())
@@ -107,13 +110,9 @@ impl Injection<'_> {
     async fn interrupt(&mut self, fault: Fault, part: Part) -> Result<()> {
         let length = self.length;
         match part {
-            Part::Redis => interrupt_store(&mut self.strike().servers.redis, fault, length).await,
-            Part::RabbitMq => {
-                interrupt_store(&mut self.strike().servers.rabbitmq, fault, length).await
-            }
-            Part::Postgres => {
-                interrupt_store(&mut self.strike().servers.postgres, fault, length).await
-            }
+            Part::Redis => interrupt_store(&mut self.strike().redis, fault, length).await,
+            Part::RabbitMq => interrupt_store(self.strike().rabbitmq(), fault, length).await,
+            Part::Postgres => interrupt_store(&mut self.strike().postgres, fault, length).await,
             Part::Relay | Part::Follower | Part::Consumer => {
                 let number = self.rig.find(part).await?;
                 if matches!(fault, Fault::Pause(_)) && APIS.contains(&number) {
@@ -175,64 +174,12 @@ impl Injection<'_> {
         }
         Ok(())
     }
+}
 
-    /// For a while each instance has a primary of its own, and the new one lacks the last writes.
-    /// `split` also cuts the old primary's instance from the other stores, silently if it is true.
-    async fn fail_over(&mut self, split: Option<bool>) -> Result<()> {
-        let primary = &self.rig.servers.redis;
-        let (replica, mut replication) = (Redis::start().await?, Proxy::to(&primary.url()).await?);
-        configure(primary, "repl-diskless-sync-delay", "0").await?;
-        follow(&replica, replication.address().port()).await?;
-        wait_for("the replica to catch up", || async {
-            let state: InfoDict = replica.command(&["INFO", "replication"]).await.ok()?;
-            state
-                .get::<String>("master_link_status")
-                .filter(|link| link == "up")
-        })
-        .await?;
-        // A first replica gives its primary a new replication id, and so a new epoch.
-        self.recorder.writes_flow_after(self.recorder.now()).await?;
-
-        let stays = [Part::Relay, Part::Relay, Part::Follower][self.random.random_range(0..3)];
-        let second = self.rig.find(stays).await?;
-        replication.silence();
-        sleep(Duration::from_millis(self.random.random_range(0..300))).await;
-        self.strike();
-        replication.cut().await;
-        replica.command::<()>(&["REPLICAOF", "NO", "ONE"]).await?;
-        let other_stores = [Part::RabbitMq, Part::Postgres].map(Some);
-        if let Some(silent) = split {
-            // Both go at the same moment, however long it takes to close their connections.
-            for silent in [true, silent] {
-                for store in other_stores {
-                    self.sever(Some(second), store, silent).await;
-                }
-            }
-        }
-        for proxy in self.rig.proxies(Some(1 - second), Some(Part::Redis)) {
-            proxy.retarget(&replica.url())?;
-            proxy.cut().await;
-            proxy.restore().await?;
-        }
-        sleep(self.length).await;
-        if split.is_some() {
-            for store in other_stores {
-                self.rejoin(Some(second), store).await?;
-            }
-        }
-        // The other instance's open connections stay with the old primary.
-        for proxy in self.rig.proxies(None, Some(Part::Redis)) {
-            proxy.retarget(&replica.url())?;
-        }
-        let mut old = std::mem::replace(&mut self.rig.servers.redis, replica);
-        sleep(Duration::from_millis(1500)).await;
-        if self.random.random() {
-            follow(&old, self.rig.servers.redis.port()).await?;
-            sleep(Duration::from_millis(500)).await;
-        }
-        old.kill().await?;
-        self.rig.earlier_redis_logs += &old.log();
-        Ok(())
+/// Removes what a fault has left in place for its round's calm.
+pub async fn clean_up(rig: &Rig, fault: Option<Fault>) {
+    if fault == Some(Fault::SlowTrigger) {
+        rig.likes.sql(application::DROP_TRIGGER).await;
     }
 }
 
@@ -253,14 +200,4 @@ async fn interrupt_store<P: Program>(
         _ if fault.fails_redis() => server.wipe().await,
         _ => server.start_again().await,
     }
-}
-
-async fn configure(redis: &Redis, setting: &str, value: &str) -> Result<()> {
-    redis.command(&["CONFIG", "SET", setting, value]).await
-}
-
-async fn follow(replica: &Redis, port: u16) -> Result<()> {
-    replica
-        .command(&["REPLICAOF", "127.0.0.1", &port.to_string()])
-        .await
 }

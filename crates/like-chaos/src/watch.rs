@@ -1,0 +1,94 @@
+//! Samples whether work is getting done, and what the status says meanwhile.
+//!
+//! Progress is read from Postgres and from the clients' own results, never from the status.
+
+use std::{sync::Arc, time::Duration};
+
+use like_testkit::Installation;
+use sqlx::{AssertSqlSafe, PgPool};
+use tokio::{task::JoinSet, time::sleep};
+
+use crate::{
+    caller::Caller,
+    history::{Health, PARTITIONS, Sample, Time, Work},
+    recorder::Recorder,
+};
+
+const EVERY: Duration = Duration::from_millis(500);
+
+/// The sampling stops when the result is dropped.
+pub fn start(likes: &Installation, callers: &[Caller; 2]) -> JoinSet<()> {
+    let (mut tasks, recorder) = (JoinSet::new(), &callers[0].recorder);
+    for caller in callers {
+        tasks.spawn(watch_status(caller.clone()));
+    }
+    let (database, ledger) = (likes.database.clone(), likes.namespace.clone());
+    tasks.spawn(watch_database(database, ledger, recorder.clone()));
+    tasks.spawn(watch_clients(recorder.clone()));
+    tasks
+}
+
+async fn watch_status(caller: Caller) {
+    let (client, recorder) = (caller.api.client(), &caller.recorder);
+    loop {
+        let start = recorder.now();
+        if let Ok(status) = client.status().await {
+            recorder.history().health.push(Health {
+                start,
+                end: recorder.now(),
+                instance: caller.instance,
+                healthy: status.healthy,
+            });
+        }
+        sleep(EVERY).await;
+    }
+}
+
+async fn watch_database(database: PgPool, ledger: String, recorder: Arc<Recorder>) {
+    let query = format!(
+        "SELECT ARRAY(SELECT position FROM {ledger}.partitions ORDER BY id),
+                sum(like_count * (posts.id + 1))::bigint, bool_or(like_count <> coalesce(count, 0))
+         FROM posts LEFT JOIN {ledger}.counts ON item = posts.id::text
+             AND action = (SELECT id FROM {ledger}.actions WHERE name = 'post.like')"
+    );
+    // Each partition's position, and when it was first seen.
+    let mut reached: [(i64, Time); PARTITIONS] = [(-1, 0); PARTITIONS];
+    loop {
+        sleep(EVERY).await;
+        // A write that was sent after a position was read, and is acknowledged, lies beyond it.
+        let flow = recorder.flow();
+        let row = sqlx::query_as::<_, (Vec<i64>, i64, bool)>(AssertSqlSafe(query.as_str()));
+        let Ok((positions, checksum, differs)) = row.fetch_one(&database).await else {
+            continue;
+        };
+        note(&recorder, Work::Column, checksum, differs);
+        for ((partition, position), reached) in (0..).zip(positions).zip(&mut reached) {
+            if position != reached.0 {
+                *reached = (position, recorder.now());
+            }
+            let waiting = flow.last_sent(partition) > reached.1;
+            note(&recorder, Work::Ledger { partition }, position, waiting);
+        }
+    }
+}
+
+async fn watch_clients(recorder: Arc<Recorder>) {
+    loop {
+        sleep(EVERY).await;
+        let (done, started) = recorder.jobs();
+        note(&recorder, Work::Jobs, done as i64, done < started);
+        for (instance, lists) in (0..).zip(recorder.flow().lists) {
+            let work = Work::Lists { instance };
+            note(&recorder, work, lists.answered, lists.last_failed);
+        }
+    }
+}
+
+fn note(recorder: &Recorder, work: Work, progress: i64, waiting: bool) {
+    recorder.history().samples.push(Sample {
+        at: recorder.now(),
+        work,
+        progress,
+        waiting,
+    });
+}
