@@ -20,7 +20,8 @@ config: |
   [kinds.post.actions.like]
 
 # Existing Secrets for both services. Their keys become variables: LIKES_REDIS_URL, LIKES_AMQP_URL
-# and LIKES_DATABASE_URL.
+# and LIKES_DATABASE_URL. For a RabbitMQ cluster, name each node in LIKES_AMQP_URL, as in
+# amqp://user:password@one:5672,two:5672,three:5672/%2f, so that the queue gets three replicas.
 secrets: [likes-stores]
 # More variables for both services, as in a container's `env`.
 env: []
