@@ -43,6 +43,7 @@ impl Likes {
         };
         lists.task.attempt(answer).await.map_err(|why| match why {
             Setback::Unavailable(why) => why,
+            Setback::Ledger(error) if error.is_share_full() => Unavailable::Overloaded,
             _ => Unavailable::Query,
         })
     }

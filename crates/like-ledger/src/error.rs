@@ -11,6 +11,8 @@ pub enum LedgerError {
     Orm(DbErr),
     #[error("Postgres did not answer in time")]
     Timeout,
+    #[error("end users are using all of their share of the queries")]
+    ShareIsFull,
     #[error("the ledger holds {0}")]
     Corrupt(&'static str),
     /// The failure of a query that many had asked for.
@@ -38,6 +40,14 @@ impl From<DbErr> for LedgerError {
 }
 
 impl LedgerError {
+    /// Whether an end user's query was refused, which says nothing of Postgres's health.
+    pub fn is_share_full(&self) -> bool {
+        match self {
+            Self::Shared(error) => error.is_share_full(),
+            other => matches!(other, Self::ShareIsFull),
+        }
+    }
+
     /// The SQLSTATE, if Postgres answered with an error.
     pub(crate) fn code(&self) -> Option<String> {
         let error = match self {

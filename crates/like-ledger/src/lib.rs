@@ -65,7 +65,7 @@ pub use jobs::{Bars, CapCheck, Job, JobRecord, Listing, NewJob, NewerBars, Stage
 pub use lists::{List, Listed, Page, Side};
 pub use order::Partition;
 pub use rankings::{LONGEST_WINDOW, SHORTEST_WINDOW};
-pub use reader::Reader;
+pub use reader::{Reader, ReaderShare};
 pub use removed::RemovedAction;
 pub use sinks::{Claim, Hold, MISSING_ROWS_KEPT, Presence, Sink, SinkReport, SinkSpec};
 pub use tasks::{CONSUMER, ProcessReport, Progress};

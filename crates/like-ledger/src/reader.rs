@@ -10,7 +10,11 @@ use std::{
 };
 
 use like_log::Version;
-use like_runtime::{Config, config::ConfigError};
+use like_runtime::{
+    Config,
+    config::ConfigError,
+    share::{KeyActivity, Share, SharePermit},
+};
 use sqlx::{AssertSqlSafe, FromRow, PgConnection, postgres::PgRow, raw_sql};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
@@ -35,6 +39,24 @@ pub struct Reader {
     turns: Arc<Semaphore>,
     /// For each partition, the version through which every answer must have its writes.
     required: Arc<[AtomicI64]>,
+    /// Set when it reads for end users.
+    share: Option<Arc<Share>>,
+}
+
+/// The part of a [`Reader`]'s connections that end users may take. Their questions are batched
+/// apart from those of keys, so that a key never waits for an end user's turn.
+pub struct ReaderShare {
+    share: Arc<Share>,
+    batches: Arc<Shared>,
+}
+
+impl ReaderShare {
+    pub fn new(keys: Arc<KeyActivity>) -> Self {
+        Self {
+            share: Arc::new(Share::new(CONNECTIONS / 2, keys)),
+            batches: Arc::default(),
+        }
+    }
 }
 
 /// The questions that wait to share a query.
@@ -52,6 +74,7 @@ impl Reader {
             promoting: Arc::default(),
             shared: Arc::default(),
             turns: Arc::new(Semaphore::new(CONNECTIONS as usize)),
+            share: None,
             required: (0..config.partitions).map(|_| AtomicI64::new(0)).collect(),
         })
     }
@@ -71,10 +94,24 @@ impl Reader {
         )
     }
 
-    async fn turn(&self) -> Result<SemaphorePermit<'_>, LedgerError> {
+    /// The same reader, whose queries count against the end users' share.
+    pub fn limited_to(&self, share: &ReaderShare) -> Self {
+        Self {
+            shared: share.batches.clone(),
+            share: Some(share.share.clone()),
+            ..self.clone()
+        }
+    }
+
+    async fn turn(&self) -> Result<(SemaphorePermit<'_>, Option<SharePermit<'_>>), LedgerError> {
+        let share = match &self.share {
+            Some(share) => Some(share.acquire(1).await.ok_or(LedgerError::ShareIsFull)?),
+            None => None,
+        };
         // A timeout inside the pool would pass for a broken connection, and open more of them.
         let turn = tokio::time::timeout(LONGEST_QUEUE, self.turns.acquire()).await;
-        turn.ok().and_then(Result::ok).ok_or(LedgerError::Timeout)
+        let turn = turn.ok().and_then(Result::ok).ok_or(LedgerError::Timeout)?;
+        Ok((turn, share))
     }
 
     /// Calls one of the ledger's functions.

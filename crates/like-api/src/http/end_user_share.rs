@@ -1,7 +1,8 @@
 //! The share of reads that end users and callers with no token get. Keys are not limited here.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
+use like_ledger::{Reader, ReaderShare};
 use like_runtime::share::{KeyActivity, LONGEST_WAIT, Share, SharePermit};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -21,6 +22,7 @@ pub struct EndUserShare {
     keys: Arc<KeyActivity>,
     pages: Semaphore,
     counts: Share,
+    queries: ReaderShare,
 }
 
 /// The share that one request counts against. A key has none.
@@ -33,6 +35,7 @@ impl EndUserShare {
         Self {
             pages: Semaphore::new(PAGES),
             counts: Share::new(COUNTS, keys.clone()),
+            queries: ReaderShare::new(keys.clone()),
             keys,
         }
     }
@@ -63,5 +66,13 @@ impl<'a> CallerShare<'a> {
         let Some(share) = self.0 else { return Ok(None) };
         let permit = Box::pin(share.counts.acquire(counts)).await;
         permit.map(Some).ok_or(Unavailable::Overloaded)
+    }
+
+    /// The reader for this caller's lists, totals and rankings.
+    pub fn reader(self, reader: &Reader) -> Cow<'_, Reader> {
+        match self.0 {
+            Some(share) => Cow::Owned(reader.limited_to(&share.queries)),
+            None => Cow::Borrowed(reader),
+        }
     }
 }

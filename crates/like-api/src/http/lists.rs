@@ -24,7 +24,7 @@ pub async fn users(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Qu
     let follower = query.one("followed_by")?;
     let also_in = follower.map(|user| followed_by(likes, names, &user));
     let entry = |Listed { id, at }| UserEntry { user: id, at };
-    page(likes, query, side, also_in.transpose()?, entry).await
+    page(likes, names, query, side, also_in.transpose()?, entry).await
 }
 
 fn followed_by(likes: &Likes, names: &Names<'_>, user: &str) -> Result<Side, Refusal> {
@@ -57,11 +57,12 @@ pub async fn items(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Qu
     }
     let side = Side::ItemsOf(user, action.name.clone());
     let entry = |Listed { id, at }| ItemEntry { item: id, at };
-    page(likes, query, side, also_in, entry).await
+    page(likes, names, query, side, also_in, entry).await
 }
 
 async fn page<T: Serialize>(
     likes: &Likes,
+    names: &Names<'_>,
     query: &Query<'_>,
     side: Side,
     also_in: Option<Side>,
@@ -82,6 +83,7 @@ async fn page<T: Serialize>(
     let after = after.transpose()?;
     let sides: Vec<_> = [&list.side].into_iter().chain(&list.also_in).collect();
     let page = likes.ask(fresh(query)?, &sides, async |ledger| {
+        let ledger = names.share.reader(ledger);
         ledger.page(&list, after.as_ref(), limit).await
     });
     let page = page.await?;
@@ -104,6 +106,7 @@ pub async fn totals(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Q
     let sides: Vec<_> = actions.iter().map(side).collect();
     let sides: Vec<_> = sides.iter().collect();
     let counts = likes.ask(fresh(query)?, &sides, async |ledger| {
+        let ledger = names.share.reader(ledger);
         ledger.totals(&user, &actions).await
     });
     let mut totals = Totals::default();
@@ -129,6 +132,7 @@ pub async fn ranking(
     }
     let (window, limit) = (window(query)?, limit(query)?);
     let top = likes.ask(fresh(query)?, &[], async |ledger| {
+        let ledger = names.share.reader(ledger);
         ledger.ranking(name, window, limit).await
     });
     let top = top.await?.ok_or_else(|| {

@@ -112,6 +112,7 @@ impl<'a> Call<'a> {
         };
         let action = self.action(&required("bizType")?, Want::EdgesOf(&self.user))?;
         let item = self.names.item_in("bizId", action, &required("bizId")?)?;
+        let _share = self.names.share.admit_counts(1).await?;
         let readings = self.likes.read(vec![item], Some(self.user.clone())).await?;
         Ok(json(&IsLiked {
             liked: readings[0].active,
@@ -119,6 +120,7 @@ impl<'a> Call<'a> {
     }
 
     pub async fn liked(&self, query: &Query<'_>) -> Result<HttpResponse, Refusal> {
+        let _admitted = self.names.share.admit_page().await?;
         let want = Want::EdgesOf(&self.user);
         let actions = match query.one("bizType")? {
             Some(biz_type) => vec![self.action(&biz_type, want)?],
@@ -140,6 +142,7 @@ impl<'a> Call<'a> {
             asked.extend(successes(actions.iter().map(item))?);
             Ok(())
         })?;
+        let _share = self.names.share.admit_counts(asked.len()).await?;
         let items = asked.iter().map(|(_, item)| item.clone()).collect();
         let readings = self.likes.read(items, Some(self.user.clone())).await?;
         let mut seen = HashSet::default();

@@ -122,6 +122,7 @@ pub async fn state(
 ) -> Result<HttpResponse, Refusal> {
     let (action, item, user) = edge(names, path, |user| Want::EdgesOf(user))?;
     refuse_tally(action)?;
+    let _share = names.share.admit_counts(1).await?;
     let reading = likes.read(vec![item], Some(user)).await?[0];
     Ok(json(&ToggleState {
         active: reading.active,

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use like_testkit::issuer::{SECRET, Signer, claims};
 use like_testkit::{Api, Installation, eventually};
+use sqlx::AssertSqlSafe;
 use tokio::task::JoinSet;
 
 use super::with_secret;
@@ -80,4 +81,25 @@ async fn a_flood_of_large_pages_from_end_users_fails_no_request_of_a_key() {
     let (anonymous, path) = (likes.api(0).with_token(None), page(1));
     let reply = answered(|| anonymous.get(&path)).await;
     assert_eq!(reply["items"].as_array().unwrap().len(), 1000);
+}
+
+#[tokio::test]
+async fn slow_rankings_for_end_users_leave_connections_for_the_lists_of_a_key() {
+    let likes = with_public_actions(1).await;
+    let ranking = |limit| format!("/v1/rankings/post/a0?window=30d&limit={limit}&fresh=false");
+    let (anonymous, path) = (likes.api(0).with_token(None), ranking(1000));
+    answered(|| anonymous.get(&path)).await;
+
+    // The lock makes every ranking as slow as one on a large ledger.
+    let mut lock = likes.database.begin().await.unwrap();
+    let statement = format!("LOCK TABLE {}.buckets", likes.namespace);
+    let locked = sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut *lock);
+    locked.await.unwrap();
+    let flood = Flood::start(&likes.api(0), (970..1000).map(ranking));
+    let list = format!("{LIST}?fresh=false");
+    flood.spares(&likes.api(0), &[&list]).await;
+
+    drop(flood);
+    lock.rollback().await.unwrap();
+    answered(|| anonymous.get(&path)).await;
 }
