@@ -3,6 +3,7 @@
 mod audit;
 mod batch;
 mod catch_up;
+mod column_sweep;
 mod epoch;
 mod http;
 mod instance;

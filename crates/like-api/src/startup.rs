@@ -6,7 +6,9 @@ use like_runtime::{config::ConfigArgs, shutdown};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{http, instance::Instance, jobs, likes::Likes, residency, status, traces::Traces};
+use crate::{
+    column_sweep, http, instance::Instance, jobs, likes::Likes, residency, status, traces::Traces,
+};
 
 /// How long a stop waits to hand the leases over. They lapse by themselves soon after.
 const RESIGN_LIMIT: Duration = Duration::from_secs(1);
@@ -52,7 +54,12 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
         };
         let stay_prepared =
             async { Err::<(), _>(instance.ledger.stay_prepared(config, prepared).await) };
-        tokio::try_join!(instance.gate.poll(config.partitions), jobs, stay_prepared)
+        tokio::try_join!(
+            instance.gate.poll(config.partitions),
+            jobs,
+            stay_prepared,
+            column_sweep::run(&likes)
+        )
     };
     let serve = async {
         let stop = async {

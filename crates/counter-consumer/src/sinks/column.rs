@@ -4,7 +4,7 @@ use like_events::Id;
 use like_ledger::{Claim, ColumnSource, ColumnWriter, CountColumn, Hold, LedgerError};
 
 /// How long what was found out about the table is relied on. Row security can begin at any time.
-const FOUND_FOR: Duration = Duration::from_secs(5);
+const FOUND_FOR: Duration = Duration::from_secs(15);
 
 /// Writes counts into a business column.
 pub struct ColumnSink {

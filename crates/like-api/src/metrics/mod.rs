@@ -16,7 +16,7 @@ use like_runtime::telemetry::metrics::{
 };
 use like_wire::Status;
 use parking_lot::Mutex;
-use prometheus::HistogramVec;
+use prometheus::{HistogramVec, IntCounterVec};
 use tokio::time::timeout;
 
 use crate::{likes::Likes, status::status};
@@ -35,6 +35,7 @@ pub struct Metrics {
     pub large: Loads,
     pub jobs_done: IntCounter,
     pub jobs_failed: IntCounter,
+    pub corrections: IntCounterVec,
 }
 
 pub struct Loads {
@@ -84,6 +85,11 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         large: loads("large"),
         jobs_done: jobs.with_label_values(&["done"]),
         jobs_failed: jobs.with_label_values(&["failed"]),
+        corrections: counters(
+            "likes_column_corrections_total",
+            "Rows that this process's sweep found wrong, and had written again",
+            &["sink"],
+        ),
     }
 });
 

@@ -4,10 +4,14 @@
 //! holds. Postgres looks for a deadlock only once a session has waited for a second, and this
 //! transaction has ended by then, so the application is not the victim.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use like_events::{Count, Id};
-use sqlx::{AssertSqlSafe, postgres::PgRow, query, query_scalar};
+use sqlx::{
+    AssertSqlSafe,
+    postgres::{PgDatabaseError, PgRow},
+    query, query_scalar, raw_sql,
+};
 
 use super::{APPLICATION_PATH, CountColumn};
 use crate::{Hold, LedgerError, database::Transaction};
@@ -16,6 +20,9 @@ use crate::{Hold, LedgerError, database::Transaction};
 const LIMIT: Duration = Duration::from_secs(7);
 const SETTINGS: &str = "SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL jit = off; \
     SET LOCAL random_page_cost = 1; SET LOCAL enable_mergejoin = off; SET CONSTRAINTS ALL IMMEDIATE";
+
+/// An update that starts later than this could still run when the application looks for a deadlock.
+const LATE: Duration = Duration::from_millis(600);
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
 const DEADLOCK_DETECTED: &str = "40P01";
@@ -41,6 +48,7 @@ impl Timeouts {
 pub(super) struct LockedRows<'a> {
     column: &'a CountColumn,
     transaction: Transaction,
+    began: Instant,
     locked: Vec<&'a Count>,
     /// The items whose row is missing, or is locked by someone else.
     held: Vec<(Id, Hold)>,
@@ -63,6 +71,7 @@ impl CountColumn {
         let lock = async {
             let settings = format!("{APPLICATION_PATH}; {SETTINGS}; {}", timeouts.settings());
             let mut transaction = self.database.begin(&settings).await?;
+            let began = Instant::now();
             let mut holds = vec![Some(Hold::Missing); counts.len()];
             let mut rest: Vec<usize> = (0..counts.len()).collect();
             let passes = [
@@ -84,6 +93,7 @@ impl CountColumn {
             let mut rows = LockedRows {
                 column: self,
                 transaction,
+                began,
                 locked: Vec::new(),
                 held: Vec::new(),
             };
@@ -123,7 +133,13 @@ impl LockedRows<'_> {
         let counts = self.locked.iter();
         let (ids, counts): (Vec<_>, Vec<_>) = counts.map(|c| (c.item.as_str(), c.count)).unzip();
         let update = query(AssertSqlSafe(statement)).bind(ids).bind(counts);
-        let update = async { Ok(update.fetch_all(&mut *self.transaction).await?) };
+        let update = async {
+            if self.began.elapsed() > LATE {
+                let no_waiting = raw_sql("SET LOCAL lock_timeout = '1ms'");
+                no_waiting.execute(&mut *self.transaction).await?;
+            }
+            Ok(update.fetch_all(&mut *self.transaction).await?)
+        };
         self.column.database.within(LIMIT, update).await
     }
 
@@ -149,6 +165,10 @@ pub(super) fn refusal(error: &LedgerError) -> Option<Hold> {
     if code == LOCK_NOT_AVAILABLE || code == DEADLOCK_DETECTED {
         return Some(Hold::Waiting);
     }
-    let mut classes = ["22", "23", "P0"].iter();
-    (classes.any(|class| code.starts_with(class))).then(|| Hold::Unwritable(error.message().into()))
+    // A trigger may raise any code.
+    let details = error.try_downcast_ref::<PgDatabaseError>();
+    let is_raised = details.and_then(PgDatabaseError::routine) == Some("exec_stmt_raise");
+    let mut classes = ["22", "23", "44", "P0"].iter();
+    (is_raised || classes.any(|class| code.starts_with(class)))
+        .then(|| Hold::Unwritable(error.message().into()))
 }

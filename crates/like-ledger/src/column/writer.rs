@@ -122,7 +122,12 @@ impl ColumnWriter {
             Err(error) if can_shrink && error.is_statement_timeout() => {
                 return Ok(self.shrink(batch.len()));
             }
-            rows => rows?,
+            // The table's database may be unable to encode one of the ids.
+            Err(error) => match refusal(&error) {
+                Some(hold @ Hold::Unwritable(_)) => return Ok(Attempt::Refused(hold)),
+                _ => return Err(error),
+            },
+            Ok(rows) => rows,
         };
 
         // The application must not wait for its rows because the ledger has stalled.

@@ -29,10 +29,19 @@ impl Ledger {
 
     /// Removes the rows of the job's users that no write removes.
     pub async fn scrub_users(&self, job: &Job) -> Result<(), LedgerError> {
-        let scrub = query(include_str!("scrub_users.sql")).bind(texts(&job.ids));
+        // The marks go first, in a statement of their own, so that the second statement sees those
+        // that a sink or the clean-up has meanwhile turned into held marks.
+        let scrubs = [
+            include_str!("scrub_marks.sql"),
+            include_str!("scrub_users.sql"),
+        ];
         self.durably(async |to| {
             lock_partitions(to).await?;
-            scrub.bind(job.item_kind()).execute(to).await.map(drop)
+            for scrub in scrubs {
+                let scrub = query(scrub).bind(texts(&job.ids)).bind(job.item_kind());
+                scrub.execute(&mut *to).await?;
+            }
+            Ok(())
         })
         .await
     }

@@ -1,10 +1,13 @@
 //! What the ledger keeps about items without a row, counts at zero, and columns that have gone.
 
-use like_testkit::{Installation, eventually, eventually_eq};
+use like_testkit::{Installation, Redis, eventually, eventually_eq, toggle};
+use serde_json::json;
 
 use super::SINK;
 use crate::{
+    jobs::{self, erase::traces},
     likectl::{like_posts, likectl},
+    outages::on_redis,
     toggles::{state, write, written},
 };
 
@@ -100,4 +103,36 @@ async fn counts_at_zero_expire_and_their_versions_go_on_growing() {
     assert!(sent().is_sorted_by_key(|(version, _)| version));
     api.settle().await;
     likectl(&likes, "verify").await.exits(0);
+}
+
+#[tokio::test]
+async fn an_erased_user_is_not_left_in_the_marks_of_a_column_that_was_pointed_elsewhere() {
+    const ERASED: i64 = 918273645546372819;
+    let kinds = r#"[kinds.user.actions.follow]
+        column = { table = "$APP.people", key = "id", count = "followers" }"#;
+    let tables = format!(
+        "CREATE TABLE people (id bigint PRIMARY KEY, followers int, fans int);
+         INSERT INTO people VALUES ({ERASED}), (7)"
+    );
+    // After a kill, the old column is still ours for a while, with no consumer to write it.
+    for is_killed in [false, true] {
+        let redis = Redis::start().await.unwrap();
+        let setup = on_redis(redis.url()).kinds(kinds).tables(&tables);
+        let mut likes = setup.setting(r#"failover_margin = "1s""#).start().await;
+        let api = likes.api(0);
+        api.settle().await;
+        if is_killed {
+            likes.consumers[0].kill().await;
+        }
+        likes.stop().await;
+        likes.edit_config("\"followers\"", "\"fans\"");
+        likes.start().await;
+        let follows = [ERASED, 7].map(|item| toggle("user.follow", item, 8, true));
+        api.batch(&follows).await.ok();
+        api.settle().await;
+
+        jobs::run(&api, json!({ "type": "erase_users", "users": [ERASED] })).await;
+        assert_eq!(traces(&likes, &redis, ERASED).await, [""; 0]);
+        assert_eq!(likes.number("SELECT sum(fans) FROM people").await, Some(1));
+    }
 }

@@ -1,10 +1,17 @@
 //! Finding the right table and all of its rows.
 
-use like_testkit::{Installation, POSTS, Stores, eventually};
+use like_testkit::{Installation, POSTS, Stores, eventually, toggle};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, raw_sql};
 
-use super::{SINK, comes_to, url_for};
+use super::{SINK, comes_to};
 use crate::likectl::likectl;
+
+/// A URL of the shared server for another role.
+fn url_for(role: &str) -> String {
+    let mut url = url::Url::parse(&Stores::shared().database_url).unwrap();
+    url.set_username(role).unwrap();
+    url.into()
+}
 
 /// An installation whose column is written by a role that row security applies to, and that role.
 async fn with_row_security() -> (Installation, String) {
@@ -101,16 +108,16 @@ async fn in_database(name: &str, statements: &str) -> String {
     url
 }
 
-async fn new_database() -> (String, String) {
+async fn new_database(options: &str) -> (String, String) {
     let name = format!("business_{:x}", rand::random::<u64>());
-    in_database("postgres", &format!("CREATE DATABASE {name}")).await;
+    in_database("postgres", &format!("CREATE DATABASE {name} {options}")).await;
     let url = in_database(&name, "SELECT").await;
     (name, url)
 }
 
 #[tokio::test]
 async fn the_ledgers_schema_does_not_hide_the_applications_tables_from_a_role_of_its_name() {
-    let (database, url) = new_database().await;
+    let (database, url) = new_database("").await;
     let kinds = r#"[kinds.job.actions.like]
         column = { table = "jobs", key = "id", count = "like_count" }"#;
     let setup = Installation::shared().kinds(kinds).business_database(&url);
@@ -148,7 +155,7 @@ async fn the_ledgers_schema_does_not_hide_the_applications_tables_from_a_role_of
 
 #[tokio::test]
 async fn a_citext_key_is_found_by_its_index_and_in_its_exact_case() {
-    let (_, url) = new_database().await;
+    let (_, url) = new_database("").await;
     let kinds = format!(
         "[kinds.tag]\nids = \"text\"\nactions.like.column = \
          {{ table = \"$APP.tags\", key = \"name\", count = \"likes\", database_url = {url:?} }}"
@@ -178,4 +185,21 @@ async fn a_citext_key_is_found_by_its_index_and_in_its_exact_case() {
         .await
         .exits(0)
         .says("12004 counts");
+}
+
+#[tokio::test]
+async fn an_id_that_the_tables_database_cannot_encode_holds_up_no_other() {
+    let (_, url) = new_database("TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'").await;
+    let kinds = POSTS.replace(" }", &format!(", database_url = {url:?} }}"));
+    let kinds = kinds.replace("\"int\"", "\"text\"");
+    let tables = "CREATE TABLE posts (id text PRIMARY KEY, like_count int);
+                  INSERT INTO posts VALUES ('é')";
+    let setup = Installation::shared().kinds(&kinds).business_database(&url);
+    let likes = setup.tables(tables).start().await;
+    let api = likes.api(0);
+    api.write_all(["é", "赞"].map(|post| toggle("post.like", post, 7, true)))
+        .await;
+    api.settle().await;
+    assert_eq!(likes.number("SELECT like_count FROM posts").await, Some(1));
+    assert_eq!(api.sink(SINK).await["unwritable"], 1);
 }

@@ -3,6 +3,7 @@
 mod leftovers;
 mod lookup;
 mod ownership;
+mod sweep;
 mod triggers;
 
 use like_testkit::{Installation, POSTS, Stores, eventually, eventually_eq};
@@ -24,13 +25,6 @@ fn posts(rows: i64) -> String {
         "CREATE TABLE posts (id bigint PRIMARY KEY, like_count bigint NOT NULL DEFAULT 0);
          INSERT INTO posts (id) SELECT generate_series(1, {rows}); ANALYZE posts;"
     )
-}
-
-/// A URL of the shared server for another role.
-fn url_for(role: &str) -> String {
-    let mut url = url::Url::parse(&Stores::shared().database_url).unwrap();
-    url.set_username(role).unwrap();
-    url.into()
 }
 
 async fn comes_to(likes: &Installation, state: &str) {

@@ -3,7 +3,7 @@
 use like_testkit::{Installation, eventually, eventually_eq};
 use serde_json::json;
 
-use super::{SINK, comes_to, posts, url_for};
+use super::{SINK, comes_to, posts};
 use crate::{
     likectl::{like_posts, likectl},
     toggles::write,
@@ -122,35 +122,18 @@ async fn a_take_over_that_would_zero_most_counts_needs_a_flag_of_its_own() {
 
 #[tokio::test]
 async fn two_actions_cannot_share_a_column_by_naming_it_differently() {
-    let column = |table: &str| {
-        format!("column = {{ table = \"{table}\", key = \"id\", count = \"like_count\" }}\n")
-    };
-    let kinds = format!(
-        "[kinds.post.actions.like]\n{}[kinds.post.actions.save]\n{}",
-        column("posts"),
-        column("public.posts")
-    );
-    let mut likes = Installation::shared().kinds(&kinds).prepare().await;
-    likectl(&likes, "check")
-        .await
-        .exits(1)
-        .says("is the same column as");
-    assert!(
-        likes.consumers[0]
-            .refusal()
-            .await
-            .contains("is the same column as")
-    );
+    let kinds = r#"
+        [kinds.post.actions.like]
+        column = { table = "posts", key = "id", count = "like_count", database_url = "URL" }
+        [kinds.post.actions.save]
+        column = { table = "$APP.posts", key = "id", count = "like_count", database_url = "URL" }
+    "#;
+    let mut likes = Installation::shared().kinds(kinds).prepare().await;
+    likes.edit_config("URL", &likes.finding_tables(&likes.stores.database_url));
+    let refusal = "is the same column as";
 
     // Only the database can tell that these two are the same.
-    let schema = format!("{}_app", likes.namespace);
-    let url = likes.finding_tables(&url_for("postgres"));
-    likes.edit_config("public.posts", &format!("{schema}.posts"));
-    likes.edit_config("\"posts\"", &format!("\"posts\", database_url = {url:?}"));
-    likectl(&likes, "check")
-        .await
-        .exits(1)
-        .says("is the same column as");
+    likectl(&likes, "check").await.exits(1).says(refusal);
     likes.start().await;
     likes.api(0).like("post", 1, 7).await.ok();
     comes_to(&likes, "failing").await;
@@ -160,6 +143,10 @@ async fn two_actions_cannot_share_a_column_by_naming_it_differently() {
         "{problem}"
     );
     assert_eq!(likes.post_count(1).await, Some(0));
+
+    likes.stop().await;
+    likes.edit_config(&format!("{}_app.posts", likes.namespace), "public.posts");
+    assert!(likes.consumers[0].refusal().await.contains(refusal));
 }
 
 #[tokio::test]

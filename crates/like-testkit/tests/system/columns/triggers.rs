@@ -3,7 +3,7 @@
 use like_testkit::{Installation, POSTS, eventually, eventually_eq};
 use sqlx::{AssertSqlSafe, raw_sql};
 
-use super::posts;
+use super::{SINK, posts};
 use crate::{likectl::likectl, toggles::write};
 
 const TOTAL: &str = "SELECT sum(like_count) FROM posts";
@@ -174,4 +174,20 @@ async fn check_tries_a_write_and_fails_if_a_trigger_breaks_or_skips_it() {
     }
     likectl(&likes, "check").await.exits(0).says("rolled back");
     assert_eq!(likes.number(TOTAL).await, Some(0));
+}
+
+#[tokio::test]
+async fn a_trigger_that_refuses_one_row_with_a_code_of_its_own_holds_up_no_other() {
+    let when = "BEFORE UPDATE ON posts FOR EACH ROW WHEN (NEW.id = 2)";
+    let archived = trigger("archived", when, "RAISE 'archived' USING ERRCODE = 'PT403'");
+    let likes = Installation::shared()
+        .tables(&(posts(3) + &archived))
+        .start()
+        .await;
+    let api = likes.api(0);
+    api.write_all([1, 2, 3].map(|post| write("post", post, 7, true)))
+        .await;
+    api.settle().await;
+    assert_eq!(likes.number(TOTAL).await, Some(2));
+    assert_eq!(api.sink(SINK).await["unwritable"], 1);
 }
