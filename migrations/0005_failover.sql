@@ -16,7 +16,7 @@ SET search_path FROM CURRENT
 AS $$
 BEGIN
     IF EXISTS (SELECT FROM partitions WHERE position < versions[id + 1]) THEN
-        RAISE EXCEPTION 'the ledger has lost its last commits, and has not been sent them again yet';
+        RAISE EXCEPTION 'this server lacks writes that the ledger has had: it is a standby, or has just replaced the primary';
     END IF;
     RETURN true;
 END

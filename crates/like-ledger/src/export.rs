@@ -1,7 +1,7 @@
 //! Everything that the ledger holds, as of one moment.
 
 use like_events::Id;
-use like_log::ActionName;
+use like_log::{ActionName, Version};
 use sqlx::query;
 
 use crate::{
@@ -29,9 +29,13 @@ pub struct Held {
 }
 
 impl Ledger {
-    pub async fn export(&self) -> Result<Export, LedgerError> {
+    /// Fails unless that moment has each partition's writes through `heads`, as a standby may not.
+    pub async fn export(&self, heads: &[Version]) -> Result<Export, LedgerError> {
         let settings = format!("{ONE_MOMENT}; {}; {UNHURRIED}", self.settings);
-        Ok(Export(self.database.begin(&settings).await?))
+        let mut transaction = self.database.begin(&settings).await?;
+        let require = query("SELECT require_positions($1)").bind(heads);
+        require.execute(&mut *transaction).await?;
+        Ok(Export(transaction))
     }
 }
 

@@ -43,8 +43,9 @@ pub async fn require_sound(client: &Client) -> Result<()> {
     refuse_loss(&reachable(client).await?)
 }
 
-/// Waits until the ledger has every write that has been accepted by now.
-pub async fn catch_up(client: &Client) -> Result<()> {
+/// Waits until the ledger has every write that has been accepted by now. Returns the last of them
+/// in each partition.
+pub async fn catch_up(client: &Client) -> Result<Vec<i64>> {
     let _progress = progress("waiting for the ledger");
     let (mut status, mut moved) = (reachable(client).await?, Instant::now());
     // A partition that is between epochs has no head yet.
@@ -68,5 +69,5 @@ pub async fn catch_up(client: &Client) -> Result<()> {
             moved = Instant::now();
         }
     }
-    Ok(())
+    Ok(heads.into_iter().flatten().collect())
 }

@@ -18,8 +18,8 @@ const BEHIND: &str = "writes are waiting for the ledger. Check that counter-cons
     reaches RabbitMQ and Postgres";
 const CROWDED: &str = "the items in use do not fit in Redis, so many requests wait for Postgres. \
     Raise Redis's maxmemory";
-const SHORT_OF_MEMORY: &str = "Redis is at or near its memory limit, where writes get 503. Raise \
-    its maxmemory, or move other keys off it";
+const SHORT_OF_MEMORY: &str = "Redis is at or near its memory limit, where writes get 503 and \
+    failover_margin is shortened. Raise its maxmemory, or move other keys off it";
 
 /// A partition as this instance and Redis have it.
 pub struct Seen {

@@ -31,6 +31,10 @@ impl Standby {
         Ok(Self(server))
     }
 
+    pub fn url(&self) -> String {
+        self.0.url()
+    }
+
     /// Gets everything that the primary has committed so far, and nothing after that.
     pub async fn fall_behind(&mut self, primary: &Postgres) -> Result<()> {
         self.catch_up(primary).await?;

@@ -53,13 +53,20 @@ async fn export(args: Args, target: &Target) -> Result<()> {
         (Some(false), None) => Shape::Toggle,
         (None, None) => Shape::Everything,
     };
-    if !args.offline {
-        let waited = async { catch_up(&target.client()?).await }.await;
-        waited.map_err(|error| {
-            error.context("the ledger may lack the latest writes (--offline exports it anyway)")
-        })?;
-    }
-    let mut export = records.ledger.export().await?;
+    let export = async {
+        let heads = match args.offline {
+            true => Vec::new(),
+            false => catch_up(&target.client()?).await?,
+        };
+        anyhow::Ok(records.ledger.export(&heads).await?)
+    };
+    let mut export = match export.await {
+        Err(error) if !args.offline => {
+            let doubt = "the ledger may lack the latest writes (--offline exports it anyway)";
+            return Err(error.context(doubt));
+        }
+        export => export?,
+    };
     let mut writer = Writer::new(stdout().lock(), args.format, shape, users)?;
     let (progress, mut written) = (progress("exporting"), 0);
     for subject in &subjects {

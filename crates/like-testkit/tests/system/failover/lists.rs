@@ -1,7 +1,9 @@
-use like_testkit::{Api, Reply, eventually_eq, toggle};
+use like_testkit::{Api, Reply, Standby, eventually_eq, toggle};
 use serde_json::{Value, json};
+use sqlx::{Connection, PgConnection};
 
 use super::Site;
+use crate::likectl::Run;
 
 const KINDS: &str = "[kinds.post.actions.like]\nrankings = true\n[kinds.user.actions.follow]";
 /// Each way to ask the ledger, with a part of the reply that shows user 7's like of post 1.
@@ -57,4 +59,19 @@ async fn a_fresh_list_total_or_ranking_is_right_or_refused_throughout_a_failover
     assert_eq!(right_answers(&api).await, 0);
     site.likes.start().await;
     eventually_eq(questions().len(), || right_answers(&api)).await;
+}
+
+#[tokio::test]
+async fn an_export_from_a_server_that_lacks_acknowledged_writes_fails() {
+    let site = Site::start(|setup| setup).await;
+    let standby = Standby::of(&site.postgres).await.unwrap();
+    let mut session = PgConnection::connect(&standby.url()).await.unwrap();
+    let pause = sqlx::query("SELECT pg_wal_replay_pause()");
+    pause.execute(&mut session).await.unwrap();
+    site.likes.api(0).like("post", 1, 7).await.ok();
+
+    let mut export = site.likes.likectl(&["export", "post.like"]);
+    export.env("LIKES_DATABASE_URL", standby.url());
+    let failed = Run::of(export).await.exits(1);
+    assert_eq!(failed.says("may lack the latest writes").stdout, "");
 }

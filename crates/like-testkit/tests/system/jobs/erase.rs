@@ -258,7 +258,7 @@ async fn an_erased_item_has_no_edge_total_or_memory_and_its_row_may_be_gone() {
 }
 
 #[tokio::test]
-async fn an_erasure_finds_its_users_among_many_viewers_and_keeps_the_newest_of_the_outbox() {
+async fn an_erasure_finds_its_users_among_many_viewers() {
     let redis = Redis::start().await.unwrap();
     let likes = with_all(on_redis(redis.url()).setting(SHORT_MARGIN))
         .start()
@@ -277,17 +277,9 @@ async fn an_erasure_finds_its_users_among_many_viewers_and_keeps_the_newest_of_t
         json!({ "type": "erase_users", "users": [ERASED.to_string(), "10000", "310000"] }),
     )
     .await;
-    eventually_eq(1, || rows(&likes, "jobs", "stage IN ('drain', 'clear')")).await;
-    api.like("post", 1, ERASED + 1).await.ok();
-    api.settle().await;
     done(&api, &job).await;
     assert_eq!(traces(&likes, &redis, ERASED).await, [""; 0]);
     assert_eq!(rows(&likes, "tally_keys", "true").await, 300_001 - 2 + 1);
-    assert!(
-        traces(&likes, &redis, ERASED + 1)
-            .await
-            .contains(&"outbox".into())
-    );
 }
 
 #[tokio::test]

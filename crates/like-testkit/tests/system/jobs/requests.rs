@@ -26,7 +26,11 @@ async fn start(api: &Api, request: Value) -> String {
 
 #[tokio::test]
 async fn a_key_starts_and_sees_only_the_jobs_that_it_reaches_and_is_logged() {
-    let likes = Installation::shared().kinds(KEYS).start().await;
+    let likes = Installation::shared()
+        .setting(super::SHORT_MARGIN)
+        .kinds(KEYS)
+        .start()
+        .await;
     let api = likes.api(0);
     let posts = api.with_token(Some("posts-posts-posts-posts-posts-posts"));
     let narrow = api.with_token(Some("narrow-narrow-narrow-narrow-narrow"));
