@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use foldhash::HashSet;
 use futures_util::future::{join_all, try_join_all};
 use like_events::Id;
 use like_log::{Item, Version, Write};
@@ -109,9 +110,20 @@ impl Likes {
         // A partition's jobs reach Redis in order. Each waits only until the one before is applied,
         // so that they all wait for the broker's confirms together.
         let mut latest: Vec<Option<Arc<Notify>>> = vec![None; self.partitions.len()];
-        let sizes = orders.iter().map(|order| sets_of(order).1).collect();
+        // A user's later writes to an item's group need no sets or lookups beyond the first one's.
+        let mut seen = HashSet::default();
+        let size = |job: usize, _, order: &Order| match order.group_edge() {
+            Some(edge) => {
+                if seen.insert((job, edge)) {
+                    order.actions().len()
+                } else {
+                    1
+                }
+            }
+            None => 1,
+        };
         let mut jobs = Vec::new();
-        for job in self.split(orders, sizes, |order| &order.write.item) {
+        for job in self.split(orders, |order| &order.write.item, size) {
             let applied = Arc::new(Notify::new());
             let previous = latest[job.partition].replace(applied.clone());
             jobs.push(async move {
@@ -162,7 +174,9 @@ impl Likes {
             return read(partition, items).await;
         }
         let sizes = read_sizes(&items);
-        let jobs = self.split(items, sizes, |item| item).into_iter();
+        let jobs = self
+            .split(items, |item| item, |_, place, _| sizes[place])
+            .into_iter();
         let jobs = jobs.map(async |job| {
             Ok::<_, Unavailable>((job.places, read(job.partition, job.work).await?))
         });
@@ -193,23 +207,31 @@ impl Likes {
         work.iter().map(sets).all(fits).then_some(partition)
     }
 
-    /// `sizes` has the room that each part needs in a job. One of size 0 joins the part before it.
-    fn split<T>(&self, work: Vec<T>, sizes: Vec<usize>, item: impl Fn(&T) -> &Item) -> Vec<Job<T>> {
+    /// `size` gives the room that a part needs, from the number of a job and the part's place. A
+    /// part of size 0 joins the one before it.
+    fn split<T>(
+        &self,
+        work: Vec<T>,
+        item: impl Fn(&T) -> &Item,
+        mut size: impl FnMut(usize, usize, &T) -> usize,
+    ) -> Vec<Job<T>> {
         let mut jobs: Vec<Job<T>> = Vec::new();
         // For each partition, the job that is being filled and the room left in it.
-        let mut filling = vec![(0, 0); self.partitions.len()];
-        for (place, (part, size)) in work.into_iter().zip(sizes).enumerate() {
+        let mut filling = vec![(usize::MAX, 0); self.partitions.len()];
+        for (place, part) in work.into_iter().enumerate() {
             let partition = self.partition_of(item(&part));
             let (job, room) = &mut filling[partition];
-            if *room < size {
+            let mut needed = size(*job, place, &part);
+            if *room < needed {
                 (*job, *room) = (jobs.len(), MAX_JOB);
+                needed = size(*job, place, &part);
                 jobs.push(Job {
                     partition,
                     places: Vec::new(),
                     work: Vec::new(),
                 });
             }
-            *room -= size;
+            *room -= needed;
             jobs[*job].places.push(place);
             jobs[*job].work.push(part);
         }

@@ -1,5 +1,7 @@
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
+use foldhash::HashMap;
+use like_events::Id;
 use like_log::{ActionName, Version, Write};
 use like_redis::StoredEdge;
 use like_runtime::Config;
@@ -55,8 +57,35 @@ impl Order {
         self.rivals.as_deref().unwrap_or(own)
     }
 
+    /// For a write to a group, what it shares with that user's other writes to the item's group.
+    pub fn group_edge(&self) -> Option<(ActionName, Id, Option<Id>)> {
+        let (first, write) = (self.rivals().first()?, &self.write);
+        Some((first.clone(), write.item.id.clone(), write.user.clone()))
+    }
+
     /// Whether it has its own time, and the ledger has not been asked for its edge's.
     pub fn needs_time(&self) -> bool {
         self.write.at.is_some() && self.write.is_toggle() && self.guard.is_none()
     }
+}
+
+/// What to ask the ledger for some writes: a question for each of a write's actions, and for each
+/// write the range of its questions. One user's writes to an item's group share theirs.
+pub fn questions<'a, Q>(
+    orders: impl Iterator<Item = &'a Order>,
+    question: impl Fn(&'a ActionName, &'a Write) -> Q,
+) -> (Vec<Q>, Vec<Range<usize>>) {
+    let (mut questions, mut ranges) = (Vec::new(), Vec::new());
+    let mut starts = HashMap::default();
+    for order in orders {
+        let (actions, next) = (order.actions(), questions.len());
+        let start = order
+            .group_edge()
+            .map_or(next, |edge| *starts.entry(edge).or_insert(next));
+        if start == next {
+            questions.extend(actions.iter().map(|action| question(action, &order.write)));
+        }
+        ranges.push(start..start + actions.len());
+    }
+    (questions, ranges)
 }

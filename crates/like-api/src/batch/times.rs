@@ -6,7 +6,7 @@ use like_redis::StoreError;
 use like_runtime::telemetry::Alarm;
 use tokio::sync::mpsc;
 
-use super::{Guard, Order, Queue, Queued};
+use super::{Guard, Order, Queue, Queued, questions};
 use crate::{
     serving::{Reply, Serving},
     unavailable::Unavailable,
@@ -28,19 +28,16 @@ pub async fn times(
     let mut alarm = Alarm::new(format!("partition {}: reading times", serving.partition));
     let size = |job: &TimesJob| super::sets(&job.orders, &job.reply);
     while let Some(jobs) = queue.next(size).await {
-        let mut edges = Vec::new();
         let orders = jobs.iter().flat_map(|job| &job.orders);
-        for order in orders.filter(|order| order.needs_time()) {
-            let (item, user) = (&order.write.item.id, order.write.user.as_ref());
-            edges.extend(order.actions().iter().map(|action| (action, item, user)));
-        }
-        let mut found = match ledger.last_times(serving.partition, &edges).await {
+        let (edges, ranges) = questions(
+            orders.filter(|order| order.needs_time()),
+            |action, write| (action, &write.item.id, write.user.as_ref()),
+        );
+        let mut ranges = ranges.into_iter();
+        let found = match ledger.last_times(serving.partition, &edges).await {
             Ok(found) if found.epoch == serving.epoch => {
                 alarm.clear();
-                Ok((
-                    found.position,
-                    found.times.into_iter().zip(found.dated_ahead),
-                ))
+                Ok(found)
             }
             Ok(_) => Err(Unavailable::Opening),
             Err(error) => {
@@ -49,19 +46,20 @@ pub async fn times(
             }
         };
         for TimesJob { mut orders, reply } in jobs {
-            let guarded = found.as_mut().map_err(|why| *why).map(|(since, times)| {
-                for order in orders.iter_mut().filter(|order| order.needs_time()) {
-                    let (mut last, mut is_repeat) = (None, false);
-                    for (action, (time, dated_ahead)) in order.actions().iter().zip(&mut *times) {
-                        // A group has one time.
-                        last = last.max(time);
-                        is_repeat |= *action == order.write.item.action
-                            && dated_ahead == order.write.signed_time();
-                    }
+            let guarded = found.as_ref().map_err(|why| *why).map(|found| {
+                let timed = orders.iter_mut().filter(|order| order.needs_time());
+                for (order, range) in timed.zip(&mut ranges) {
+                    let item = &order.write.item;
+                    let own = order
+                        .rivals()
+                        .iter()
+                        .position(|rival| *rival == item.action);
+                    let dated_ahead = found.dated_ahead[range.start + own.unwrap_or(0)];
                     order.guard = Some(Guard::Timed {
-                        since: *since,
-                        last,
-                        is_repeat,
+                        since: found.position,
+                        // A group has one time.
+                        last: found.times[range].iter().copied().flatten().max(),
+                        is_repeat: dated_ahead == order.write.signed_time(),
                     });
                 }
                 orders

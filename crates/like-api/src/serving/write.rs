@@ -11,7 +11,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{Serving, ask, join};
 use crate::{
-    batch::{Guard, Order, TimesJob, WriteJob},
+    batch::{Guard, Order, TimesJob, WriteJob, questions},
     residency::{Lookup, Purpose, TallyLoad},
     unavailable::Unavailable,
 };
@@ -142,9 +142,15 @@ impl Serving {
         pending: &mut Pending,
         results: &mut Results,
     ) -> Result<(), Unavailable> {
-        let (mut edges, mut tallies) = (Vec::new(), Vec::new());
+        let (edges, ranges) = questions(pending.orders.iter(), |action, write| {
+            let item = Item {
+                action: action.clone(),
+                id: write.item.id.clone(),
+            };
+            (item, write.user.clone())
+        });
+        let mut tallies = Vec::new();
         for order in &pending.orders {
-            edges.extend(items(order).map(|item| (item, order.write.user.clone())));
             if !order.write.is_toggle() && !tallies.contains(&order.write.item.action) {
                 tallies.push(order.write.item.action.clone());
             }
@@ -162,10 +168,9 @@ impl Serving {
             reply,
         })
         .await?;
-        let (mut findings, mut tallies) = (&looked.findings[..], HashSet::default());
-        for order in &mut pending.orders {
-            let own;
-            (own, findings) = findings.split_at(order.actions().len());
+        let mut tallies = HashSet::default();
+        for (order, range) in pending.orders.iter_mut().zip(ranges) {
+            let own = &looked.findings[range];
             if own[0].is_large_tally {
                 tallies.insert(order.write.item.clone());
             }
@@ -209,11 +214,4 @@ impl Serving {
             tokio::time::sleep(MEMORY_PAUSE).await;
         }
     }
-}
-
-fn items(order: &Order) -> impl Iterator<Item = Item> {
-    order.actions().iter().map(|action| Item {
-        action: action.clone(),
-        id: order.write.item.id.clone(),
-    })
 }
