@@ -97,7 +97,8 @@ async fn a_users_export_has_every_action_and_what_is_held_while_they_are_suspend
 
 #[tokio::test]
 async fn a_renamed_or_removed_action_is_still_exported_and_is_named_by_check_and_the_status() {
-    let mut likes = Installation::shared().kinds(TEXT).start().await;
+    let setup = Installation::shared().setting(r#"failover_margin = "1s""#);
+    let mut likes = setup.kinds(TEXT).start().await;
     let api = likes.api(0);
     api.like("tag", "=1+1", 7).await.ok();
     view(&api, "tag", "rust").await;
@@ -124,4 +125,9 @@ async fn a_renamed_or_removed_action_is_still_exported_and_is_named_by_check_and
     run_on(&likes, "import label.love FILE", old).await.exits(0);
     let page = api.feed("label", &["=1+1"], 7).await.ok();
     assert_eq!(page["items"][0]["active"]["love"], true);
+
+    jobs::run(&api, json!({ "type": "erase_users", "users": [7] })).await;
+    assert_eq!(export(&likes, "--user 7").await, [""; 0]);
+    let check = run(&likes, "check").await.exits(0);
+    assert!(!check.stdout.contains("tag.like"), "it has no data left");
 }

@@ -6,6 +6,7 @@ mod following;
 mod migrating;
 mod names;
 mod page;
+mod permissions;
 mod reader;
 mod shell;
 mod site;

@@ -3,7 +3,9 @@
 use std::{fs::Permissions, os::unix::fs::PermissionsExt};
 
 use like_client::Listing;
-use like_testkit::{Installation, Postgres, Proxy, Stores, eventually, eventually_eq, toggle};
+use like_testkit::{
+    Installation, Postgres, Proxy, Standby, Stores, eventually, eventually_eq, toggle,
+};
 use serde_json::json;
 
 use crate::{
@@ -76,6 +78,39 @@ async fn of_several_hosts_the_one_that_takes_writes_is_used_and_the_next_after_a
     let neither = format!("port {}: the server is not a standby", two.port());
     check("standby").await.says(&neither);
     check("master").await.says("target_session_attrs must be");
+}
+
+#[tokio::test]
+async fn a_standby_in_the_url_is_passed_over_until_it_is_promoted() {
+    let mut primary = Postgres::start().await.unwrap();
+    let stores = Stores {
+        database_url: primary.url(),
+        ..Stores::shared()
+    };
+    let setup = Installation::on(stores).kinds("[kinds.post.actions.like]");
+    let mut likes = setup.tables("").prepare().await;
+    // This moves a streaming standby to an address of its own.
+    let mut standby = Postgres::stopped().unwrap();
+    std::fs::create_dir(standby.data_directory()).unwrap();
+    standby.set_settings(&[&format!("primary_conninfo={}", primary.url())]);
+    let copy = Standby::of(&primary).await.unwrap();
+    copy.take_over(&mut standby).await.unwrap();
+
+    let hosts = format!("{},{}", standby.address(), primary.address());
+    let url = format!("postgres://postgres@{hosts}/postgres?target_session_attrs=primary");
+    start_on(&mut likes, &url).await;
+    let api = likes.api(0);
+    api.like("post", 1, 7).await.ok();
+    api.settle().await;
+
+    // A clean stop waits until the standby has everything.
+    primary.stop().await.unwrap();
+    standby.promote().await.unwrap();
+    let liked = || async { (api.like("post", 1, 8).await.status == 200).then_some(()) };
+    eventually("a like", liked).await;
+    api.settle().await;
+    let export = likectl(&likes, "export post.like").await.exits(0).stdout;
+    assert_eq!(export.lines().skip(1).count(), 2, "{export}");
 }
 
 #[tokio::test]
