@@ -155,10 +155,12 @@ impl Claim {
 
     /// Clears the marks, except those of the items that are held.
     pub async fn finish(mut self, mut held: Vec<(Id, Hold)>) -> Result<(), LedgerError> {
-        let mut missing = 0;
+        // Holding every missing item would cost a row each, only for most to be forgotten below.
+        // There is room for all that were held before, and as many new ones to replace them.
+        let (mut missing, most_missing) = (0, 2 * MISSING_ROWS_KEPT);
         held.retain(|(_, hold)| {
             missing += usize::from(*hold == Hold::Missing);
-            *hold != Hold::Missing || missing <= MISSING_ROWS_KEPT
+            *hold != Hold::Missing || missing <= most_missing
         });
         let (reasons, details): (Vec<&str>, Vec<Option<&str>>) = (held.iter())
             .map(|(_, hold)| match hold {
@@ -192,7 +194,7 @@ impl Claim {
                     .await?;
             }
             if missing > 0 {
-                let step = MISSING_ROWS_KEPT as i64;
+                let step = most_missing as i64;
                 forget_missing(&mut self.transaction, Some(self.sink.id), step).await?;
             }
             Ok(self.transaction.commit().await?)
