@@ -7,7 +7,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use like_runtime::{config::PrivateCa, telemetry::Alarm};
+use like_runtime::{config::PrivateCa, telemetry::Task};
 use reqwest::{Client, Url};
 use serde::Deserialize;
 use tokio::{
@@ -88,16 +88,14 @@ impl Jwks {
     }
 
     pub async fn keep_fresh(&self) {
-        let mut alarm = Alarm::new("jwt.jwks_url");
+        let task = Task::on_demand("jwks", "jwt.jwks_url");
         let rest = REST.min(self.refresh);
         let mut state = self.state.subscribe();
         loop {
-            let fetched = self.fetch().await;
+            let fetched = task.attempt(self.fetch()).await;
             let is_current = fetched.is_ok();
-            match &fetched {
-                Ok(keys) if keys.is_empty() => alarm.raise(NO_KEY),
-                Ok(_) => alarm.clear(),
-                Err(error) => alarm.raise(error),
+            if fetched.as_ref().is_ok_and(|keys| keys.is_empty()) {
+                task.failed(NO_KEY);
             }
             self.state.send_modify(|state| {
                 (state.phase, state.is_current) = (Phase::Resting, is_current);

@@ -15,8 +15,12 @@ impl Ledger {
         &self,
         call: &str,
     ) -> Result<Vec<R>, LedgerError> {
-        // The statements of one message share a transaction, which ends the setting.
-        let call = format!("{TEXT_FORMAT}; SELECT * FROM \"{}\".{call}", self.schema);
+        // The statements of one message share a transaction, which ends the settings.
+        let call = format!(
+            "{TEXT_FORMAT}; SET LOCAL statement_timeout = {}; SELECT * FROM \"{}\".{call}",
+            PROMPT.as_millis(),
+            self.schema
+        );
         let read = async {
             let pool = self.database.pool().await?;
             let rows = raw_sql(AssertSqlSafe(call)).fetch_all(&pool).await?;

@@ -3,7 +3,10 @@
 //! A statement with parameters runs in a transaction and is not prepared by name, which is what PgBouncer
 //! needs in transaction mode.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use like_runtime::config::ConfigError;
 use parking_lot::Mutex;
@@ -41,12 +44,24 @@ pub(crate) const TEXT_FORMAT: &str = "SET LOCAL bytea_output = hex";
 const TEST_AFTER: Duration = Duration::from_millis(250);
 const TEST_TIMEOUT: Duration = Duration::from_secs(1);
 
+const REFUSAL_LASTS: Duration = Duration::from_secs(15);
+
+type Refusal = (Instant, Arc<LedgerError>);
+
+tokio::task_local! {
+    /// The shortest limit among the calls of [`Database::within`] that the current code runs in.
+    static LIMIT: Duration;
+}
+
 #[derive(Clone)]
 pub struct Database {
     hosts: Arc<Hosts>,
     connections: u32,
     /// Made when a host has been chosen.
     pool: Arc<Mutex<Arc<OnceCell<PgPool>>>>,
+    /// Why the server refused a connection when it was last asked, and when that was.
+    refusal: Arc<Mutex<Option<Refusal>>>,
+    asking: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Database {
@@ -66,6 +81,8 @@ impl Database {
             hosts: Arc::new(hosts),
             connections,
             pool: Arc::default(),
+            refusal: Arc::default(),
+            asking: Arc::default(),
         }
     }
 
@@ -99,7 +116,16 @@ impl Database {
     }
 
     pub(crate) async fn begin(&self, settings: &str) -> Result<Transaction, LedgerError> {
-        let begin = format!("BEGIN; {READ_COMMITTED}; {TEXT_FORMAT}; {settings}");
+        let mut begin = format!("BEGIN; {READ_COMMITTED}; {TEXT_FORMAT}; {settings}");
+        // A statement that we stop waiting for runs on, and keeps its connection. With a short
+        // limit many of them would pile up behind a lock, so Postgres must give up when we do.
+        if let Some(limit) = LIMIT.try_get().ok().filter(|limit| *limit <= PROMPT) {
+            let limit = limit.as_millis();
+            begin += &format!(
+                "; SELECT set_config('statement_timeout', '{limit}', true) \
+                 WHERE current_setting('statement_timeout')::interval NOT BETWEEN '1ms' AND '{limit}ms'"
+            );
+        }
         let begin = async { Ok(self.pool().await?.begin_with(AssertSqlSafe(begin)).await?) };
         self.within(PROMPT, begin).await
     }
@@ -121,16 +147,41 @@ impl Database {
 
     /// Bounds a call. After a broken connection it starts a new pool, because sqlx waits without
     /// limit for a silent connection to come back to the old one. The host is then chosen again.
-    pub(crate) async fn within<T>(
+    pub(crate) fn within<T>(
         &self,
         limit: Duration,
         call: impl Future<Output = Result<T, LedgerError>>,
-    ) -> Result<T, LedgerError> {
-        let result = timeout(limit, call).await;
-        let result = result.unwrap_or(Err(LedgerError::Timeout));
-        if result.as_ref().is_err_and(LedgerError::spoils_connections) {
-            *self.pool.lock() = Arc::default();
+    ) -> impl Future<Output = Result<T, LedgerError>> {
+        // Each layer of futures would otherwise hold copies of the call, and overflow the stack.
+        let call = Box::pin(call);
+        async move {
+            let shortest = LIMIT.try_get().map_or(limit, |outer| outer.min(limit));
+            let result = timeout(limit, LIMIT.scope(shortest, call)).await;
+            let result = result.unwrap_or(Err(LedgerError::Timeout));
+            if result.as_ref().is_err_and(LedgerError::spoils_connections) {
+                *self.pool.lock() = Arc::default();
+            }
+            result.map_err(|error| match error {
+                LedgerError::Timeout | LedgerError::Sql(sqlx::Error::PoolTimedOut) => {
+                    self.recent_refusal().unwrap_or(error)
+                }
+                other => other,
+            })
         }
-        result
+    }
+
+    /// sqlx quietly retries a refusal such as "too many connections", so all we see is a timeout.
+    /// This asks the server directly, in the background, so that the next timeout can name the cause.
+    fn recent_refusal(&self) -> Option<LedgerError> {
+        if let Ok(turn) = self.asking.clone().try_lock_owned() {
+            let (hosts, refusal) = (self.hosts.clone(), self.refusal.clone());
+            tokio::spawn(async move {
+                let found = timeout(PROMPT, hosts.refusal()).await.ok().flatten();
+                *refusal.lock() = found.map(|error| (Instant::now(), Arc::new(error.into())));
+                drop(turn);
+            });
+        }
+        let (at, error) = self.refusal.lock().clone()?;
+        (at.elapsed() < REFUSAL_LASTS).then_some(LedgerError::Shared(error))
     }
 }

@@ -101,6 +101,16 @@ impl Hosts {
         }
     }
 
+    /// The error with which the only host answers a new connection. With several hosts,
+    /// [`Self::choose`] gives each one's error.
+    pub async fn refusal(&self) -> Option<sqlx::Error> {
+        let [only] = &self.options[..] else {
+            return None;
+        };
+        let error = attempt(only, self.target).await.1.err()?;
+        error.as_database_error().is_some().then_some(error)
+    }
+
     async fn first(&self, target: Target) -> sqlx::Result<&PgConnectOptions> {
         let (mut waiting, mut attempts) = (self.options.iter(), FuturesUnordered::new());
         let mut problems = Vec::new();

@@ -78,8 +78,10 @@ impl Ledger {
     async fn read_partitions(&self, limit: Duration, beside: &str) -> Result<Polled, LedgerError> {
         // These statements are one transaction. It fails on a standby, whose rows may be old.
         let statements = format!(
-            "{READ_COMMITTED} READ WRITE; {}; SELECT {beside}, * FROM partitions ORDER BY id",
-            self.settings
+            "{READ_COMMITTED} READ WRITE; {}; SET LOCAL statement_timeout = {}; \
+             SELECT {beside}, * FROM partitions ORDER BY id",
+            self.settings,
+            limit.as_millis()
         );
         let read = async {
             let pool = self.database.pool().await?;

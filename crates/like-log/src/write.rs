@@ -162,7 +162,9 @@ impl Entry {
             Op::Add { once_per, request } => once_per.max(request.map_or(0, |r| r.lasts)),
             _ => 0,
         };
-        [self.count, self.at, self.time(), lasts as i64]
+        // An earlier version let a tally pass the largest total by one, and such writes may be queued.
+        let count = self.count - i64::from(self.count == crate::NUMBERS.end);
+        [count, self.at, self.time(), lasts as i64]
             .iter()
             .all(|number| crate::NUMBERS.contains(number))
     }

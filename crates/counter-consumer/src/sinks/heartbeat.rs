@@ -19,7 +19,7 @@ impl<'a> Heartbeat<'a> {
         Self {
             ledger,
             presence: Presence::new(specs),
-            task: Task::periodic("column_ownership", "recording this consumer's columns"),
+            task: Task::periodic("column-ownership", "recording this consumer's columns"),
         }
     }
 

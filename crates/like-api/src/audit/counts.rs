@@ -1,12 +1,15 @@
 //! The ledger's counts against its edges. They commit together, so one reading settles it.
 
+use std::time::Duration;
+
+use like_ledger::BatchSize;
 use like_log::{ActionName, Item};
 use like_wire::{AuditPage, Place};
 
 use super::{Audit, Halt, ITEMS, Walk, difference, walk::Extent};
 
 /// These are only counted, in the index, so a page takes many.
-const EDGES: i64 = 200_000;
+static EDGES: BatchSize = BatchSize::new(200_000, 200_000, Duration::from_secs(5));
 
 impl Audit<'_> {
     pub(super) async fn counts(
@@ -26,7 +29,9 @@ impl Audit<'_> {
             };
             walk.queue = ids.into_iter().map(item).collect();
         }
-        let (_, parts) = walk.read(ledger, EDGES, None).await?;
+        let limit = EDGES.get();
+        let read = walk.read(ledger, limit as i64, None);
+        let (_, parts) = EDGES.measure(limit, read).await?;
         let mut wrong = Vec::new();
         for part in parts.iter().filter(|part| part.extent != Extent::More) {
             let Some(edges) = part.edges() else {

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
+use like_ledger::BatchSize;
 use like_log::{Item, Op, Version};
 use like_redis::{Compared, Listed, Record, Session, StoreError};
 use like_wire::{AuditPage, Difference, Place};
@@ -17,7 +18,7 @@ use super::{
 use crate::unavailable::Unavailable;
 
 /// One script looks for all of these, and blocks Redis for some milliseconds.
-const EDGES: i64 = 10_000;
+static EDGES: BatchSize = BatchSize::new(10_000, 10_000, Duration::from_secs(5));
 /// With the ledger further behind than this, items that have changed since are left out.
 const MAX_LAG: i64 = 100_000;
 const RECORDS_PER_READ: usize = 32;
@@ -52,7 +53,9 @@ impl Audit<'_> {
             walk.queue.sort_unstable();
         }
         let ledger = &self.likes.instance.ledger;
-        let (census, parts) = walk.read(ledger, EDGES, Some(partition)).await?;
+        let limit = EDGES.get();
+        let read = walk.read(ledger, limit as i64, Some(partition));
+        let (census, parts) = EDGES.measure(limit, read).await?;
         if parts.is_empty() {
             return Ok(());
         }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use like_ledger::{Ledger, Partition};
 use like_log::Version;
-use like_runtime::{config::ConfigError, telemetry::Alarm};
+use like_runtime::{config::ConfigError, telemetry::Task};
 use tokio::{
     sync::{Notify, watch},
     time::{sleep_until, timeout},
@@ -93,7 +93,7 @@ impl Gate {
 
     /// Polls for ever, unless the ledger's partitions stop being the ones configured.
     pub async fn poll(&self, partitions: u16) -> Result<(), ConfigError> {
-        let mut alarm = Alarm::new("polling the ledger (database_url)");
+        let task = Task::periodic("ledger-poll", "polling the ledger (database_url)");
         let mut failures = 0;
         loop {
             let limit = if failures < FAILURES_TO_BE_AWAY {
@@ -124,8 +124,8 @@ impl Gate {
             };
             let away = problem.filter(|_| failures == FAILURES_TO_BE_AWAY);
             match &away {
-                Some(problem) => alarm.raise(problem),
-                None => alarm.clear(),
+                Some(problem) => task.failed(problem),
+                None => task.progressed(),
             }
             self.view.send_modify(|view| {
                 view.away = away;

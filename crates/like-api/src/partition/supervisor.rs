@@ -7,7 +7,7 @@ use std::{
 
 use like_ledger::Partition as LedgerRow;
 use like_redis::{Lease, Session, State, Store, StoreError};
-use like_runtime::telemetry::Alarm;
+use like_runtime::telemetry::Task;
 use tokio::time::sleep;
 
 use super::{Closed, Partition};
@@ -37,7 +37,7 @@ const LOST: &str = "the ledger lacks writes that Redis can no longer send, as af
 impl Partition {
     pub async fn supervise(self: Arc<Self>, instance: Arc<Instance>) {
         let mut supervisor = Supervisor {
-            alarm: Alarm::new(format!("partition {}", self.id)),
+            task: Task::periodic("partitions", format!("partition {}", self.id)),
             partition: self.clone(),
             instance: instance.clone(),
             opener: Opener::default(),
@@ -55,7 +55,7 @@ struct Supervisor {
     instance: Arc<Instance>,
     opener: Opener,
     fencer: Fencer,
-    alarm: Alarm,
+    task: Task,
     lost: bool,
     /// These outlast an epoch, so that a Redis that often drops its connections is still trimmed.
     margin: Margin,
@@ -87,7 +87,7 @@ impl Supervisor {
 
     fn close(&mut self, why: Unavailable, detail: Option<String>, store: Option<&Store>) {
         if let Some(detail) = &detail {
-            self.alarm.raise(detail);
+            self.task.failed(detail);
         }
         *self.partition.phase.write() = Err(Closed {
             why,
@@ -210,11 +210,11 @@ impl Supervisor {
         let mut outbox = serving.store.session().await?;
         *self.partition.phase.write() = Ok(serving.clone());
         self.partition.has_served.store(true, Ordering::Relaxed);
-        self.alarm.clear();
         tracing::info!("partition {id}: serving epoch {epoch}");
 
         let (mut holder, mut role) = (state.holder, start_role(&serving, &state));
         loop {
+            self.task.progressed();
             serving.note(&state);
             self.trim(&serving, &state, &mut outbox).await?;
             let ended = tokio::select! {

@@ -12,7 +12,7 @@ use lapin::{Channel, Connection};
 use like_log::{Body, Message};
 use like_runtime::{
     broker::{Broker, BrokerError, accepted, within},
-    telemetry::Alarm,
+    telemetry::Task,
 };
 use tokio::{sync::watch, time::sleep};
 
@@ -121,22 +121,22 @@ impl Link {
     }
 
     pub async fn keep_up(&self, gate: &Gate) {
-        let mut alarm = Alarm::new("RabbitMQ (amqp_url)");
+        let task = Task::periodic("broker-probe", "RabbitMQ (amqp_url)");
         loop {
-            let Err(error) = self.connected(&mut alarm, gate).await;
-            self.fail(&mut alarm, error.to_string());
+            let Err(error) = self.connected(&task, gate).await;
+            self.fail(&task, error.to_string());
             sleep(PROBE_EVERY).await;
         }
     }
 
-    fn fail(&self, alarm: &mut Alarm, problem: String) {
-        alarm.raise(&problem);
+    fn fail(&self, task: &Task, problem: String) {
+        task.failed(&problem);
         self.state.send_modify(|state| state.note_problem(problem));
     }
 
     async fn connected(
         &self,
-        alarm: &mut Alarm,
+        task: &Task,
         gate: &Gate,
     ) -> Result<std::convert::Infallible, BrokerError> {
         let connection = Arc::new(self.broker.connect("like-api").await?);
@@ -157,13 +157,13 @@ impl Link {
             // the next one too.
             let blocked = || status.connected() && status.blocked();
             if blocked() {
-                self.fail(alarm, BLOCKED.into());
+                self.fail(task, BLOCKED.into());
                 while blocked() {
                     sleep(PROBE_EVERY).await;
                 }
             }
             probe?;
-            alarm.clear();
+            task.progressed();
             self.state.send_modify(|state| {
                 state.connection = Some(connection.clone());
                 state.replica_problem.clone_from(&replica_problem);

@@ -13,7 +13,7 @@ mod publisher;
 use std::{sync::Arc, time::Duration};
 
 use like_redis::{Cursors, Record, Session, State, StoreError};
-use like_runtime::{broker::BrokerError, telemetry::Alarm};
+use like_runtime::{broker::BrokerError, telemetry::Task};
 use tokio::{sync::watch, time::timeout};
 
 pub use handover::Handover;
@@ -56,7 +56,7 @@ struct Relay<'a> {
     serving: &'a Serving,
     session: Session,
     progress: watch::Sender<Progress>,
-    alarm: Alarm,
+    task: Task,
     /// Since the last confirm.
     failures: u32,
 }
@@ -75,7 +75,10 @@ pub async fn relay(serving: Arc<Serving>, state: State) -> Result<(), StoreError
         serving: &serving,
         session: serving.store.session().await?,
         progress,
-        alarm: Alarm::new(format!("partition {} is degraded", serving.partition)),
+        task: Task::periodic(
+            "relay",
+            format!("partition {} is degraded", serving.partition),
+        ),
         failures: 0,
     };
     tokio::select! {
@@ -104,7 +107,7 @@ impl Relay<'_> {
                     // A deleted queue or a closed channel is mended by the very next try.
                     self.failures += 1;
                     if self.failures > 1 || matches!(fault, Fault::Broker(BrokerError::Timeout)) {
-                        self.alarm.raise(fault);
+                        self.task.failed(fault);
                         let degraded = self.progress.borrow().degraded;
                         if degraded || self.may_degrade().await {
                             self.progress
@@ -168,9 +171,7 @@ impl Relay<'_> {
                 };
                 std::mem::replace(progress, next) != next
             });
-            if publisher.has_caught_up() {
-                self.alarm.clear();
-            }
+            self.task.progressed();
             let row = instance.gate.partition(*partition);
             if answers.gave_up || row.is_some_and(|row| row.gap_run == Some(publisher.run())) {
                 return Ok(());

@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 use like_events::IdType;
 use like_log::Version;
 use like_redis::{Memory, Resident, Session, StoreError};
+use like_runtime::telemetry::Task;
 use tokio::time::{Instant, sleep};
 
 use crate::serving::Serving;
@@ -99,8 +100,11 @@ pub async fn evict(serving: Arc<Serving>) -> Result<(), StoreError> {
     let mut session = serving.store.session().await?;
     session.sweep().await?;
     let mut next_idle_pass = Instant::now();
+    // Its errors end the partition's service, and the supervisor reports them.
+    let task = Task::periodic("eviction", "evicting items");
     loop {
         let more_expired = session.expire().await?;
+        task.progressed();
         let memory = session.memory().await?;
         if memory.share() > HIGH {
             // Other partitions on this node free their share too.

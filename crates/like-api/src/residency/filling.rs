@@ -7,7 +7,7 @@ use like_redis::{Contents, Loader, Session, StoreError, Turn};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{PAGE, SMALL, eviction};
+use super::{SMALL, eviction};
 use crate::{metrics::METRICS, serving::Serving};
 
 /// A set that finds no place here is added again by a later lookup.
@@ -80,7 +80,7 @@ fn is_wanted(serving: &Serving, fill: Fill, id_length: usize) -> bool {
         && !eviction::is_too_large(fill.count, id_length, serving.memory_limit())
 }
 
-/// False if it does not make the set whole. The lookups go on then, and tell what is wrong with Postgres.
+/// False if it does not make the set whole. The lookups go on then.
 async fn copy(
     serving: &Serving,
     item: &Item,
@@ -90,9 +90,11 @@ async fn copy(
 ) -> Result<bool, StoreError> {
     let (mut after, mut stale) = (String::new(), 0);
     'pages: while stale < STALE_PAGES {
-        let ledger = &serving.instance.lanes.large;
-        let page = ledger.members(serving.partition, item, &after, PAGE).await;
-        let Some(page) = page.ok().filter(|page| page.epoch == serving.epoch) else {
+        let lanes = &serving.instance.lanes;
+        let page =
+            lanes.read_page(|size| lanes.large.members(serving.partition, item, &after, size));
+        let page = page.await.ok().map(|(page, _)| page);
+        let Some(page) = page.filter(|page| page.epoch == serving.epoch) else {
             break;
         };
         let members: Vec<&str> = page.members.iter().collect();

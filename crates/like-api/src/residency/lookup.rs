@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashMapExt};
 use like_events::Id;
-use like_ledger::{Snapshot, Stored, Wanted};
+use like_ledger::{BatchSize, Snapshot, Stored, Wanted};
 use like_log::{ActionName, Item, Version};
 use like_redis::{Contents, Reading, Session, StoreError};
 use like_runtime::telemetry::Task;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::{
-    SMALL,
+    QUERY_TARGET, SMALL,
     filling::{Fill, Waiting},
     misses::{Conditions, Misses},
 };
@@ -32,7 +32,8 @@ const STALE_PAUSE: Duration = Duration::from_millis(5);
 /// A query for more edges than this is a busy one.
 const BUSY: usize = 100;
 /// This keeps each query and each script to some milliseconds.
-const MEMBERS_PER_QUERY: i64 = 10_000;
+const MOST_MEMBERS: usize = 10_000;
+static MEMBERS_PER_QUERY: BatchSize = BatchSize::new(MOST_MEMBERS, MOST_MEMBERS, QUERY_TARGET);
 /// This keeps sets to about a third of a busy query's time, which requests wait for.
 const MEMBERS_PER_EDGE: i64 = 4;
 
@@ -229,13 +230,14 @@ impl Loader<'_> {
             return Err(Unavailable::Ledger);
         }
         let ledger = &instance.lanes.small;
+        // A tally of up to `SMALL` keys can be loaded in no other way.
+        let most = (MEMBERS_PER_QUERY.get() as i64).max(SMALL);
         let members = match now.is_busy {
-            true => {
-                (MEMBERS_PER_EDGE * questions.wanted.len() as i64).clamp(SMALL, MEMBERS_PER_QUERY)
-            }
-            false => MEMBERS_PER_QUERY,
+            true => (MEMBERS_PER_EDGE * questions.wanted.len() as i64).clamp(SMALL, most),
+            false => most,
         };
         let snapshot = ledger.snapshot(*partition, &questions.wanted, members);
+        let snapshot = MEMBERS_PER_QUERY.measure(members as usize, snapshot);
         match self.task.attempt(snapshot).await {
             Ok(snapshot) if snapshot.epoch == *epoch => Ok(snapshot),
             Ok(_) => Err(Unavailable::Opening),

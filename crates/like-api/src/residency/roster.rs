@@ -4,10 +4,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
-use like_ledger::Roll;
+use like_ledger::{BatchSize, Roll};
 use like_log::partition_of;
 use like_redis::{Roster, StoreError};
-use like_runtime::telemetry::Alarm;
+use like_runtime::telemetry::Task;
 use tokio::time::{Instant, sleep};
 
 use crate::{instance::Instance, likes::Likes, serving::Serving};
@@ -16,6 +16,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 const RETRY: Duration = Duration::from_secs(5);
 const SIZE_EVERY: Duration = Duration::from_secs(60);
 const CATCH_UP: Duration = Duration::from_secs(60);
+static ITEMS_PER_PAGE: BatchSize = BatchSize::new(2500, 20_000, Duration::from_secs(2));
 /// In bytes, for all partitions together. To add the largest holds Redis for some milliseconds.
 const SMALLEST: usize = 256 << 10;
 const LARGEST: usize = 8 << 20;
@@ -37,16 +38,19 @@ fn size(items: usize, memory_limit: u64) -> Option<usize> {
 }
 
 pub async fn keep_rosters(likes: &Likes) {
-    let mut alarm = Alarm::new("listing the items that have a count");
+    let task = Task::periodic("roster", "listing the items that have a count");
     let mut items = None;
     loop {
         sleep(LOOK_EVERY).await;
-        match keep(likes, &mut items).await {
-            Ok(()) => alarm.clear(),
+        match keep(likes, &task, &mut items).await {
+            Ok(()) => task.idle(),
             // The partition's supervisor tells what is wrong with Redis.
-            Err(error) if error.is::<StoreError>() => sleep(RETRY).await,
+            Err(error) if error.is::<StoreError>() => {
+                task.idle();
+                sleep(RETRY).await;
+            }
             Err(error) => {
-                alarm.raise(error);
+                task.failed(error);
                 sleep(RETRY).await;
             }
         }
@@ -54,7 +58,7 @@ pub async fn keep_rosters(likes: &Likes) {
 }
 
 /// `counted` is how many items the ledger had at most, and when.
-async fn keep(likes: &Likes, counted: &mut Option<(usize, Instant)>) -> Result<()> {
+async fn keep(likes: &Likes, task: &Task, counted: &mut Option<(usize, Instant)>) -> Result<()> {
     let instance = &likes.instance;
     if instance.gate.is_away() {
         return Ok(());
@@ -83,7 +87,7 @@ async fn keep(likes: &Likes, counted: &mut Option<(usize, Instant)>) -> Result<(
     if begun.is_empty() {
         return Ok(());
     }
-    add_the_ledgers_items(instance, &mut begun).await?;
+    add_the_ledgers_items(instance, task, &mut begun).await?;
     for (serving, roster) in begun.into_values() {
         serving.store.session().await?.finish_roster(roster).await?;
     }
@@ -92,7 +96,7 @@ async fn keep(likes: &Likes, counted: &mut Option<(usize, Instant)>) -> Result<(
 
 type Begun = BTreeMap<u16, (Arc<Serving>, Roster)>;
 
-async fn add_the_ledgers_items(instance: &Instance, begun: &mut Begun) -> Result<()> {
+async fn add_the_ledgers_items(instance: &Instance, task: &Task, begun: &mut Begun) -> Result<()> {
     let give_up = Instant::now() + CATCH_UP;
     let is_behind = |(serving, roster): &(Arc<Serving>, Roster)| {
         let row = instance.gate.partition(serving.partition);
@@ -100,12 +104,16 @@ async fn add_the_ledgers_items(instance: &Instance, begun: &mut Begun) -> Result
     };
     while begun.values().any(is_behind) {
         ensure!(Instant::now() < give_up, "the ledger is behind");
+        task.idle();
         sleep(LOOK_EVERY).await;
     }
     let mut page = Roll::default();
     loop {
         let started = Instant::now();
-        page = instance.ledger.roll_after(&page).await?;
+        let limit = ITEMS_PER_PAGE.get();
+        let next = instance.ledger.roll_after(&page, limit);
+        page = ITEMS_PER_PAGE.measure(limit, next).await?;
+        task.progressed();
         // A ledger that has been restored meanwhile may lack items, which the outbox brings back.
         begun.retain(|partition, (serving, roster)| {
             let read_at = page.partitions.get(usize::from(*partition));

@@ -14,7 +14,7 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::{PAGE, SMALL, eviction};
+use super::{SMALL, eviction};
 use crate::{
     metrics::METRICS,
     serving::{Reply, Serving},
@@ -138,9 +138,11 @@ async fn copy(
     loader: &Loader,
     staging: &mut Staging,
 ) -> Result<(), Failure> {
-    let ledger = &serving.instance.lanes.large;
+    let lanes = &serving.instance.lanes;
+    let (ledger, start) = (&lanes.large, Members::default());
     let (stored, _) = last_change(serving, tally).await?;
-    let mut page = ledger.tally_keys(tally, &Members::default(), PAGE).await?;
+    let first = lanes.read_page(|size| ledger.tally_keys(tally, &start, size));
+    let (mut page, mut size) = first.await?;
     let (keys, length) = (
         ledger.keys_of(tally).await?,
         eviction::key_length(page.mean_length()),
@@ -151,14 +153,18 @@ async fn copy(
     while !page.is_empty() {
         let lines: Vec<&str> = page.iter().collect();
         let next = async {
-            match (lines.len() as i64) < PAGE {
-                true => Ok(Members::default()),
-                false => ledger.tally_keys(tally, &page, PAGE).await,
+            match (lines.len() as i64) < size {
+                true => Ok((Members::default(), size)),
+                false => {
+                    lanes
+                        .read_page(|size| ledger.tally_keys(tally, &page, size))
+                        .await
+                }
             }
         };
         let (next, staged) = tokio::join!(next, stage(session, loader, staging, &lines));
         staged?;
-        page = next?;
+        (page, size) = next?;
     }
     // The keys are right at any position at which the tally has not changed. Taking a new position
     // lets a long load pass the evictions of other items meanwhile.

@@ -5,7 +5,6 @@ use sqlx::{query_as, query_scalar};
 
 use crate::{Ledger, LedgerError};
 
-const ITEMS_PER_PAGE: i64 = 20_000;
 /// The least that a row of `counts` takes.
 const ROW_BYTES: i64 = 56;
 
@@ -33,7 +32,7 @@ impl Ledger {
     }
 
     /// The page that follows one. The last has no items.
-    pub async fn roll_after(&self, before: &Roll) -> Result<Roll, LedgerError> {
+    pub async fn roll_after(&self, before: &Roll, limit: usize) -> Result<Roll, LedgerError> {
         type Row = (Vec<i64>, Vec<i64>, Option<String>, Option<String>);
         let last = before.actions.last();
         let page = query_as(include_str!("roll.sql"))
@@ -42,7 +41,7 @@ impl Ledger {
                 last.and_then(|(_, ids)| ids.split('\n').max())
                     .unwrap_or_default(),
             )
-            .bind(ITEMS_PER_PAGE);
+            .bind(limit as i64);
         let rows: Vec<Row> = self.alone(async |to| page.fetch_all(to).await).await?;
         let mut roll = Roll::default();
         for (epochs, positions, name, ids) in rows {

@@ -11,7 +11,7 @@ use like_log::{Item, Version};
 use tokio::time::{Instant, sleep};
 
 use super::filter::{Filter, Print};
-use crate::{residency::PAGE, serving::Serving};
+use crate::serving::Serving;
 
 const CATCH_UP: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(50);
@@ -43,10 +43,8 @@ impl Listing {
         let _turn = lanes.filter_turn.acquire().await;
         let (mut filter, mut after) = (Filter::new(self.size), String::new());
         while !serving.instance.gate.is_away() {
-            let page = lanes
-                .large
-                .members(serving.partition, &self.item, &after, PAGE);
-            let page = page.await.ok()?;
+            let read = |size| (lanes.large).members(serving.partition, &self.item, &after, size);
+            let (page, size) = lanes.read_page(read).await.ok()?;
             if page.epoch != serving.epoch || page.position < self.since {
                 break;
             }
@@ -55,7 +53,7 @@ impl Listing {
                 filter.add(Print::of(user, &self.hasher));
                 members += 1;
             }
-            if members < PAGE {
+            if members < size {
                 return Some(filter);
             }
             after = page.members.last()?.into();

@@ -123,3 +123,25 @@ async fn every_table_can_be_changed_in_a_database_that_publishes_all_tables() {
     api.settle().await;
     assert_eq!(likes.post_count(1).await, Some(0));
 }
+
+#[tokio::test]
+async fn queries_that_timed_out_behind_a_lock_do_not_keep_their_connections() {
+    let likes = Installation::on(own_database("").await).start().await;
+    let api = likes.api(0);
+    let mut holder = likes.database.begin().await.unwrap();
+    let lock = format!("LOCK {0}.partitions, {0}.set_aside", likes.namespace);
+    let lock = sqlx::raw_sql(sqlx::AssertSqlSafe(lock));
+    lock.execute(&mut *holder).await.unwrap();
+    shows(&api, json!({ "/stores/postgres/state": "away" })).await;
+
+    // The polls of the ledger give up after 3 s at most, and each then opens a new connection.
+    let waiting = "FROM pg_stat_activity WHERE datname = current_database() \
+                   AND wait_event_type = 'Lock' AND query ~ '([*] FROM partitions|FROM .partitions.) ORDER BY'";
+    let oldest = format!("SELECT date_part('epoch', now() - min(query_start)) {waiting}");
+    for _ in 0..4 {
+        api.status().await;
+        assert!(likes.number(&oldest).await < Some(6));
+    }
+    holder.rollback().await.unwrap();
+    shows(&api, json!({ "/healthy": true })).await;
+}
