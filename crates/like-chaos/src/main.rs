@@ -97,7 +97,11 @@ fn print_totals(reports: &[Report], took: Duration) {
     let failovers = faults().filter(|fault| fault.is_postgres_failover());
     println!("In all, in {} s:", took.as_secs());
     println!("Faults               {}", faults().count());
-    println!("Postgres failovers   {}", failovers.count());
+    println!(
+        "Postgres failovers   {}, in {} of which the standby lacked writes",
+        failovers.count(),
+        sum(Report::failovers_behind)
+    );
     println!("Acknowledged writes  {}", sum(Report::acknowledged_writes));
     println!("Violations           {}", sum(Report::violations));
 }

@@ -113,11 +113,9 @@ impl Recorder {
         self.history.lock()
     }
 
-    /// How many jobs are done, and how many have been started.
-    pub fn jobs(&self) -> (usize, usize) {
+    pub fn has_unfinished_job(&self) -> bool {
         let jobs = &self.history().stories.jobs;
-        let done = jobs.iter().filter(|job| job.done != Time::MAX);
-        (done.count(), jobs.len())
+        jobs.iter().any(|job| job.done == Time::MAX)
     }
 
     pub fn flow(&self) -> Flow {

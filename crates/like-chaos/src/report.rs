@@ -71,6 +71,12 @@ impl Report {
             .filter_map(|round| round.fault)
     }
 
+    /// The Postgres failovers in which the standby lacked some writes.
+    pub fn failovers_behind(&self) -> usize {
+        let rounds = self.history.rounds.iter();
+        rounds.filter(|round| round.rolled_back > 0).count()
+    }
+
     /// How often the status answered after work had stalled for 30 s.
     pub fn statuses_in_long_stalls(&self) -> usize {
         let stalls = long_stalls(&self.history).into_iter();

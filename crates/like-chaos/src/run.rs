@@ -181,8 +181,7 @@ impl Run<'_> {
         }
 
         wait_for("enough writes", || async {
-            let (done, started) = recorder.jobs();
-            let ahead = match done < started {
+            let ahead = match recorder.has_unfinished_job() {
                 true => ROUNDS_AHEAD * self.plan.writes_per_fault,
                 false => 0,
             };

@@ -16,6 +16,10 @@ use crate::{
 
 const EVERY: Duration = Duration::from_millis(500);
 
+/// The ledger's positions, a checksum of how far any running jobs have come, a checksum of the
+/// column, and whether the column differs from the ledger.
+type Reading = (Vec<i64>, Option<i64>, i64, bool);
+
 /// The sampling stops when the result is dropped.
 pub fn start(likes: &Installation, callers: &[Caller; 2]) -> JoinSet<()> {
     let (mut tasks, recorder) = (JoinSet::new(), &callers[0].recorder);
@@ -24,7 +28,7 @@ pub fn start(likes: &Installation, callers: &[Caller; 2]) -> JoinSet<()> {
     }
     let (database, ledger) = (likes.database.clone(), likes.namespace.clone());
     tasks.spawn(watch_database(database, ledger, recorder.clone()));
-    tasks.spawn(watch_clients(recorder.clone()));
+    tasks.spawn(watch_lists(recorder.clone()));
     tasks
 }
 
@@ -47,6 +51,8 @@ async fn watch_status(caller: Caller) {
 async fn watch_database(database: PgPool, ledger: String, recorder: Arc<Recorder>) {
     let query = format!(
         "SELECT ARRAY(SELECT position FROM {ledger}.partitions ORDER BY id),
+                (SELECT sum(hashtext(id || stage || changed)) FROM {ledger}.jobs
+                 WHERE state = 'running'),
                 sum(like_count * (posts.id + 1))::bigint, bool_or(like_count <> coalesce(count, 0))
          FROM posts LEFT JOIN {ledger}.counts ON item = posts.id::text
              AND action = (SELECT id FROM {ledger}.actions WHERE name = 'post.like')"
@@ -57,10 +63,11 @@ async fn watch_database(database: PgPool, ledger: String, recorder: Arc<Recorder
         sleep(EVERY).await;
         // A write that was sent after a position was read, and is acknowledged, lies beyond it.
         let flow = recorder.flow();
-        let row = sqlx::query_as::<_, (Vec<i64>, i64, bool)>(AssertSqlSafe(query.as_str()));
-        let Ok((positions, checksum, differs)) = row.fetch_one(&database).await else {
+        let row = sqlx::query_as::<_, Reading>(AssertSqlSafe(query.as_str()));
+        let Ok((positions, jobs, checksum, differs)) = row.fetch_one(&database).await else {
             continue;
         };
+        note(&recorder, Work::Jobs, jobs.unwrap_or(0), jobs.is_some());
         note(&recorder, Work::Column, checksum, differs);
         for ((partition, position), reached) in (0..).zip(positions).zip(&mut reached) {
             if position != reached.0 {
@@ -72,11 +79,9 @@ async fn watch_database(database: PgPool, ledger: String, recorder: Arc<Recorder
     }
 }
 
-async fn watch_clients(recorder: Arc<Recorder>) {
+async fn watch_lists(recorder: Arc<Recorder>) {
     loop {
         sleep(EVERY).await;
-        let (done, started) = recorder.jobs();
-        note(&recorder, Work::Jobs, done as i64, done < started);
         for (instance, lists) in (0..).zip(recorder.flow().lists) {
             let work = Work::Lists { instance };
             note(&recorder, work, lists.answered, lists.last_failed);

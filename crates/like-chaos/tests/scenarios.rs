@@ -67,6 +67,7 @@ async fn through_a_share(share: usize) {
 async fn every_interaction_and_job_keeps_its_promises_through_kills_and_lost_data() {
     let report = keeps_every_promise(SHARES, WITH_STORIES.into_iter(), true).await;
     assert!(report.fewest_story_writes() > 20, "{report}");
+    assert!(report.failovers_behind() > 0, "{report}");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -1,39 +1,41 @@
 //! Failovers of Postgres to a streaming standby that is behind.
 
+use std::time::Duration;
+
 use anyhow::Result;
-use like_testkit::{Standby, wait_for};
+use like_testkit::{Proxy, Standby, wait_for};
 use rand::Rng;
 use sqlx::AssertSqlSafe;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::Injection;
 use crate::fault::{Fault, Part, Promotion};
 
 const POSTGRES: Option<Part> = Some(Part::Postgres);
+/// Within the margin nothing may be lost. The rest of the margin is left for a busy machine.
+const LONGEST_LAG: Duration = Duration::from_millis(1200);
 
 impl Injection<'_> {
     pub(super) async fn promote_standby(&mut self, promotion: Promotion) -> Result<()> {
-        let mut standby = Standby::of(&self.rig.postgres).await?;
-        standby.catch_up(&self.rig.postgres).await?;
-        // Within the margin, nothing may be lost. The rest of it is left for a busy machine.
-        let lag = Fault::MARGIN.mul_f64(self.random.random_range(0.15..0.6));
-        let fell_behind = Instant::now();
-        self.strike();
-        standby.kill().await?;
-        let at_most_on_standby = self.applied().await?;
-        wait_for("a commit that the standby lacks", || async {
-            (self.applied().await.ok()? > at_most_on_standby).then_some(())
-        })
-        .await?;
-        sleep_until(fell_behind + lag).await;
+        let primary = &self.rig.postgres;
+        let mut replication = Proxy::to(&primary.url()).await?;
+        let standby = Standby::streaming_from(primary, &replication.url()).await?;
+        standby.catch_up(primary).await?;
 
-        // The services lose the primary at one moment, however long it takes to kill it.
+        // Proxies begin and end the lag, since stopping a server takes an unknown time.
+        let lag = LONGEST_LAG.mul_f64(self.random.random_range(0.25..1.0));
+        let fell_behind = Instant::now();
+        replication.silence();
+        self.strike();
+        // Without a commit in the meantime the standby would lack nothing, so the lag may be longer.
+        let _ = timeout_at(fell_behind + LONGEST_LAG, self.next_commit()).await;
+        sleep_until(fell_behind + lag).await;
         self.sever(None, POSTGRES, true).await;
-        let crashed = Instant::now();
-        if crashed - fell_behind > Fault::MARGIN {
-            let lag = crashed - fell_behind;
+        let (crashed, lag) = (Instant::now(), fell_behind.elapsed());
+        if lag > Fault::MARGIN {
             println!("The machine is slow: the standby lagged by {lag:.1?}, beyond the margin.");
         }
+        replication.cut().await;
         let on_primary = self.applied().await?;
         let silent = self.random.random_bool(0.3);
         self.sever(None, POSTGRES, silent).await;
@@ -58,6 +60,14 @@ impl Injection<'_> {
             proxy.restore().await?;
         }
         Ok(())
+    }
+
+    async fn next_commit(&self) -> Result<()> {
+        let before = self.applied().await?;
+        wait_for("the ledger to apply a write", || async {
+            (self.applied().await.ok()? > before).then_some(())
+        })
+        .await
     }
 
     /// How many writes the ledger has.

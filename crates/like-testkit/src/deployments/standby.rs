@@ -17,13 +17,18 @@ pub struct Standby(Postgres);
 impl Standby {
     /// Copies a running primary, and starts to stream from it.
     pub async fn of(primary: &Postgres) -> Result<Self> {
+        Self::streaming_from(primary, &primary.url()).await
+    }
+
+    /// Like [`Standby::of`], but it streams from another URL of the primary, such as a proxy's.
+    pub async fn streaming_from(primary: &Postgres, url: &str) -> Result<Self> {
         let mut server = Postgres::stopped()?;
         let mut copy = server.tool("pg_basebackup", "data")?;
         copy.args(["--dbname", &primary.url(), "--checkpoint=fast", "--no-sync"]);
         run(copy).await?;
         File::create(server.data_directory().join("standby.signal"))?;
         // This is a setting of the process, so the copy forgets it when it takes over.
-        let source = format!("primary_conninfo={}", primary.url());
+        let source = format!("primary_conninfo={url}");
         let mut settings = primary.settings();
         settings.push(&source);
         server.set_settings(&settings);
@@ -39,11 +44,6 @@ impl Standby {
     pub async fn fall_behind(&mut self, primary: &Postgres) -> Result<()> {
         self.catch_up(primary).await?;
         self.0.stop().await
-    }
-
-    /// Ends the replication at once, where a stop would first write a checkpoint.
-    pub async fn kill(&mut self) -> Result<()> {
-        self.0.kill().await
     }
 
     /// Waits until it has everything that the primary has committed so far.
