@@ -7,6 +7,11 @@ CREATE FUNCTION incarnation() RETURNS bigint LANGUAGE sql STABLE
 RETURN (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint
      # pg_relation_filenode('partitions')::bigint;
 
+-- For how many seconds this server has held what was written at some time. A standby cannot catch up
+-- while its primary is down, so the time before a restart does not count.
+CREATE FUNCTION seconds_held(written timestamptz) RETURNS float8 LANGUAGE sql STABLE
+RETURN date_part('epoch', now() - greatest(written, pg_postmaster_start_time()));
+
 -- The incarnation in which the jobs were last brought up to date from their journal in Redis.
 ALTER TABLE jobs_lease ADD recovered bigint;
 

@@ -102,9 +102,8 @@ impl Ledger {
         epoch: Version,
         through: Version,
     ) -> Result<(), LedgerError> {
-        let skip = "UPDATE partitions SET (epoch, position, open, token) = ($2, $3, false, NULL) \
-                    WHERE id = $1 AND (epoch, position) < ($2, $3)";
-        let skip = query(skip).bind(partition as i16).bind(epoch).bind(through);
+        let skip = query(include_str!("skip_lost_writes.sql")).bind(partition as i16);
+        let skip = skip.bind(epoch).bind(through);
         self.durably(async |to| skip.execute(to).await.map(drop))
             .await
     }

@@ -42,8 +42,8 @@ pub struct State {
     /// The outbox starts after here.
     pub trimmed: Version,
     pub degraded: bool,
-    /// The epoch has been given the list of barred users.
-    pub has_bars: bool,
+    /// The version of the list of barred users, once the epoch has been given one.
+    pub bars_version: Option<i64>,
     pub refused_events: i64,
     /// An item in use has lately been evicted for lack of room.
     pub crowded: bool,
@@ -82,7 +82,7 @@ impl Session {
             applied: or_zero("applied"),
             trimmed: or_zero("trimmed"),
             degraded: or_zero("degraded") == 1,
-            has_bars: number("bars").is_some(),
+            bars_version: number("bars"),
             refused_events: or_zero("refused"),
             crowded: number("crowded_at").is_some_and(|at| age(at) < CROWDED_FOR),
             memory: Memory::from(&memory),

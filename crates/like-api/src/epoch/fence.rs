@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use like_ledger::Partition;
-use like_log::{Body, Version};
+use like_log::{Body, Op, Origin, Version};
 use like_redis::{Cursors, Record, State, Store};
 use uuid::Uuid;
 
@@ -82,6 +82,13 @@ impl Fencer {
 fn restate(records: &mut [Record], events: Version) {
     let records = records.iter_mut().filter(|record| record.last <= events);
     for entry in records.flat_map(|record| &mut record.entries) {
-        entry.changed |= entry.write.is_toggle();
+        match entry.write.op {
+            Op::On => entry.changed = true,
+            // The ledger applies an erasure wherever it has the edge, also for a suspended user.
+            Op::Off if !entry.changed && entry.write.origin.is_the_users() => {
+                entry.write.origin = Origin::Erase;
+            }
+            _ => {}
+        }
     }
 }

@@ -22,12 +22,12 @@ use crate::{
 
 const PRUNE_EVERY: Duration = Duration::from_secs(5);
 
-/// A partition that is lost is read too: its new epoch will take the barred users from the ledger.
+/// A partition that is between epochs is read too, since its new one waits for the recovery.
 async fn session(partition: &Partition) -> Result<Session, Setback> {
     let store = match partition.phase() {
         Ok(serving) => serving.store.clone(),
         Err(Closed {
-            why: Unavailable::Lost,
+            why: Unavailable::Lost | Unavailable::Opening,
             store: Some(store),
             ..
         }) => store.at(store.session().await?.tend(None).await?.epoch),

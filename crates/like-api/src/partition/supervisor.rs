@@ -104,7 +104,7 @@ impl Supervisor {
         let found = Instant::now();
         while found.elapsed() < FIND_AGAIN {
             match self.look(&mut session).await? {
-                (state, Verdict::Take(Step::Serve, _)) if !state.has_bars => {
+                (state, Verdict::Take(Step::Serve, _)) if state.bars_version.is_none() => {
                     let problem = self.load_bars(&store.at(state.epoch)).await?;
                     if problem.is_none() {
                         continue;
@@ -172,6 +172,9 @@ impl Supervisor {
             _ if !state.holder => {}
             Step::Serve | Step::Wait => {}
             Step::Install(token) => {
+                if let Some(problem) = self.keeps_newer_bars(state).await {
+                    return Ok(Some(problem));
+                }
                 if !session.install(row.epoch, token).await? {
                     self.opener.could_not_install(row.epoch);
                 }
@@ -187,6 +190,17 @@ impl Supervisor {
             },
         }
         Ok(None)
+    }
+
+    /// A new epoch takes the barred users from the ledger. After a failover of Postgres, the ledger
+    /// first has to get them back from the old epoch. Returns why it has to wait.
+    async fn keeps_newer_bars(&self, state: &State) -> Option<String> {
+        let in_redis = state.bars_version.filter(|version| *version > 0)?;
+        match self.instance.ledger.unrecovered_jobs().await {
+            Ok(found) => (found?.bars_version < in_redis)
+                .then(|| "the ledger is getting its suspended users back from Redis".into()),
+            Err(error) => Some(format!("cannot read the suspended users: {error}")),
+        }
     }
 
     /// Tells a new epoch whose writes to refuse. Returns what hinders it.

@@ -5,7 +5,7 @@ WITH lease AS (
       AND EXISTS (SELECT FROM jobs WHERE state = 'running')
     RETURNING holder
 )
-SELECT *, incarnation(), date_part('epoch', now() - staged) AS seconds FROM jobs AS job
+SELECT *, incarnation(), seconds_held(staged) AS seconds FROM jobs AS job
 WHERE state = 'running' AND due <= now() AND id <> ALL ($4) AND EXISTS (SELECT FROM lease)
   AND NOT EXISTS (SELECT FROM jobs WHERE state = 'running' AND number = ANY (job.after) OFFSET 0)
 ORDER BY due, number

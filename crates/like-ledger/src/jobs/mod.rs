@@ -57,7 +57,7 @@ pub struct Job {
     /// None are kept once it has ended.
     pub ids: Vec<Id>,
     pub stage: Stage,
-    /// How long it had been at that stage when it was read.
+    /// How long this server had held it at that stage when it was read.
     pub at_stage_for: Duration,
     /// How far it has come, as its stage keeps that.
     pub reached: Vec<i64>,
@@ -129,7 +129,7 @@ impl NewJob<'_> {
 }
 
 async fn find(connection: &mut PgConnection, id: Uuid) -> sqlx::Result<Option<Job>> {
-    let find = "SELECT *, incarnation(), date_part('epoch', now() - staged) AS seconds \
+    let find = "SELECT *, incarnation(), seconds_held(staged) AS seconds \
                 FROM jobs WHERE id = $1";
     let find = query(find).bind(id);
     find.try_map(Job::read).fetch_optional(connection).await
@@ -176,10 +176,10 @@ impl Ledger {
         .await
     }
 
-    /// Whether any import is running, or has staged rows.
+    /// Whether any import has been staged and has not ended.
     pub async fn has_imports(&self) -> Result<bool, LedgerError> {
-        let any = "SELECT EXISTS (SELECT FROM import_pages) \
-                   OR EXISTS (SELECT FROM jobs WHERE state = 'running' AND job_type = 'import')";
+        let any = "SELECT EXISTS (SELECT FROM imports WHERE NOT EXISTS \
+                   (SELECT FROM jobs WHERE id = imports.id AND state <> 'running'))";
         self.alone(async |to| query_scalar(any).fetch_one(to).await)
             .await
     }

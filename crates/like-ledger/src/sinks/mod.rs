@@ -143,6 +143,8 @@ pub(crate) async fn register(
         } else {
             row.action = Set(spec.action.number());
             row.ours = Set(spec.column.is_none().then_some(true));
+            // After a failover, the ledger may have writes from before this row.
+            row.resend_after = Set(spec.column.is_none().then(String::new));
             row.target = Set(spec.target);
             row.insert(transaction).await?;
         }

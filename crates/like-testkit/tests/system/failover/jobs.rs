@@ -1,11 +1,12 @@
 use like_testkit::{Api, POSTS, eventually_eq, toggle};
 use serde_json::{Value, json};
 
-use super::Site;
+use super::{Site, outbox_is_trimmed};
 use crate::{
     crowd::answered,
     jobs::{done, like_all, run, start},
-    status::shows,
+    likectl::likectl,
+    status::{epoch, shows},
     toggles::state,
 };
 
@@ -15,6 +16,10 @@ fn erase_post(post: i64) -> Value {
 
 fn about_user(job_type: &str, user: i64) -> Value {
     json!({ "type": job_type, "users": [user] })
+}
+
+async fn job_records(site: &Site) -> Vec<String> {
+    site.redis.command(&["KEYS", "*jobs*"]).await.unwrap()
 }
 
 /// Waits until jobs can be started again, and the ledger has caught up.
@@ -155,12 +160,52 @@ async fn the_records_of_jobs_leave_redis_after_the_margin() {
     let site = Site::start(|setup| setup.setting(r#"failover_margin = "5s""#)).await;
     let started = std::time::Instant::now();
     run(&site.likes.api(0), erase_post(1)).await;
-    let keys = || async {
-        site.redis
-            .command::<Vec<String>>(&["KEYS", "*jobs*"])
-            .await
-            .unwrap()
-    };
-    eventually_eq(Vec::new(), keys).await;
+    eventually_eq(Vec::new(), || job_records(&site)).await;
     assert!(started.elapsed().as_secs() >= 5);
+}
+
+#[tokio::test]
+async fn a_suspension_outlasts_a_failover_during_which_redis_opens_a_new_epoch() {
+    let mut site = Site::start(|setup| setup).await;
+    let (api, standby) = (site.likes.api(0), site.lagging_standby().await);
+    run(&api, about_user("suspend_users", 7)).await;
+    let before = epoch(&api).await;
+    standby.take_over(&mut site.postgres).await.unwrap();
+    // Redis keeps its data, as when its own replica is promoted.
+    let own_port = site.redis.port().to_string();
+    for [host, port] in [["127.0.0.1", &own_port], ["NO", "ONE"]] {
+        site.redis
+            .command::<()>(&["REPLICAOF", host, port])
+            .await
+            .unwrap();
+    }
+    site.postgres.promote().await.unwrap();
+    recovered(&api).await;
+    assert!(epoch(&api).await > before);
+    api.like("post", 1, 7).await.problem(409);
+}
+
+#[tokio::test]
+async fn a_job_that_is_running_in_a_restored_backup_does_not_run_again() {
+    let mut site = Site::start(|setup| setup.setting(r#"failover_margin = "0s""#)).await;
+    let api = site.likes.api(0);
+    site.likes.consumers[0].stop().await;
+    api.like("post", 1, 7).await.ok();
+    let job = start(&api, erase_post(1)).await;
+    let backup = site.lagging_standby().await;
+    site.likes.start().await;
+    done(&api, &job).await;
+    outbox_is_trimmed(&site.redis).await;
+    eventually_eq(Vec::new(), || job_records(&site)).await;
+
+    site.postgres.kill().await.unwrap();
+    answered(|| api.like("post", 1, 8)).await;
+    site.fail_over(backup).await;
+    shows(&api, json!({ "/partitions/0/state": "lost" })).await;
+    likectl(&site.likes, "repair --accept-loss --yes")
+        .await
+        .exits(0);
+    recovered(&api).await;
+    assert_eq!(api.job(&job).await.ok()["state"], "failed");
+    assert_eq!(api.state("post", 1, 8).await.ok(), state(true, 1));
 }

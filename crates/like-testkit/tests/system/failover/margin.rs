@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use like_testkit::{eventually_eq, toggle};
+use like_testkit::{Standby, eventually_eq, toggle};
 use serde_json::json;
-use tokio::time::{Instant, interval};
+use tokio::time::{Instant, interval, sleep};
 
 use super::{Site, outbox_is_trimmed};
 use crate::{
@@ -139,4 +139,27 @@ async fn accepting_a_loss_keeps_every_write_that_the_outbox_still_has() {
     let users = likes.ledger_rows("edges", "user_id IN ('1', '3', '5')");
     assert_eq!(users.await, 3);
     likectl(likes, "verify").await.exits(0);
+}
+
+#[tokio::test]
+async fn a_change_of_partitions_keeps_the_old_outbox_until_a_standby_has_the_change() {
+    let mut site = Site::start(|setup| setup.partitions(1)).await;
+    let (api, standby) = (site.likes.api(0), site.lagging_standby().await);
+    let _streaming = Standby::of(&site.postgres).await.unwrap();
+    api.like("post", 1, 1).await.ok();
+    api.settle().await;
+    site.likes.stop().await;
+    site.likes.edit_config("partitions = 1", "partitions = 2");
+    let changed = async {
+        eventually_eq(2, || site.likes.ledger_rows("partitions", "true")).await;
+        sleep(Duration::from_secs(2)).await;
+    };
+    tokio::select! {
+        run = likectl(&site.likes, "migrate") => panic!("it ended at once: {}", run.stderr),
+        () = changed => {}
+    }
+    site.fail_over(standby).await;
+    site.likes.edit_config("partitions = 2", "partitions = 1");
+    site.likes.start().await;
+    site.has_likes(1).await;
 }

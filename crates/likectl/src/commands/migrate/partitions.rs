@@ -64,6 +64,12 @@ pub async fn change(config: &Config, ledger: &Ledger) -> Result<(usize, Vec<Stri
     let unknown = "the change may not have been made; run this again to find out";
     ensure!(changed.context(unknown)?, moved());
 
+    // Until a standby has the change, a failover needs the old outboxes.
+    progress.set_message("waiting for failover_margin");
+    let has_held = ledger.outlast_margin(config.failover_margin).await;
+    let doubt = "Postgres has restarted or failed over; run this again to find out what it has";
+    ensure!(has_held.context(doubt)?, doubt);
+
     progress.set_message("removing the old partitions from Redis");
     let mut notes = Vec::new();
     for (id, store) in stores.iter().enumerate() {
@@ -105,7 +111,7 @@ fn was_opened(row: &Partition) -> bool {
 
 /// Why the ledger and the subscribers may lack something of this partition.
 fn undrained(row: &Partition, redis: &State) -> Option<String> {
-    if !was_opened(row) && redis.epoch <= row.position {
+    if !was_opened(row) && redis.head <= row.position {
         None
     } else if !(row.open && redis.trusted && redis.epoch == row.epoch) {
         Some("is between epochs, so writes may still be on their way to the ledger".into())
