@@ -1,4 +1,4 @@
--- The installation's id, and the progress of background tasks.
+-- Replica identities, and the progress of background tasks.
 
 -- A publication FOR ALL TABLES, as change data capture creates, refuses updates and deletes in any
 -- table that has neither a primary key nor a replica identity.

@@ -2,7 +2,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use like_ledger::{CONSUMER, Ledger};
-use like_runtime::{broker::Broker, config::ConfigArgs, shutdown};
+use like_runtime::{
+    broker::{Broker, Ownership},
+    config::ConfigArgs,
+    shutdown,
+};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -36,13 +40,15 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let _server = AbortOnDropHandle::new(tokio::spawn(server));
     tracing::info!("listening on {}", config.consumer_listen);
 
-    let prepared = match stop
-        .run_until_cancelled(ledger.prepare_when_up(&config))
+    let verify = async |id| broker.refuse_other_installation(id).await;
+    let (installation, prepared) = match stop
+        .run_until_cancelled(ledger.verify_and_prepare(&config, verify))
         .await
     {
         Some(prepared) => prepared?,
         None => return Ok(()),
     };
+    broker.belong_to(Ownership::Verify(installation));
     let (applied, on_applied) = watch::channel(false);
     let intake = ledger::Intake {
         broker,

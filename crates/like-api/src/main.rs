@@ -11,6 +11,7 @@ mod jobs;
 mod likes;
 mod lists;
 mod metrics;
+mod ownership;
 mod partition;
 mod relay;
 mod residency;

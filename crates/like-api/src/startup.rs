@@ -7,7 +7,8 @@ use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    column_sweep, http, instance::Instance, jobs, likes::Likes, residency, status, traces::Traces,
+    column_sweep, http, instance::Instance, jobs, likes::Likes, ownership, residency, status,
+    traces::Traces,
 };
 
 /// How long a stop waits to hand the leases over. They lapse by themselves soon after.
@@ -33,7 +34,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
 
     let mut supervisors = JoinSet::new();
     let stores = async {
-        let prepared = instance.ledger.prepare_when_up(config).await?;
+        let prepared = ownership::prepare(&instance).await?;
         // Each partition's tasks run on one of the HTTP workers, whose requests then reach them
         // without waking another thread. They end with that worker, after its last request.
         for first in 0..workers {

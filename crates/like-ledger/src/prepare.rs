@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use like_log::ActionName;
-use like_runtime::{Config, config::ConfigError, telemetry::Alarm};
+use like_runtime::{Config, config::ConfigError, installation::InstallationId, telemetry::Alarm};
 use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseTransaction, DbBackend, EntityTrait,
     IntoActiveModel, Statement, TryGetable,
 };
+use sqlx::{PgConnection, query_scalar};
 
 use crate::{
     Incarnation, Ledger, LedgerError, Partition, actions,
@@ -58,6 +59,54 @@ impl Ledger {
         };
         alarm.clear();
         Ok(incarnation)
+    }
+
+    /// The installation that this ledger identifies: [`InstallationId::FUTURE`] until it is created.
+    pub async fn installation(&self) -> Result<InstallationId, LedgerError> {
+        let read = self.alone(async |connection: &mut PgConnection| {
+            let exists = query_scalar("SELECT to_regclass('migrations') IS NOT NULL");
+            let exists: bool = exists.fetch_one(&mut *connection).await?;
+            if !exists {
+                return Ok(InstallationId::FUTURE);
+            }
+            let created =
+                "SELECT (extract(epoch FROM at) * 1000000)::bigint FROM migrations WHERE number = 1";
+            Ok(InstallationId(query_scalar(created).fetch_one(connection).await?))
+        });
+        self.database.within(PROMPT, read).await
+    }
+
+    /// Prepares the ledger once Postgres is up, unless `verify` finds that another store does not
+    /// belong to its installation.
+    pub async fn verify_and_prepare(
+        &self,
+        config: &Config,
+        verify: impl AsyncFn(InstallationId) -> Result<(), ConfigError>,
+    ) -> Result<(InstallationId, Incarnation), ConfigError> {
+        let id = self.installation_when_up().await;
+        if id != InstallationId::FUTURE {
+            // The ledger may be the store that is named by mistake, so it is not changed yet.
+            verify(id).await?;
+            return Ok((id, self.prepare_when_up(config).await?));
+        }
+        let incarnation = self.prepare_when_up(config).await?;
+        let id = self.installation_when_up().await;
+        verify(id).await?;
+        Ok((id, incarnation))
+    }
+
+    async fn installation_when_up(&self) -> InstallationId {
+        let mut alarm = Alarm::new("finding the ledger (database_url)");
+        loop {
+            match self.installation().await {
+                Ok(id) => {
+                    alarm.clear();
+                    return id;
+                }
+                Err(error) => alarm.raise(error),
+            }
+            tokio::time::sleep(RETRY).await;
+        }
     }
 
     /// Takes the schema's lock for the rest of the transaction, and applies what is missing.

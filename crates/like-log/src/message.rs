@@ -27,6 +27,19 @@ pub enum Body {
 }
 
 impl Message {
+    /// A message that only tests the ledger queue. The ledger ignores it, since it is of no epoch.
+    pub fn probe() -> Self {
+        Self {
+            partition: 0,
+            epoch: -1,
+            body: Body::Log {
+                run: 0,
+                first: 0,
+                entries: Vec::new(),
+            },
+        }
+    }
+
     /// Decodes a message, refusing any that the ledger could not store.
     pub fn read(bytes: &[u8]) -> Result<Self, Unreadable> {
         let message: Self = crate::decode(bytes)?;

@@ -1,3 +1,4 @@
+use like_runtime::installation::OtherInstallation;
 use redis::RedisError;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +23,8 @@ pub enum StoreError {
     Moving,
     #[error("no primary was found: {0}")]
     NoPrimary(String),
+    #[error(transparent)]
+    OtherInstallation(#[from] OtherInstallation),
     #[error("Redis holds {0}")]
     Corrupt(String),
     #[error("{0}")]

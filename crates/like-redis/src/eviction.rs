@@ -191,7 +191,12 @@ impl Session {
         let epoch = self.tend(None).await?.epoch;
         self.sweep().await?;
         self.sweep_epoch(epoch).await?;
-        self.query(cmd("UNLINK").arg(&self.keys.meta)).await
+        self.query(
+            cmd("UNLINK")
+                .arg(&self.keys.meta)
+                .arg(&self.keys.installation),
+        )
+        .await
     }
 
     async fn sweep_epoch(&mut self, epoch: Version) -> Result<(), StoreError> {

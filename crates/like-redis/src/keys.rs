@@ -9,6 +9,8 @@ pub(crate) struct Keys {
     pub epoch: Version,
     /// Hash: the epoch, the primary that opened it, and the cursors.
     pub meta: String,
+    /// String: the installation that these keys belong to.
+    pub installation: String,
     /// String: the instance that relays.
     pub lease: String,
     /// Set: earlier epochs whose keys are still to be swept.
@@ -53,6 +55,7 @@ impl Keys {
         Self {
             epoch,
             meta: format!("{partition}meta"),
+            installation: format!("{partition}installation"),
             lease: format!("{partition}lease"),
             retired: format!("{partition}retired"),
             jobs_started: format!("{partition}jobs:started"),

@@ -10,6 +10,7 @@ mod epoch;
 mod erased;
 mod error;
 mod eviction;
+mod installation;
 mod journal;
 mod keys;
 mod loading;

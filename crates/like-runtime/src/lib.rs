@@ -2,6 +2,7 @@
 
 pub mod broker;
 pub mod config;
+pub mod installation;
 pub mod open_files;
 pub mod postgres_url;
 pub mod share;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use like_redis::StoreError;
-use like_runtime::telemetry::Alarm;
+use like_runtime::telemetry::Task;
 use tokio::sync::mpsc;
 
 use super::{Guard, Order, Queue, Queued, questions};
@@ -25,7 +25,10 @@ pub async fn times(
     // A slow Postgres must not refuse the writes that do not need it.
     let mut queue = Queue::new("times", jobs, None);
     let ledger = &serving.instance.lanes.small;
-    let mut alarm = Alarm::new(format!("partition {}: reading times", serving.partition));
+    let task = Task::on_demand(
+        "lookups",
+        format!("partition {}: reading times", serving.partition),
+    );
     let size = |job: &TimesJob| super::sets(&job.orders, &job.reply);
     while let Some(jobs) = queue.next(size).await {
         let orders = jobs.iter().flat_map(|job| &job.orders);
@@ -34,16 +37,13 @@ pub async fn times(
             |action, write| (action, &write.item.id, write.user.as_ref()),
         );
         let mut ranges = ranges.into_iter();
-        let found = match ledger.last_times(serving.partition, &edges).await {
-            Ok(found) if found.epoch == serving.epoch => {
-                alarm.clear();
-                Ok(found)
-            }
+        let found = match task
+            .attempt(ledger.last_times(serving.partition, &edges))
+            .await
+        {
+            Ok(found) if found.epoch == serving.epoch => Ok(found),
             Ok(_) => Err(Unavailable::Opening),
-            Err(error) => {
-                alarm.raise(error);
-                Err(Unavailable::Times)
-            }
+            Err(_) => Err(Unavailable::Times),
         };
         for TimesJob { mut orders, reply } in jobs {
             let guarded = found.as_ref().map_err(|why| *why).map(|found| {

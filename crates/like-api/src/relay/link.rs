@@ -9,7 +9,7 @@ use std::{
 };
 
 use lapin::{Channel, Connection};
-use like_log::{Body, Message};
+use like_log::Message;
 use like_runtime::{
     broker::{Broker, BrokerError, accepted, within},
     telemetry::Task,
@@ -174,21 +174,12 @@ impl Link {
     }
 
     /// A node on the small side of a network split still answers, but cannot confirm a message for
-    /// the ledger queue. That proof costs a message, which the ledger ignores: it is of no epoch.
+    /// the ledger queue. That proof costs a message.
     async fn probe(&self, channel: &Channel, of_quorum: bool) -> Result<(), BrokerError> {
         if !of_quorum {
             return within(PROBE_LIMIT, channel.basic_qos(1, Default::default())).await;
         }
-        let body = Body::Log {
-            run: 0,
-            first: 0,
-            entries: Vec::new(),
-        };
-        let message = Message {
-            partition: 0,
-            epoch: -1,
-            body,
-        };
+        let message = Message::probe();
         let send = async { self.broker.send_to_ledger(channel, &message).await?.await };
         accepted(within(PROBE_LIMIT, send).await?)
     }

@@ -2,11 +2,12 @@
 
 mod node;
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use like_runtime::{
     Config,
     config::{ConfigError, PrivateCa},
+    installation::InstallationId,
 };
 use redis::{
     Client, ConnectionAddr, ConnectionInfo, ErrorKind, IntoConnectionInfo, RedisConnectionInfo,
@@ -42,6 +43,7 @@ enum Layout {
 
 pub struct Topology {
     namespace: String,
+    installation: OnceLock<InstallationId>,
     layout: Layout,
     /// The hosts in the URL, each with the data nodes' credentials.
     seeds: Vec<ConnectionInfo>,
@@ -61,14 +63,29 @@ impl Topology {
         };
         Ok(Self {
             namespace: config.namespace.clone(),
+            installation: OnceLock::new(),
             layout,
             seeds,
         })
     }
 
-    /// Finds where the partition's primary is now. The seeds are asked in turn, the next as soon as
-    /// one fails or is slow, and the first to name a working primary wins.
+    /// From now on, [`Self::find`] refuses another installation's partition, and marks a free one.
+    pub fn belong_to(&self, id: InstallationId) {
+        self.installation.get_or_init(|| id);
+    }
+
+    /// Finds where the partition's primary is now.
     pub async fn find(&self, partition: u16) -> Result<Store, StoreError> {
+        let store = self.ask_seeds(partition).await?;
+        if let Some(&id) = self.installation.get() {
+            store.session().await?.claim(id).await?;
+        }
+        Ok(store)
+    }
+
+    /// The seeds are asked in turn, the next as soon as one fails or is slow, and the first to name
+    /// a working primary wins.
+    async fn ask_seeds(&self, partition: u16) -> Result<Store, StoreError> {
         let mut seeds = self.seeds.iter().cloned();
         let mut answers = JoinSet::new();
         let mut problem = StoreError::NoPrimary("no host answered in time".into());

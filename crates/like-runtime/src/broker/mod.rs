@@ -1,9 +1,13 @@
 //! Connections to RabbitMQ, and the exchange and queue that the service owns there.
 
 mod hosts;
+mod owner;
 mod replicas;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use lapin::{
     BasicProperties, Channel, Confirmation, Connection, ExchangeKind, PublisherConfirm,
@@ -14,7 +18,11 @@ use like_log::Message;
 use secrecy::ExposeSecret;
 
 use self::hosts::Hosts;
-use crate::config::{Config, ConfigError};
+pub use self::owner::Ownership;
+use crate::{
+    config::{Config, ConfigError},
+    installation::OtherInstallation,
+};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(5);
 const QUEUE_MAX_BYTES: i64 = 1 << 30;
@@ -33,6 +41,8 @@ pub enum BrokerError {
     Refused,
     #[error("the ledger queue does not exist")]
     Unroutable,
+    #[error(transparent)]
+    OtherInstallation(#[from] OtherInstallation),
     #[error("no host takes a connection ({0})")]
     NoHost(String),
     #[error(
@@ -68,6 +78,9 @@ pub struct Broker {
     hosts: Arc<Hosts>,
     pub exchange: String,
     pub ledger_queue: String,
+    /// The exchange that says whose these names are.
+    mark: String,
+    ownership: Arc<OnceLock<Ownership>>,
 }
 
 impl Broker {
@@ -85,6 +98,8 @@ impl Broker {
             hosts: Arc::new(hosts),
             exchange: format!("{}.events", config.namespace),
             ledger_queue: format!("{}.ledger", config.namespace),
+            mark: format!("{}.installation", config.namespace),
+            ownership: Arc::default(),
         })
     }
 
@@ -94,6 +109,9 @@ impl Broker {
 
     /// Opens a channel with publisher confirms, and declares the exchange and the ledger queue.
     pub async fn channel(&self, connection: &Connection) -> Result<Channel, BrokerError> {
+        if let Some(&ownership) = self.ownership.get() {
+            self.check_mark(connection, ownership).await?;
+        }
         if self.has_several_hosts() {
             self.create_replicated_queue(connection).await?;
         }

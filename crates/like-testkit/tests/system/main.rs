@@ -13,6 +13,7 @@ mod failover;
 mod feeds;
 mod files;
 mod ids;
+mod installations;
 mod interactions;
 mod jobs;
 mod likectl;

@@ -1,6 +1,6 @@
 //! `likectl check` names what is wrong, and changes nothing.
 
-use like_testkit::{Installation, POSTS, Stores};
+use like_testkit::{Installation, POSTS, RabbitMq, Stores};
 
 use super::{Run, likectl, own_redis};
 use crate::outages::Links;
@@ -105,4 +105,42 @@ async fn check_says_what_is_wrong_with_each_column() {
             "{check}"
         );
     }
+}
+
+#[tokio::test]
+async fn check_tries_each_permission_on_the_broker_and_sends_subscribers_nothing() {
+    let rabbitmq = RabbitMq::start().await.unwrap();
+    let stores = Stores {
+        amqp_url: rabbitmq.url(),
+        ..Stores::shared()
+    };
+    let mut likes = Installation::on(stores).prepare().await;
+    let (events, queue) = (".*[.]events", ".*[.]ledger");
+    let (declared, written) = (format!("{events}|{queue}"), format!("{events}|amq.default"));
+    let permit = async |configure: &str, write: &str, read: &str| {
+        let permit = ["set_permissions", "guest", configure, write, read];
+        rabbitmq.ctl(&permit).await.unwrap();
+    };
+    for (configure, write, read, fault) in [
+        ("^$", ".*", ".*", "cannot declare"),
+        (".*", events, ".*", "cannot publish to the queue"),
+        (".*", "amq.default", ".*", "cannot publish to the exchange"),
+        (".*", ".*", events, "cannot read the queue"),
+    ] {
+        permit(configure, write, read).await;
+        let check = likectl(&likes, "check").await.exits(1);
+        check.says(fault).says("refused");
+    }
+
+    // Enough for the events, the ledger queue and the test's subscriber, and for nothing else.
+    let subscribing = |names: &str| format!("{names}|subscriber.*");
+    let declared = subscribing(&declared);
+    permit(&declared, &subscribing(&written), &declared).await;
+    likes.start().await;
+    let subscriber = likes.subscribe("*.*.changed").await;
+    likectl(&likes, "check").await.exits(0);
+    likes.api(0).like("post", 1, 7).await.ok();
+    let events = || async { Some(subscriber.events()).filter(|events| !events.is_empty()) };
+    let events = like_testkit::eventually("the like's event", events).await;
+    assert_eq!(events[0].body["kind"], "post");
 }

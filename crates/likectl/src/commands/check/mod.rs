@@ -1,5 +1,6 @@
-//! Tries everything that the services will need, and changes nothing.
+//! Tries everything that the services will need, and changes no data.
 
+mod broker;
 mod columns;
 
 use std::{
@@ -13,8 +14,9 @@ use like_ledger::{Inspection, Ledger, SinkSpec};
 use like_redis::Topology;
 use like_runtime::{
     Config,
-    broker::{Broker, within},
+    broker::{Broker, Ownership, within},
     config::{EndUsers, KeySource, Scope},
+    installation::InstallationId,
 };
 use serde::Serialize;
 
@@ -63,8 +65,12 @@ async fn all(config: &Config) -> Vec<Check> {
         let inspection = Ledger::new(config, 1)?.inspect(config).await;
         inspection.context("check the server, database_url and the role's rights in its schema")
     };
-    let (end_users, redis, rabbitmq, inspection) =
-        tokio::join!(end_users(config), redis(config), rabbitmq(config), inspect);
+    let stores = async {
+        let id = async { Ledger::new(config, 1).ok()?.installation().await.ok() }.await;
+        tokio::join!(redis(config, id), rabbitmq(config, id))
+    };
+    let (end_users, (redis, rabbitmq), inspection) =
+        tokio::join!(end_users(config), stores, inspect);
     let (specs, summary) = match SinkSpec::all(config) {
         Ok(specs) => {
             let actions: Vec<_> = config.actions().map(|one| one.name.as_str()).collect();
@@ -147,13 +153,17 @@ async fn end_users(config: &Config) -> Result<Found> {
 }
 
 /// Partitions may live on different nodes, so each is tried.
-async fn redis(config: &Config) -> Result<Found> {
+async fn redis(config: &Config, installation: Option<InstallationId>) -> Result<Found> {
     let topology = Topology::new(config)?;
     let mut found = Found::new();
     for partition in 0..config.partitions {
         let ask = async {
             let store = topology.find(partition).await?;
-            store.session().await?.fitness().await
+            let mut session = store.session().await?;
+            if let Some(id) = installation {
+                session.verify_owner(id).await?;
+            }
+            session.fitness().await
         };
         let (version, faults) = ask.await.context("check the server and redis_url")?;
         for line in faults_or(faults, format!("version {version}")) {
@@ -165,14 +175,22 @@ async fn redis(config: &Config) -> Result<Found> {
     Ok(found)
 }
 
-async fn rabbitmq(config: &Config) -> Result<Found> {
+async fn rabbitmq(config: &Config, installation: Option<InstallationId>) -> Result<Found> {
     let broker = Broker::new(config)?;
+    if let Some(id) = installation {
+        broker.belong_to(Ownership::Verify(id));
+    }
     let connection = broker.connect("likectl check").await;
     let connection = connection.context("check the server and amqp_url")?;
-    let faults = Vec::from_iter(broker.replica_problem(&connection).await?);
+    let tried = async {
+        broker::exercise(config, &broker, &connection).await?;
+        anyhow::Ok(broker.replica_problem(&connection).await?)
+    };
+    let tried = tried.await;
     let close = connection.close(200, "checked".into());
     let _ = within(Duration::from_secs(1), close).await;
-    Ok(faults_or(faults, "the login is accepted".into()))
+    let good = "the service may declare, publish and subscribe";
+    Ok(faults_or(Vec::from_iter(tried?), good.into()))
 }
 
 fn postgres(ledger: Inspection) -> Found {

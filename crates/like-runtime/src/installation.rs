@@ -1,0 +1,33 @@
+//! Tells one installation's stores from another's.
+
+use std::fmt;
+
+/// When the installation's ledger was created, in microseconds since 1970.
+///
+/// Every ledger has recorded that from the start, so the id survives a failover and a restore from
+/// any backup. Redis and RabbitMQ are marked with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InstallationId(pub i64);
+
+impl InstallationId {
+    /// Stands for a ledger that is yet to be created. Every store in use belongs to another.
+    pub const FUTURE: Self = Self(i64::MAX);
+}
+
+impl fmt::Display for InstallationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A store holds this namespace for an installation with another ledger.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "its namespace belongs to another installation, whose ledger is not the one at database_url. \
+     Correct the URLs, or give this installation a namespace of its own. If that other ledger is \
+     gone for good, delete {leftovers}"
+)]
+pub struct OtherInstallation {
+    /// What the other installation has in this store.
+    pub leftovers: String,
+}
