@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use like_runtime::config::ConfigError;
+use like_runtime::{Config, config::ConfigError};
 use parking_lot::Mutex;
 use sea_orm::{DatabaseConnection, SqlxPostgresConnector};
 use secrecy::{ExposeSecret, SecretString};
@@ -66,14 +66,20 @@ pub struct Database {
 
 impl Database {
     /// Of several hosts it uses one that accepts writes, unless the URL asks for another sort.
-    pub fn new(setting: &str, url: &SecretString, connections: u32) -> Result<Self, ConfigError> {
-        let hosts = Hosts::parse(setting, url.expose_secret(), Target::ReadWrite)?;
+    pub fn new(
+        config: &Config,
+        setting: &str,
+        url: &SecretString,
+        connections: u32,
+    ) -> Result<Self, ConfigError> {
+        let ca = config.private_ca()?;
+        let hosts = Hosts::parse(setting, url.expose_secret(), Target::ReadWrite, ca.as_ref())?;
         Ok(Self::on(hosts, connections))
     }
 
     /// A database that is only read, so that any of its hosts will do.
     pub fn for_reading(setting: &str, url: &str) -> Result<Self, ConfigError> {
-        Ok(Self::on(Hosts::parse(setting, url, Target::Any)?, 1))
+        Ok(Self::on(Hosts::parse(setting, url, Target::Any, None)?, 1))
     }
 
     fn on(hosts: Hosts, connections: u32) -> Self {

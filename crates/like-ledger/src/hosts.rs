@@ -3,9 +3,13 @@
 use std::{io, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use like_runtime::{config::ConfigError, postgres_url::PostgresUrl};
+use like_runtime::{
+    config::{ConfigError, PrivateCa},
+    postgres_url::PostgresUrl,
+};
 use sqlx::{ConnectOptions, Connection, PgConnection, Row, postgres::PgConnectOptions, raw_sql};
 use tokio::time::{sleep, timeout};
+use url::Url;
 
 /// How long a host may take before the next one is tried too.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -63,11 +67,20 @@ pub(crate) struct Hosts {
 
 impl Hosts {
     /// `default` is the target for a URL that has several hosts and names none.
-    pub fn parse(setting: &str, url: &str, default: Target) -> Result<Self, ConfigError> {
+    pub fn parse(
+        setting: &str,
+        url: &str,
+        default: Target,
+        ca: Option<&PrivateCa>,
+    ) -> Result<Self, ConfigError> {
         let url = PostgresUrl::parse(setting, url)?;
         let mut options = Vec::new();
         for host in &url.hosts {
-            let parsed = PgConnectOptions::from_url(host);
+            let mut parsed = PgConnectOptions::from_url(host);
+            // sqlx takes one set of extra roots, and the URL's own are the more specific.
+            if let Some(ca) = ca.filter(|_| !names_root_certificates(host)) {
+                parsed = parsed.map(|options| options.ssl_root_cert_from_pem(ca.pem().into()));
+            }
             options.push(
                 (parsed.map_err(|_| PostgresUrl::malformed(setting))?)
                     .statement_cache_capacity(0)
@@ -127,6 +140,12 @@ impl Hosts {
         let problem = format!("no host can be used: {}", problems.join("; "));
         Err(io::Error::other(problem).into())
     }
+}
+
+fn names_root_certificates(url: &Url) -> bool {
+    std::env::var_os("PGSSLROOTCERT").is_some()
+        || (url.query_pairs())
+            .any(|(name, _)| matches!(&*name, "sslrootcert" | "ssl-root-cert" | "ssl-ca"))
 }
 
 async fn attempt(host: &PgConnectOptions, target: Target) -> (&PgConnectOptions, sqlx::Result<()>) {

@@ -104,7 +104,7 @@ impl Ledger {
             tallies: those(|action| action.is_tally()),
             capped: those(|action| action.max_per_user.is_some()),
             promoted: Arc::default(),
-            database: Database::new("database_url", &config.database_url()?, connections)?,
+            database: Database::new(config, "database_url", &config.database_url()?, connections)?,
             schema: config.namespace.as_str().into(),
             settings: settings.into(),
         })

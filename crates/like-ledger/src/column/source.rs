@@ -51,7 +51,7 @@ impl ColumnSource {
             };
             let url = column.database_url_or_default(config)?;
             let setting = format!("{}.database_url", column.setting);
-            let database = Database::new(&setting, &url, connections)?;
+            let database = Database::new(config, &setting, &url, connections)?;
             let database = databases
                 .entry(url.expose_secret().into())
                 .or_insert(database);
