@@ -19,12 +19,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::{likes::Likes, metrics::METRICS, setback::Setback, unavailable::Unavailable};
 
-/// After each page the sweep rests this many times as long as it worked. So it takes at most 4% of
+/// After each page the sweep rests this many times as long as it worked. So it takes under 5% of
 /// a core, here and in Postgres together, however many and however large the tables are.
-const REST_FACTOR: u32 = 24;
+const REST_FACTOR: u32 = 20;
 const LONGEST_REST: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(3);
-/// The time between two passes over a column.
+/// The least time from the start of one pass over a column to the start of the next.
 const PASS_INTERVAL: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_secs(1);
 /// It stays below the idle timeout of the transaction that waits for it.
@@ -43,6 +43,7 @@ struct ColumnSweep<'a> {
     page_size: BatchSize,
     /// When the next pass may start. It is in the past during a pass.
     due: Instant,
+    pass_started: Instant,
     /// Corrections that wait until the whole column has been compared.
     deferred: Vec<Id>,
     /// How much of this page's time went into waiting for the ledger, which costs nothing.
@@ -66,6 +67,7 @@ pub async fn run(likes: &Likes) -> Result<(), ConfigError> {
             source: sources.get(&spec.action)?.clone(),
             page_size: BatchSize::new(FIRST_PAGE, LARGEST_PAGE, PAGE_TARGET),
             due: Instant::now() + PASS_INTERVAL,
+            pass_started: Instant::now(),
             deferred: Vec::new(),
             waited: Duration::ZERO,
             corrections: METRICS.corrections.with_label_values(&[spec.name()]),
@@ -121,7 +123,7 @@ impl ColumnSweep<'_> {
                 self.task.progressed();
                 self.page_size.grow(size, worked);
                 if !has_more {
-                    self.due = started + PASS_INTERVAL;
+                    self.due = self.pass_started + PASS_INTERVAL;
                 }
                 pause
             }
@@ -146,12 +148,14 @@ impl ColumnSweep<'_> {
     async fn sweep_page(&mut self) -> Result<bool, Setback> {
         let sink = self.ledger.sink(self.spec).await?;
         if sink.ours != Some(true) || sink.resend_after.is_some() {
+            self.pass_started = Instant::now();
             return Ok(false);
         }
         let saved = self.ledger.sweep_pass(&sink).await?;
         let mut pass = saved.clone();
         if pass.after_key.is_none() {
             (pass.non_zero, pass.falling, self.deferred) = (0, 0, Vec::new());
+            self.pass_started = Instant::now();
         }
         let column = self.source.find().await?;
         let wrong = self.find_wrong_rows(&sink, &column, &mut pass).await?;
