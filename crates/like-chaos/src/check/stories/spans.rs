@@ -56,8 +56,8 @@ impl Ends {
 pub struct Spans(BTreeMap<(Edge, bool), Vec<(Time, Time)>>);
 
 impl Spans {
-    pub fn of(history: &History) -> Self {
-        let settings = settings(history);
+    pub fn of(history: &History, may_be_suspended: impl Fn(u8, &Op) -> bool) -> Self {
+        let settings = settings(history, may_be_suspended);
         let of = |edge, on| settings.get(&(edge, on)).into_iter().flatten();
         let mut spans = BTreeMap::<_, Vec<Span>>::new();
         for edge in edges() {
@@ -159,7 +159,10 @@ fn pushed_out(span: &Span, story: u8, saves: &[&[Span]]) -> Option<Time> {
         })
 }
 
-fn settings(history: &History) -> BTreeMap<(Edge, bool), Vec<Setting>> {
+fn settings(
+    history: &History,
+    may_be_suspended: impl Fn(u8, &Op) -> bool,
+) -> BTreeMap<(Edge, bool), Vec<Setting>> {
     let mut settings = BTreeMap::<_, Vec<_>>::new();
     for op in &history.stories.ops {
         let Deed::Write(
@@ -175,11 +178,14 @@ fn settings(history: &History) -> BTreeMap<(Edge, bool), Vec<Setting>> {
             continue;
         };
         let (landed, acknowledged, sets) = match answer {
-            // A timed write that finds its own value still moves the edge's time.
+            // A timed write that finds its own value still moves the edge's time. The removal of a
+            // suspended user's edge changes no count, and still keeps it from being restored.
             Answer::Done(reply) => (
                 op.end,
                 Some(op.end),
-                reply.changed || at.is_some() && reply.active == on,
+                reply.changed
+                    || at.is_some() && reply.active == on
+                    || !on && may_be_suspended(user, op),
             ),
             Answer::Unsure => (history.round(op.end).calm, None, true),
             Answer::Barred => continue,

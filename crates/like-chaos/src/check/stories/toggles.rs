@@ -72,10 +72,11 @@ struct Judge {
 
 /// The first violation of each sort, for each action of each story.
 pub fn check(history: &History) -> Vec<Violation> {
-    let judge = Judge {
-        spans: Spans::of(history),
-        holds: EVERYONE.map(|user| Holds::of(history, user)).collect(),
-    };
+    let holds: Vec<_> = EVERYONE.map(|user| Holds::of(history, user)).collect();
+    let spans = Spans::of(history, |user, op| {
+        holds[usize::from(user)].may_be_suspended(op)
+    });
+    let judge = Judge { spans, holds };
     let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
     for op in &history.stories.ops {
         for action in Action::ALL {
@@ -107,7 +108,8 @@ impl Judge {
                 return (!is_due).then(|| (Broken::Bar, "no job bars this user".into()));
             }
             Deed::Write(Write::Toggle { user, .. }, Answer::Done(reply)) => {
-                if holds?.is_suspended(op) {
+                // A key may still remove an edge that is kept aside.
+                if holds?.is_suspended(op) && (reply.active || reply.changed) {
                     return Some((Broken::Bar, "the user is suspended".into()));
                 }
                 (user, reply.active != reply.changed, reply.active)

@@ -204,6 +204,9 @@ fn a_suspension_must_hide_and_bar_and_a_restoration_must_bring_back() {
     assert_eq!(around(look(&[]), look(&[])), [State]);
     assert_eq!(around(set(Down, true), look(&[Down])), [Bar]);
     assert_eq!(around(barred, barred), [Bar]);
+    let removal = toggle(Up, false, None, done(false, false, 0));
+    assert_eq!(around(removal, look(&[])), []);
+    assert_eq!(around(removal, look(&[Up])), [State]);
     assert_eq!(found(&[add(Open, None, Answer::Barred)]), [Bar]);
 }
 
