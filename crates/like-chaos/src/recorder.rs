@@ -43,7 +43,8 @@ pub struct Flow {
 #[derive(Clone, Copy, Default)]
 pub struct Lists {
     pub answered: i64,
-    pub last_failed: bool,
+    /// When the latest one ended, if it failed.
+    pub failed_at: Option<Time>,
 }
 
 impl Flow {
@@ -173,7 +174,7 @@ impl Recorder {
         self.history().lists += usize::from(answered);
         let lists = &mut self.flow.lock().lists[usize::from(instance)];
         lists.answered += i64::from(answered);
-        lists.last_failed = !answered;
+        lists.failed_at = (!answered).then(|| self.now());
     }
 
     pub fn surprise(&self, what: String) {

@@ -15,6 +15,9 @@ use crate::{
 };
 
 const EVERY: Duration = Duration::from_millis(500);
+/// After a list has failed, the next ends within this time. If none does, the clients are held for a
+/// calm, and no list is waiting.
+const ASKS_AGAIN_WITHIN: Time = 5_000_000_000;
 
 /// The ledger's positions, a checksum of how far any running jobs have come, a checksum of the
 /// column, and whether the column differs from the ledger.
@@ -84,7 +87,9 @@ async fn watch_lists(recorder: Arc<Recorder>) {
         sleep(EVERY).await;
         for (instance, lists) in (0..).zip(recorder.flow().lists) {
             let work = Work::Lists { instance };
-            note(&recorder, work, lists.answered, lists.last_failed);
+            let is_asked = |failed_at: Time| recorder.now() < failed_at + ASKS_AGAIN_WITHIN;
+            let waiting = lists.failed_at.is_some_and(is_asked);
+            note(&recorder, work, lists.answered, waiting);
         }
     }
 }
