@@ -5,6 +5,7 @@
 ALTER TABLE tally_keys REPLICA IDENTITY FULL;
 ALTER TABLE jobs_lease REPLICA IDENTITY FULL;
 ALTER TABLE bars_version REPLICA IDENTITY FULL;
+ALTER TABLE zero_count_expiry REPLICA IDENTITY FULL;
 
 -- Each process's last report of its background tasks. The arrays have an element for each task.
 CREATE TABLE task_reports (

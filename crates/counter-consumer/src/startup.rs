@@ -2,11 +2,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use like_ledger::{CONSUMER, Ledger};
-use like_runtime::{
-    broker::{Broker, Ownership},
-    config::ConfigArgs,
-    shutdown,
-};
+use like_runtime::{broker::Broker, config::ConfigArgs, installation::Ownership, shutdown};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -40,7 +36,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let _server = AbortOnDropHandle::new(tokio::spawn(server));
     tracing::info!("listening on {}", config.consumer_listen);
 
-    let verify = async |id| broker.refuse_other_installation(id).await;
+    let verify = async |id| broker.confirm(Ownership::Verify(id)).await.map(drop);
     let (installation, prepared) = match stop
         .run_until_cancelled(ledger.verify_and_prepare(&config, verify))
         .await

@@ -5,40 +5,62 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use like_ledger::Incarnation;
 use like_redis::StoreError;
-use like_runtime::{broker::Ownership, config::ConfigError, installation::InstallationId};
-use tokio::time::timeout;
+use like_runtime::{
+    config::ConfigError,
+    installation::{InstallationId, Ownership},
+};
+use tokio::time::{sleep, timeout};
 
 use crate::instance::Instance;
 
 /// A store that is away holds up the start no longer than this. It is checked when it is back.
 const LIMIT: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_secs(1);
 
-/// Prepares the ledger, and makes every later use of Redis and RabbitMQ mark them as ours.
-///
-/// Neither is marked before both are checked, so that a refused process leaves both as they were.
-pub async fn prepare(instance: &Instance) -> Result<Incarnation, ConfigError> {
-    let broker = &instance.link.broker;
-    let verify = async |id| {
-        let redis = timeout(LIMIT, refuse_other_redis(instance, id));
-        let (redis, broker) = tokio::join!(redis, broker.refuse_other_installation(id));
-        redis.unwrap_or(Ok(())).and(broker)
-    };
+/// Prepares the ledger, and makes every later use of Redis and RabbitMQ refuse another installation's.
+pub async fn prepare(instance: &Instance) -> Result<(InstallationId, Incarnation), ConfigError> {
+    let check = async |id| verify(instance, id).await.map(drop);
     let ledger = &instance.ledger;
-    let (id, incarnation) = ledger.verify_and_prepare(&instance.config, verify).await?;
-    instance.topology.belong_to(id);
-    broker.belong_to(Ownership::Claim(id));
-    Ok(incarnation)
+    let (id, incarnation) = ledger.verify_and_prepare(&instance.config, check).await?;
+    instance.topology.belong_to(Ownership::Verify(id));
+    instance.link.broker.belong_to(Ownership::Verify(id));
+    Ok((id, incarnation))
 }
 
-async fn refuse_other_redis(instance: &Instance, id: InstallationId) -> Result<(), ConfigError> {
+/// Marks both stores as ours, now and after any wipe. Neither is marked before both have been
+/// checked, so that a process with a wrong URL cannot lock the real owner out.
+pub async fn claim(instance: &Instance, id: InstallationId) -> Result<(), ConfigError> {
+    while !verify(instance, id).await? {
+        sleep(RETRY).await;
+    }
+    let (topology, broker) = (&instance.topology, &instance.link.broker);
+    topology.belong_to(Ownership::Claim(id));
+    broker.belong_to(Ownership::Claim(id));
+    // A store that fails now is marked when it is next found, or a channel is opened on it.
+    join_all((0..instance.config.partitions).map(|partition| topology.find(partition))).await;
+    broker.confirm(Ownership::Claim(id)).await.map(drop)
+}
+
+/// Fails if a store is another installation's. False if one is away.
+async fn verify(instance: &Instance, id: InstallationId) -> Result<bool, ConfigError> {
+    let (redis, broker) = tokio::join!(
+        timeout(LIMIT, verify_redis(instance, id)),
+        instance.link.broker.confirm(Ownership::Verify(id))
+    );
+    Ok(redis.unwrap_or(Ok(false))? & broker?)
+}
+
+async fn verify_redis(instance: &Instance, id: InstallationId) -> Result<bool, ConfigError> {
     let verify = async |partition| {
-        let store = instance.topology.find(partition).await?;
-        store.session().await?.verify_owner(id).await
+        let mut session = instance.topology.find(partition).await?.session().await?;
+        let epoch = instance.ledger.epoch_of(partition);
+        session.verify_owner_and_epoch(id, epoch).await
     };
-    for result in join_all((0..instance.config.partitions).map(verify)).await {
+    let results = join_all((0..instance.config.partitions).map(verify)).await;
+    for result in &results {
         if let Err(error @ StoreError::OtherInstallation(_)) = result {
             return Err(ConfigError::new("redis_url", error.to_string()));
         }
     }
-    Ok(())
+    Ok(results.iter().all(Result::is_ok))
 }

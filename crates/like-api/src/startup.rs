@@ -34,7 +34,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
 
     let mut supervisors = JoinSet::new();
     let stores = async {
-        let prepared = ownership::prepare(&instance).await?;
+        let (installation, prepared) = ownership::prepare(&instance).await?;
         // Each partition's tasks run on one of the HTTP workers, whose requests then reach them
         // without waking another thread. They end with that worker, after its last request.
         for first in 0..workers {
@@ -59,6 +59,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
             instance.gate.poll(config.partitions),
             jobs,
             stay_prepared,
+            ownership::claim(&instance, installation),
             column_sweep::run(&likes)
         )
     };

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use like_log::ActionName;
+use like_log::{ActionName, Version};
 use like_runtime::{Config, config::ConfigError, installation::InstallationId, telemetry::Alarm};
 use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseTransaction, DbBackend, EntityTrait,
@@ -74,6 +74,12 @@ impl Ledger {
             Ok(InstallationId(query_scalar(created).fetch_one(connection).await?))
         });
         self.database.within(PROMPT, read).await
+    }
+
+    /// A partition's epoch, unless Postgres is away or the ledger lacks the partition.
+    pub async fn epoch_of(&self, partition: u16) -> Option<Version> {
+        let rows = self.partitions(PROMPT).await.ok()?;
+        Some(rows.get(usize::from(partition))?.epoch)
     }
 
     /// Prepares the ledger once Postgres is up, unless `verify` finds that another store does not

@@ -21,12 +21,33 @@ impl Session {
                 epoch.is_none_or(|epoch| epoch >= id.0)
             }
         };
-        if !is_ours {
-            let namespace = keys.meta.split(':').next().unwrap_or_default();
-            let leftovers = format!("the keys {namespace}:*");
-            return Err(OtherInstallation { leftovers }.into());
+        match is_ours {
+            true => Ok(owner.is_some()),
+            false => Err(self.other_installation()),
         }
-        Ok(owner.is_some())
+    }
+
+    /// Also fails if the partition has no mark, and a like-api serves an epoch there that is not the
+    /// ledger's. `ledger_epoch` is awaited after Redis is read, so that it cannot be the older one.
+    pub async fn verify_owner_and_epoch(
+        &mut self,
+        id: InstallationId,
+        ledger_epoch: impl Future<Output = Option<Version>>,
+    ) -> Result<(), StoreError> {
+        if self.verify_owner(id).await? || !self.is_leased().await? {
+            return Ok(());
+        }
+        let state = self.tend(None).await?;
+        if state.trusted && ledger_epoch.await.is_some_and(|epoch| epoch != state.epoch) {
+            return Err(self.other_installation());
+        }
+        Ok(())
+    }
+
+    fn other_installation(&self) -> StoreError {
+        let namespace = self.keys.meta.split(':').next().unwrap_or_default();
+        let leftovers = format!("the keys {namespace}:*");
+        OtherInstallation { leftovers }.into()
     }
 
     /// Marks the partition as ours, unless it is another installation's.

@@ -20,6 +20,15 @@ impl fmt::Display for InstallationId {
     }
 }
 
+/// What a process does about a store's mark before it uses the store.
+#[derive(Clone, Copy)]
+pub enum Ownership {
+    /// Refuses another installation's store.
+    Verify(InstallationId),
+    /// Also marks one that has no mark. Only like-api does, once it has checked both stores.
+    Claim(InstallationId),
+}
+
 /// A store holds this namespace for an installation with another ledger.
 #[derive(Debug, thiserror::Error)]
 #[error(

@@ -2,12 +2,12 @@
 
 mod node;
 
-use std::{sync::OnceLock, time::Duration};
+use std::{sync::Mutex, time::Duration};
 
 use like_runtime::{
     Config,
     config::{ConfigError, PrivateCa},
-    installation::InstallationId,
+    installation::Ownership,
 };
 use redis::{
     Client, ConnectionAddr, ConnectionInfo, ErrorKind, IntoConnectionInfo, RedisConnectionInfo,
@@ -43,7 +43,7 @@ enum Layout {
 
 pub struct Topology {
     namespace: String,
-    installation: OnceLock<InstallationId>,
+    ownership: Mutex<Option<Ownership>>,
     layout: Layout,
     /// The hosts in the URL, each with the data nodes' credentials.
     seeds: Vec<ConnectionInfo>,
@@ -63,22 +63,25 @@ impl Topology {
         };
         Ok(Self {
             namespace: config.namespace.clone(),
-            installation: OnceLock::new(),
+            ownership: Mutex::default(),
             layout,
             seeds,
         })
     }
 
-    /// From now on, [`Self::find`] refuses another installation's partition, and marks a free one.
-    pub fn belong_to(&self, id: InstallationId) {
-        self.installation.get_or_init(|| id);
+    /// From now on, [`Self::find`] refuses another installation's partition.
+    pub fn belong_to(&self, ownership: Ownership) {
+        *self.ownership.lock().expect("no holder panics") = Some(ownership);
     }
 
     /// Finds where the partition's primary is now.
     pub async fn find(&self, partition: u16) -> Result<Store, StoreError> {
         let store = self.ask_seeds(partition).await?;
-        if let Some(&id) = self.installation.get() {
-            store.session().await?.claim(id).await?;
+        let ownership = *self.ownership.lock().expect("no holder panics");
+        match ownership {
+            Some(Ownership::Verify(id)) => drop(store.session().await?.verify_owner(id).await?),
+            Some(Ownership::Claim(id)) => store.session().await?.claim(id).await?,
+            None => {}
         }
         Ok(store)
     }

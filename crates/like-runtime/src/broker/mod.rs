@@ -4,10 +4,7 @@ mod hosts;
 mod owner;
 mod replicas;
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use lapin::{
     BasicProperties, Channel, Confirmation, Connection, ExchangeKind, PublisherConfirm,
@@ -15,13 +12,13 @@ use lapin::{
     types::{AMQPValue, FieldTable},
 };
 use like_log::Message;
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
 use self::hosts::Hosts;
-pub use self::owner::Ownership;
 use crate::{
     config::{Config, ConfigError},
-    installation::OtherInstallation,
+    installation::{OtherInstallation, Ownership},
 };
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -80,7 +77,7 @@ pub struct Broker {
     pub ledger_queue: String,
     /// The exchange that says whose these names are.
     mark: String,
-    ownership: Arc<OnceLock<Ownership>>,
+    ownership: Arc<Mutex<Option<Ownership>>>,
 }
 
 impl Broker {
@@ -109,7 +106,8 @@ impl Broker {
 
     /// Opens a channel with publisher confirms, and declares the exchange and the ledger queue.
     pub async fn channel(&self, connection: &Connection) -> Result<Channel, BrokerError> {
-        if let Some(&ownership) = self.ownership.get() {
+        let ownership = *self.ownership.lock();
+        if let Some(ownership) = ownership {
             self.check_mark(connection, ownership).await?;
         }
         if self.has_several_hosts() {

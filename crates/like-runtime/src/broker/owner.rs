@@ -15,39 +15,28 @@ use lapin::{
 use super::{Broker, BrokerError, SETUP_TIMEOUT, within};
 use crate::{
     config::ConfigError,
-    installation::{InstallationId, OtherInstallation},
+    installation::{InstallationId, OtherInstallation, Ownership},
 };
 
 const START_LIMIT: Duration = Duration::from_secs(2);
 
-/// What a process does about the mark before it opens a channel.
-#[derive(Clone, Copy)]
-pub enum Ownership {
-    /// Refuses another installation's broker.
-    Verify(InstallationId),
-    /// Also marks one that has no mark. Only like-api does, since only it can check Redis first.
-    Claim(InstallationId),
-}
-
 impl Broker {
     /// From now on, this value and its clones open no channel on another installation's broker.
     pub fn belong_to(&self, ownership: Ownership) {
-        self.ownership.get_or_init(|| ownership);
+        *self.ownership.lock() = Some(ownership);
     }
 
-    /// Connects only to see whether the broker is another installation's. It changes nothing.
-    pub async fn verify_owner(&self, id: InstallationId) -> Result<(), BrokerError> {
-        let connection = self.connect("installation check").await?;
-        self.check_mark(&connection, Ownership::Verify(id)).await
-    }
-
-    /// The same for a process that starts. A broker that is away passes, and is checked once it is back.
-    pub async fn refuse_other_installation(&self, id: InstallationId) -> Result<(), ConfigError> {
-        match tokio::time::timeout(START_LIMIT, self.verify_owner(id)).await {
+    /// Connects only to check the mark, or to make it. False if the broker is away.
+    pub async fn confirm(&self, ownership: Ownership) -> Result<bool, ConfigError> {
+        let check = async {
+            let connection = self.connect("installation check").await?;
+            self.check_mark(&connection, ownership).await
+        };
+        match tokio::time::timeout(START_LIMIT, check).await {
             Ok(Err(error @ BrokerError::OtherInstallation(_))) => {
                 Err(ConfigError::new("amqp_url", error.to_string()))
             }
-            _ => Ok(()),
+            result => Ok(matches!(result, Ok(Ok(())))),
         }
     }
 

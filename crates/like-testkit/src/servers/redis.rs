@@ -47,7 +47,7 @@ impl Redis {
         Self::command_to(&self.url(), words).await
     }
 
-    pub(crate) async fn command_to<T: FromRedisValue>(url: &str, words: &[&str]) -> Result<T> {
+    pub async fn command_to<T: FromRedisValue>(url: &str, words: &[&str]) -> Result<T> {
         let client = redis::Client::open(url)?;
         let options = redis::AsyncConnectionConfig::new()
             .set_connection_timeout(Some(crate::PATIENCE))

@@ -1,13 +1,16 @@
 //! Each installation keeps to its own stores.
 
-use lapin::{Connection, ConnectionProperties};
-use like_testkit::{Installation, Proxy, Redis, Stores};
+use lapin::{Connection, ConnectionProperties, ExchangeKind, options::ExchangeDeclareOptions};
+use like_testkit::{Installation, Proxy, Redis, Stores, eventually_eq};
 use serde_json::json;
 
 use crate::crowd::answered;
 use crate::likectl::{Run, own_redis};
 use crate::stalls::own_database;
 use crate::status::{logs, shows};
+
+/// No column, so that nothing but the stores can fail a check.
+const KINDS: &str = "[kinds.post.actions.like]";
 
 /// Expects `likectl check` and a new like-api to refuse these stores, and to name the setting.
 async fn expect_refusal(likes: &mut Installation, stores: &Stores, setting: &str) {
@@ -26,10 +29,52 @@ async fn expect_count_after_like(likes: &Installation, user: i64) {
     shows(&api, json!({ "/healthy": true, "/settled": true })).await;
 }
 
+fn redis_mark(likes: &Installation) -> String {
+    format!("{}:{{0}}:installation", likes.namespace)
+}
+
+async fn is_redis_marked(likes: &Installation, redis_url: &str) -> bool {
+    let exists = Redis::command_to(redis_url, &["EXISTS", &redis_mark(likes)]).await;
+    exists.unwrap()
+}
+
+/// Waits until both stores are marked, and returns a connection to the broker.
+async fn expect_marks(likes: &Installation) -> Connection {
+    eventually_eq(true, || is_redis_marked(likes, &likes.stores.redis_url)).await;
+    let connect = Connection::connect(&likes.stores.amqp_url, ConnectionProperties::default());
+    let connection = connect.await.unwrap();
+    let mark = format!("{}.installation", likes.namespace);
+    eventually_eq(true, || async {
+        let passive = ExchangeDeclareOptions {
+            passive: true,
+            ..Default::default()
+        };
+        let channel = connection.create_channel().await.unwrap();
+        let (name, kind) = (mark.as_str().into(), ExchangeKind::Fanout);
+        let declare = channel.exchange_declare(name, kind, passive, Default::default());
+        declare.await.is_ok()
+    })
+    .await;
+    connection
+}
+
+/// Leaves the stores as a version that had no ids does.
+async fn remove_marks(likes: &Installation) {
+    let connection = expect_marks(likes).await;
+    let deleted =
+        Redis::command_to::<()>(&likes.stores.redis_url, &["DEL", &redis_mark(likes)]).await;
+    deleted.unwrap();
+    let channel = connection.create_channel().await.unwrap();
+    let mark = format!("{}.installation", likes.namespace);
+    let deleted = channel.exchange_delete(mark.as_str().into(), Default::default());
+    deleted.await.unwrap();
+}
+
 #[tokio::test]
 async fn a_process_with_another_ledger_refuses_productions_redis_and_rabbitmq() {
-    let mut production = Installation::shared().start().await;
+    let mut production = Installation::shared().kinds(KINDS).start().await;
     expect_count_after_like(&production, 1).await;
+    expect_marks(&production).await;
     let epoch = crate::status::epoch(&production.api(0)).await;
 
     let mut staging = own_database("").await;
@@ -47,8 +92,9 @@ async fn a_process_with_another_ledger_refuses_productions_redis_and_rabbitmq() 
 
 #[tokio::test]
 async fn stores_that_are_away_at_the_start_are_refused_once_they_are_back() {
-    let mut production = Installation::shared().start().await;
+    let mut production = Installation::shared().kinds(KINDS).start().await;
     expect_count_after_like(&production, 1).await;
+    expect_marks(&production).await;
     let mut staging = own_database("").await;
     let mut redis = Proxy::to(&staging.redis_url).await.unwrap();
     let mut broker = Proxy::to(&staging.amqp_url).await.unwrap();
@@ -68,33 +114,45 @@ async fn stores_that_are_away_at_the_start_are_refused_once_they_are_back() {
 }
 
 #[tokio::test]
-async fn stores_without_a_mark_are_taken_up_by_their_own_ledger_and_by_no_newer_one() {
+async fn stores_without_a_mark_are_taken_up_only_by_their_own_ledger() {
     let (redis, stores) = own_redis(&[]).await;
-    let mut likes = Installation::on(stores).start().await;
-    expect_count_after_like(&likes, 1).await;
-    likes.stop().await;
-
-    // This is how a version that had no ids leaves its stores.
-    let key = format!("{}:{{0}}:installation", likes.namespace);
-    let is_marked = async |redis: &Redis| redis.command::<bool>(&["EXISTS", &key]).await.unwrap();
-    redis.command::<()>(&["DEL", &key]).await.unwrap();
-    let connect = Connection::connect(&likes.stores.amqp_url, ConnectionProperties::default());
-    let connection = connect.await.unwrap();
-    let channel = connection.create_channel().await.unwrap();
-    let mark = format!("{}.installation", likes.namespace);
-    let deleted = channel.exchange_delete(mark.as_str().into(), Default::default());
-    deleted.await.unwrap();
-
-    let staging = Stores {
+    let mut likes = Installation::on(stores).kinds(KINDS).prepare().await;
+    let staging = async || Stores {
         redis_url: redis.url(),
         ..own_database("").await
     };
-    expect_refusal(&mut likes, &staging, "redis_url").await;
+    let older = staging().await;
+    let mut migrate = likes.likectl(&["migrate"]);
+    migrate.envs(older.variables("LIKES_"));
+    Run::of(migrate).await.exits(0);
+    likes.start().await;
+    expect_count_after_like(&likes, 1).await;
+
+    remove_marks(&likes).await;
+    expect_refusal(&mut likes, &older, "redis_url").await;
+    likes.stop().await;
+    expect_refusal(&mut likes, &staging().await, "redis_url").await;
     likes.start().await;
     expect_count_after_like(&likes, 2).await;
-    assert!(is_marked(&redis).await);
+    expect_marks(&likes).await;
 
     redis.command::<()>(&["FLUSHALL"]).await.unwrap();
     expect_count_after_like(&likes, 3).await;
-    assert!(is_marked(&redis).await);
+    expect_marks(&likes).await;
+}
+
+#[tokio::test]
+async fn redis_is_not_marked_while_the_broker_cannot_be_checked() {
+    let mut likes = Installation::shared().kinds(KINDS).prepare().await;
+    let mut broker = Proxy::to(&likes.stores.amqp_url).await.unwrap();
+    broker.cut().await;
+    likes.apis[0]
+        .env("LIKES_AMQP_URL", broker.url())
+        .start()
+        .await;
+    logs(&likes.apis[0], &["cannot open a new epoch"]).await;
+    assert!(!is_redis_marked(&likes, &likes.stores.redis_url).await);
+
+    broker.restore().await.unwrap();
+    expect_marks(&likes).await;
 }

@@ -14,9 +14,9 @@ use like_ledger::{Inspection, Ledger, SinkSpec};
 use like_redis::Topology;
 use like_runtime::{
     Config,
-    broker::{Broker, Ownership, within},
+    broker::{Broker, within},
     config::{EndUsers, KeySource, Scope},
-    installation::InstallationId,
+    installation::{InstallationId, Ownership},
 };
 use serde::Serialize;
 
@@ -161,7 +161,8 @@ async fn redis(config: &Config, installation: Option<InstallationId>) -> Result<
             let store = topology.find(partition).await?;
             let mut session = store.session().await?;
             if let Some(id) = installation {
-                session.verify_owner(id).await?;
+                let epoch = async { Ledger::new(config, 1).ok()?.epoch_of(partition).await };
+                session.verify_owner_and_epoch(id, epoch).await?;
             }
             session.fitness().await
         };

@@ -26,6 +26,11 @@ pub async fn change(config: &Config, ledger: &Ledger) -> Result<(usize, Vec<Stri
     let before = ledger.partitions(LEDGER_LIMIT).await?.len();
     let stores = try_join_all((0..before).map(|id| topology.find(id as u16))).await;
     let stores = stores.context(REDIS)?;
+    let installation = ledger.installation().await?;
+    for store in &stores {
+        let verify = async { store.session().await?.verify_owner(installation).await };
+        verify.await.context(REDIS)?;
+    }
     let leased = try_join_all(stores.iter().map(is_in_use)).await;
     if let Some(id) = leased.context(REDIS)?.iter().position(|leased| *leased) {
         bail!(
