@@ -37,6 +37,15 @@ impl Audit<'_> {
             return Ok(());
         };
         if is_taking_over && self.repair {
+            if ledger.is_unconfigured(&sink).await? {
+                page.problems.push(format!(
+                    "{}: {} is not taken over, because no counter-consumer has this column. \
+                     Restart them with this configuration first",
+                    spec.name(),
+                    spec.target
+                ));
+                return Ok(());
+            }
             sink = self.take_column(spec, sink, page).await?;
         }
 

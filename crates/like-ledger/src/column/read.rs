@@ -9,7 +9,7 @@ use crate::{LedgerError, ids::texts};
 
 const SETTINGS: &str = "SET LOCAL statement_timeout = '25s'; SET LOCAL enable_seqscan = off; \
     SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0; \
-    SET LOCAL idle_in_transaction_session_timeout = '5s'";
+    SET LOCAL lock_timeout = '500ms'; SET LOCAL idle_in_transaction_session_timeout = '5s'";
 
 /// A page of a column's rows. A count of NULL is read as zero.
 #[derive(Debug, Default)]

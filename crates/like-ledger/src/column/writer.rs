@@ -25,7 +25,8 @@ const ROUND: Duration = Duration::from_secs(2);
 /// The same for a table that needs small batches, so that other columns get their turn.
 const SLOW_TABLE_ROUND: Duration = Duration::from_millis(400);
 const SLOW_TABLE_BATCH: usize = 1000;
-/// How long rows stay locked for the ledger's answer, unless it was slower the last time.
+/// How long rows stay locked for the ledger's answer, at first. It doubles with each answer in a
+/// row that comes too late, so that a ledger which is always that slow does not stop the column.
 const LEDGER_WAIT: Duration = Duration::from_millis(200);
 
 /// What the rounds of one column have learned about its table.
@@ -136,7 +137,7 @@ impl ColumnWriter {
         let Ok(checked) = timeout(self.ledger_wait, &mut check).await else {
             rows.roll_back().await?;
             check.await?;
-            self.ledger_wait = asked.elapsed() * 2;
+            self.ledger_wait *= 2;
             return Ok(Attempt::TooSlow);
         };
         checked?;

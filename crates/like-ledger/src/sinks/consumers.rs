@@ -6,7 +6,7 @@
 use sqlx::{PgConnection, query, query_scalar};
 use uuid::Uuid;
 
-use super::{SinkSpec, identities};
+use super::{Sink, SinkSpec, identities};
 use crate::{Ledger, LedgerError, database::PROMPT};
 
 /// One run of a counter-consumer, as the other consumers see it.
@@ -14,6 +14,16 @@ pub struct Presence {
     id: Uuid,
     specs: Vec<SinkSpec>,
     is_starting: bool,
+}
+
+impl Ledger {
+    /// Whether consumers are running and none has this column, so that they would give it up.
+    pub async fn is_unconfigured(&self, sink: &Sink) -> Result<bool, LedgerError> {
+        let read = "SELECT coalesce(bool_or(NOT stopped) AND NOT bool_or($1 = ANY (sinks)), false) \
+                    FROM consumers";
+        let read = query_scalar(read).bind(sink.id);
+        self.alone(async |to| read.fetch_one(to).await).await
+    }
 }
 
 impl Presence {

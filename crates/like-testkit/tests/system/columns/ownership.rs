@@ -168,3 +168,20 @@ async fn a_column_with_another_key_is_another_column() {
     assert_eq!(likes.number(by_number).await, Some(3));
     assert_eq!(likes.ledger_rows("sinks", OURS).await, 1);
 }
+
+#[tokio::test]
+async fn a_rolling_removal_ends_ownership_and_a_take_over_then_needs_a_consumer_with_the_column() {
+    let mut likes = Installation::shared().start().await;
+    like_posts(&likes.api(0), 1..=2).await;
+    remove_column(&likes);
+    let stores = likes.stores.clone();
+    likes.add_consumer(&stores).start().await;
+    eventually_eq(2, || likes.ledger_rows("consumers", "true")).await;
+    likes.consumers[0].stop().await;
+    eventually_eq(0, || likes.ledger_rows("sinks", OURS)).await;
+
+    // like-api still has the column.
+    let refused = likectl(&likes, "repair post.like --take-over --yes").await;
+    refused.exits(1).says("no counter-consumer has this column");
+    assert_eq!(likes.ledger_rows("sinks", OURS).await, 0);
+}

@@ -116,3 +116,20 @@ async fn the_sweep_does_not_lower_a_column_to_a_ledger_that_is_behind_after_a_fa
     assert_eq!(likes.post_count(1).await, Some(4));
     assert_eq!(corrections(&likes).await, 0);
 }
+
+#[tokio::test]
+async fn the_sweep_does_not_wait_behind_a_table_lock_and_goes_on_after_it() {
+    let likes = Installation::shared().start().await;
+    let api = likes.api(0);
+    like_posts(&api, 1..=2).await;
+    let mut migration = likes.database.begin().await.unwrap();
+    let change = sqlx::raw_sql("LOCK posts; UPDATE posts SET like_count = 0");
+    change.execute(&mut *migration).await.unwrap();
+    eventually("the sweep to give up waiting", || async {
+        let tasks = api.status().await["tasks"].to_string();
+        tasks.contains("lock timeout").then_some(())
+    })
+    .await;
+    migration.commit().await.unwrap();
+    eventually_eq(Some(3), || likes.number(TOTAL)).await;
+}
