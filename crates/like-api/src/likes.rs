@@ -112,15 +112,9 @@ impl Likes {
         let mut latest: Vec<Option<Arc<Notify>>> = vec![None; self.partitions.len()];
         // A user's later writes to an item's group need no sets or lookups beyond the first one's.
         let mut seen = HashSet::default();
-        let size = |job: usize, _, order: &Order| match order.group_edge() {
-            Some(edge) => {
-                if seen.insert((job, edge)) {
-                    order.actions().len()
-                } else {
-                    1
-                }
-            }
-            None => 1,
+        let size = |job: usize, _, order: &Order| {
+            let is_first = (order.group_edge()).is_some_and(|edge| seen.insert((job, edge)));
+            if is_first { order.actions().len() } else { 1 }
         };
         let mut jobs = Vec::new();
         for job in self.split(orders, |order| &order.write.item, size) {

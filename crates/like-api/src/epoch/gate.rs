@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use like_ledger::{Ledger, Partition};
 use like_log::Version;
 use like_runtime::{config::ConfigError, telemetry::Task};
+use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
     time::{sleep_until, timeout},
@@ -26,6 +27,10 @@ const POLL_LIMIT_WHEN_AWAY: Duration = Duration::from_secs(3);
 const SLOW: Duration = Duration::from_millis(750);
 /// One failure may be this process's own: its timer also runs out while it is paused.
 const FAILURES_TO_BE_AWAY: u32 = 2;
+
+/// After an instance has been without both Postgres and the broker, this is the time for the rest of
+/// the network to heal, and for the ledger to show whether its Redis primary has been replaced.
+const HEALING: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Away {
@@ -79,6 +84,8 @@ pub struct Gate {
     view: watch::Sender<View>,
     link: watch::Receiver<LinkState>,
     poll_now: Notify,
+    /// When a poll last failed while the broker was not answering either.
+    cut_off_at: Mutex<Option<Instant>>,
 }
 
 impl Gate {
@@ -88,6 +95,7 @@ impl Gate {
             view: watch::Sender::default(),
             link,
             poll_now: Notify::new(),
+            cut_off_at: Mutex::default(),
         }
     }
 
@@ -117,6 +125,9 @@ impl Gate {
                 ),
                 Err(error) => (None, Some(Away::Failing(error.to_string()))),
             };
+            if problem.is_some() && self.link.borrow().is_silent() {
+                *self.cut_off_at.lock() = Some(Instant::now());
+            }
             failures = if problem.is_some() {
                 FAILURES_TO_BE_AWAY.min(failures + 1)
             } else {
@@ -147,6 +158,11 @@ impl Gate {
 
     pub fn is_away(&self) -> bool {
         self.view.borrow().away.is_some()
+    }
+
+    /// Whether this instance has lately been without both Postgres and the broker.
+    pub fn was_cut_off(&self) -> bool {
+        (self.cut_off_at.lock()).is_some_and(|at| at.elapsed() < HEALING)
     }
 
     /// Whether polls fail, rather than only being slow.

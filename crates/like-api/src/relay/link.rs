@@ -50,6 +50,11 @@ impl LinkState {
         (self.responded, self.problem) = (of_quorum.then_some(started), None);
     }
 
+    /// Whether the broker has failed, or has not answered lately.
+    pub fn is_silent(&self) -> bool {
+        self.problem.is_some() || self.answered.is_some_and(|at| at.elapsed() >= FRESH_FOR)
+    }
+
     pub fn note_problem(&mut self, problem: String) {
         *self = Self {
             problem: Some(problem),

@@ -121,7 +121,8 @@ impl Relay<'_> {
     }
 
     /// Whether it is only the broker that is away. If the ledger went with it, this instance may be
-    /// cut off with a primary that is about to be replaced, while its last poll is still fresh.
+    /// cut off with a primary that is about to be replaced, while its last poll is still fresh,
+    /// or Postgres may be back a moment before the broker and before it shows the epoch closing.
     async fn may_degrade(&self) -> bool {
         let Serving {
             instance,
@@ -130,7 +131,7 @@ impl Relay<'_> {
             ..
         } = self.serving;
         let row = instance.gate.partition_now(*partition).await;
-        row.is_some_and(|row| row.open && row.epoch == *epoch)
+        row.is_some_and(|row| row.open && row.epoch == *epoch) && !instance.gate.was_cut_off()
     }
 
     /// The next records to send. There are none after an idle while.

@@ -139,6 +139,26 @@ async fn without_redis_requests_get_503_while_columns_and_counts_go_on() {
 }
 
 #[tokio::test]
+async fn an_instance_whose_network_is_still_healing_acknowledges_nothing_without_the_broker() {
+    let mut links = Links::to(&Stores::shared()).await;
+    let likes = links.install().await;
+    let api = likes.api(0);
+    api.like("post", 1, 7).await.ok();
+    links.postgres.cut().await;
+    links.broker.cut().await;
+    let neither = json!({ "/stores/postgres/state": "away", "/stores/rabbitmq/state": "away" });
+    shows(&api, neither).await;
+    api.like("post", 1, 8).await.problem(503);
+
+    // Its Redis primary may have been replaced, and the ledger may not show that yet.
+    let healed = std::time::Instant::now();
+    links.postgres.restore().await.unwrap();
+    crate::crowd::answered(|| api.like("post", 1, 9)).await;
+    assert!(healed.elapsed().as_secs() >= 5, "{:?}", healed.elapsed());
+    shows(&api, json!({ "/partitions/0/state": "degraded" })).await;
+}
+
+#[tokio::test]
 async fn an_instance_that_reaches_only_redis_stops_answering() {
     let mut links = Links::to(&Stores::shared()).await;
     let likes = links.install().await;
