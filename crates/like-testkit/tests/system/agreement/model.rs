@@ -184,7 +184,8 @@ impl Model {
         if edge.action == "follow" && edge.item == edge.user && on {
             return Err(422);
         }
-        self.admit(Some(edge.user))?;
+        // A key may remove a suspended user's edge.
+        self.admit(on.then_some(edge.user))?;
         let at = given.map_or_else(|| self.arrival(), Time::Given);
         let group: Vec<_> = (group(edge.action).into_iter())
             .map(|action| Edge { action, ..edge })
@@ -197,6 +198,7 @@ impl Model {
             self.met.insert("superseded");
         } else {
             self.last_written.insert(edge, at);
+            self.kept_aside.remove(&edge);
             for rival in group.into_iter().filter(|rival| on && *rival != edge) {
                 self.set(rival, None, "group");
             }
