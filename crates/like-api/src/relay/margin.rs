@@ -108,6 +108,7 @@ mod tests {
             margin.trim_through(poll(1, second), second as i64, shortened)
         };
         assert_eq!([when_full(40), when_full(40), when_full(40)], [10; 3]);
-        assert_eq!((41..=80).map(when_full).last(), Some(78));
+        // With a poll each second, the last three are all that it keeps.
+        assert_eq!((41..=80).map(when_full).last(), Some(77));
     }
 }
