@@ -48,7 +48,8 @@ impl Standby {
 
     /// Waits until it has everything that the primary has committed so far.
     pub async fn catch_up(&self, primary: &Postgres) -> Result<()> {
-        let end = answer(primary, "SELECT pg_current_wal_flush_lsn()").await?;
+        // A commit of its own flushes the earlier ones that did not wait for the disk.
+        let end = answer(primary, "SELECT pg_logical_emit_message(true, 'test', '')").await?;
         let has_it = format!("SELECT pg_last_wal_receive_lsn() >= '{end}'");
         wait_for("the standby to catch up", || async {
             (answer(&self.0, &has_it).await.ok()? == "true").then_some(())

@@ -175,6 +175,9 @@ async fn a_citext_key_is_found_by_its_index_and_in_its_exact_case() {
     likes.start().await;
     let api = likes.api(0);
     api.settle().await;
+    // A connection goes on reporting the scan that claimed the column until it flushes its statistics.
+    likes.consumers[0].stop().await;
+    likes.start().await;
     for (tag, user) in [("Tag7", 1), ("tag7", 1), ("tag7", 2)] {
         api.like("tag", tag, user).await.ok();
         api.settle().await;
