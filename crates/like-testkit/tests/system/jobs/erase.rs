@@ -284,7 +284,9 @@ async fn an_erasure_finds_its_users_among_many_viewers() {
 
 #[tokio::test]
 async fn a_set_too_large_for_redis_is_erased_from_and_erased() {
-    let redis = Redis::start_with(&["--maxmemory", "2500kb"]).await.unwrap();
+    // Redis's own histograms, one for each command, would take most of this memory.
+    let settings = ["--maxmemory", "2500kb", "--latency-tracking", "no"];
+    let redis = Redis::start_with(&settings).await.unwrap();
     let likes = on_redis(redis.url()).setting(SHORT_MARGIN).start().await;
     let api = likes.api(0);
     stock(&likes, 1..=1, 33_000).await;

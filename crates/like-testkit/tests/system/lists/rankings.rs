@@ -127,11 +127,7 @@ async fn an_item_that_leads_no_bucket_still_wins_the_window() {
 async fn turning_rankings_on_counts_the_past_and_only_migrate_turns_them_off() {
     let (on, off) = ("rankings = true", "rankings = false");
     let kinds = format!("[kinds.post.actions.like]\n{off}");
-    let mut likes = Installation::shared()
-        .setting(crate::jobs::SHORT_MARGIN)
-        .kinds(&kinds)
-        .start()
-        .await;
+    let mut likes = Installation::shared().kinds(&kinds).start().await;
     let (api, mut model) = (likes.api(0), Model::default());
     let mut random = StdRng::seed_from_u64(5);
     model.stir(&api, &mut random, 0..1000).await;
@@ -213,7 +209,7 @@ async fn a_recount_reaches_the_ranking_of_all_time() {
 
 #[tokio::test]
 async fn suspending_restoring_and_erasing_reach_rankings_and_totals_and_leave_no_row() {
-    let likes = setup().start().await;
+    let likes = setup().setting(crate::jobs::SHORT_MARGIN).start().await;
     let (api, mut model) = (likes.api(0), Model::default());
     let now = Utc::now().timestamp();
     let by_one = (0..1100).map(|post| ((post, 1), now - post * 600));

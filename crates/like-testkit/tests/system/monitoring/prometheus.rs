@@ -199,6 +199,7 @@ async fn every_query_and_alert_finds_its_series_and_every_metric_is_documented()
     links.redis.cut().await;
     api.like("post", 1, 1).await.problem(503);
     links.redis.restore().await.unwrap();
+    crate::crowd::answered(|| api.like("post", 1, 1)).await;
     let checks = async {
         prometheus.shows_the_dashboard().await;
         prometheus.has_the_series_of_the_rule_tests().await;
