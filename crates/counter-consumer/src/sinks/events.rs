@@ -1,12 +1,12 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use futures_util::future::try_join_all;
-use lapin::{Channel, Connection};
+use lapin::{Channel, Confirmation, Connection};
 use like_events::{Count, Counts, Id, SCHEMA};
 use like_ledger::Hold;
 use like_log::ActionName;
-use like_runtime::broker::{Broker, BrokerError, within};
+use like_runtime::broker::{Broker, BrokerError, Refusals, within};
 use tokio::sync::Mutex;
 
 const COUNTS_PER_MESSAGE: usize = 1000;
@@ -16,6 +16,7 @@ const CONFIRM_LIMIT: Duration = Duration::from_secs(5);
 pub struct EventSink {
     broker: Broker,
     link: Mutex<Option<(Connection, Channel)>>,
+    refusals: Mutex<Refusals>,
 }
 
 impl EventSink {
@@ -23,6 +24,7 @@ impl EventSink {
         Self {
             broker,
             link: Mutex::default(),
+            refusals: Mutex::default(),
         }
     }
 
@@ -68,21 +70,20 @@ impl EventSink {
             }
             try_join_all(confirms).await
         };
-        // A nack means that one subscriber's queue is full. The others have the event, so sending
-        // it again would only flood them.
-        match within(CONFIRM_LIMIT, publish).await {
-            Ok(_) => Ok(Vec::new()),
-            // It may be one subscriber's queue that does not answer. These items go to the back,
-            // so that the other subscribers get later counts too.
-            Err(BrokerError::Timeout) => {
-                let mut link = self.link.lock().await;
-                link.take_if(|(connection, _)| !connection.status().blocked());
-                Ok(counts
-                    .into_iter()
-                    .map(|count| (count.item, Hold::Waiting))
-                    .collect())
-            }
-            Err(error) => Err(error.into()),
+        let must_resend = match within(CONFIRM_LIMIT, publish).await {
+            Ok(answers) if answers.iter().all(Confirmation::is_ack) => false,
+            Ok(_) => self.refusals.lock().await.should_retry(Instant::now()),
+            // It may be one subscriber's queue that does not answer.
+            Err(BrokerError::Timeout) => true,
+            Err(error) => return Err(error.into()),
+        };
+        if !must_resend {
+            return Ok(Vec::new());
         }
+        let mut link = self.link.lock().await;
+        link.take_if(|(connection, _)| !connection.status().blocked());
+        // These items go to the back, so that the other subscribers get later counts too.
+        let waiting = counts.into_iter().map(|count| (count.item, Hold::Waiting));
+        Ok(waiting.collect())
     }
 }

@@ -11,9 +11,10 @@ use std::{
 use lapin::{Channel, Connection};
 use like_log::Message;
 use like_runtime::{
-    broker::{Broker, BrokerError, accepted, within},
+    broker::{Broker, BrokerError, Refusals, accepted, within},
     telemetry::Task,
 };
+use parking_lot::Mutex;
 use tokio::{sync::watch, time::sleep};
 
 use super::Fault;
@@ -83,6 +84,7 @@ impl Suspicion {
 pub struct Link {
     pub broker: Broker,
     pub suspicion: Suspicion,
+    pub refusals: Arc<Mutex<Refusals>>,
     state: watch::Sender<LinkState>,
 }
 
@@ -91,6 +93,7 @@ impl Link {
         Self {
             broker,
             suspicion: Suspicion::default(),
+            refusals: Arc::default(),
             state: watch::Sender::default(),
         }
     }

@@ -174,7 +174,9 @@ impl Relay<'_> {
             });
             self.task.progressed();
             let row = instance.gate.partition(*partition);
-            if answers.gave_up || row.is_some_and(|row| row.gap_run == Some(publisher.run())) {
+            if answers.needs_new_channel
+                || row.is_some_and(|row| row.gap_run == Some(publisher.run()))
+            {
                 return Ok(());
             }
         }

@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeMap,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -17,7 +18,8 @@ use futures_util::{
 use lapin::{Channel, Confirmation};
 use like_log::{Body, Message, Version};
 use like_redis::{Cursors, Record, Session, StoreError};
-use like_runtime::broker::{Broker, BrokerError, accepted, within};
+use like_runtime::broker::{Broker, BrokerError, Refusals, accepted, within};
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::{
@@ -30,6 +32,8 @@ use super::{
 const CONFIRM_LIMIT: Duration = Duration::from_secs(2);
 /// Events that stay unanswered this long while the log is confirmed count as refused.
 const EVENT_LIMIT: Duration = Duration::from_secs(30);
+/// How long a refused event waits before it is sent again, so that it does not slow writes down.
+const RESEND_AFTER: Duration = Duration::from_secs(1);
 /// With the longest ids, a message of this many writes and one more record stays below the 16 MiB
 /// that RabbitMQ takes.
 const WRITES_PER_MESSAGE: usize = 4000;
@@ -37,6 +41,7 @@ const WRITES_PER_MESSAGE: usize = 4000;
 pub struct Publisher {
     broker: Broker,
     suspicion: Suspicion,
+    refusals: Arc<Mutex<Refusals>>,
     channel: Channel,
     partition: u16,
     epoch: Version,
@@ -49,6 +54,8 @@ pub struct Publisher {
     unanswered: BTreeMap<Version, Instant>,
     confirms: FuturesUnordered<BoxFuture<'static, (Version, lapin::Result<Confirmation>)>>,
     refused: i64,
+    /// When an event was refused that is to be sent again. It stays among the unanswered.
+    resend_since: Option<Instant>,
     records_per_read: usize,
     caught_up: bool,
 }
@@ -56,8 +63,9 @@ pub struct Publisher {
 pub struct Answers {
     /// Event messages refused since the last call.
     pub refused: i64,
-    /// Some were never answered. The channel still waits for them, so it has to be replaced.
-    pub gave_up: bool,
+    /// The channel has to be replaced: it still waits for events that were never answered, or it has
+    /// refused some that another may take.
+    pub needs_new_channel: bool,
 }
 
 impl Publisher {
@@ -72,6 +80,7 @@ impl Publisher {
         Ok(Self {
             broker: link.broker.clone(),
             suspicion: link.suspicion.clone(),
+            refusals: link.refusals.clone(),
             channel: channel.inspect_err(|error| link.suspicion.note(error))??,
             partition,
             epoch,
@@ -81,6 +90,7 @@ impl Publisher {
             unanswered: BTreeMap::new(),
             confirms: FuturesUnordered::new(),
             refused: 0,
+            resend_since: None,
             records_per_read: 8,
             caught_up: false,
         })
@@ -209,7 +219,12 @@ impl Publisher {
     /// Takes in the answers to events that have come.
     fn collect(&mut self) -> Result<(), BrokerError> {
         while let Some(Some((first, answer))) = self.confirms.next().now_or_never() {
-            self.refused += i64::from(!answer.map_err(BrokerError::Amqp)?.is_ack());
+            let is_refused = !answer.map_err(BrokerError::Amqp)?.is_ack();
+            if is_refused && self.refusals.lock().should_retry(Instant::now()) {
+                self.resend_since.get_or_insert_with(Instant::now);
+                continue;
+            }
+            self.refused += i64::from(is_refused);
             self.unanswered.remove(&first);
         }
         Ok(())
@@ -224,7 +239,8 @@ impl Publisher {
         }
         Ok(Answers {
             refused: std::mem::take(&mut self.refused),
-            gave_up,
+            needs_new_channel: gave_up
+                || (self.resend_since).is_some_and(|at| at.elapsed() > RESEND_AFTER),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod hosts;
 mod owner;
+mod refusals;
 mod replicas;
 
 use std::{sync::Arc, time::Duration};
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
 use self::hosts::Hosts;
+pub use self::refusals::Refusals;
 use crate::{
     config::{Config, ConfigError},
     installation::{OtherInstallation, Ownership},

@@ -125,3 +125,36 @@ async fn a_subscribers_full_queue_stops_neither_writes_nor_other_subscribers() {
     crowd.finish(&likes).await.reaches(&subscriber).await;
     api.settle().await;
 }
+
+#[tokio::test]
+async fn events_that_a_queue_refuses_for_a_moment_are_sent_again() {
+    let likes = Installation::shared().start().await;
+    let (api, witness) = (likes.api(0), likes.subscribe("#").await);
+    let neighbour = Neighbour::of(&likes).await;
+    let mut limits = FieldTable::default();
+    let overflow = AMQPValue::LongString("reject-publish".into());
+    limits.insert("x-overflow".into(), overflow);
+    limits.insert("x-max-length".into(), AMQPValue::LongInt(2));
+    let name = format!("{}.small", likes.namespace);
+    let (channel, queue) = (&neighbour.channel, || name.as_str().into());
+    let declare = channel.queue_declare(queue(), QueueDeclareOptions::durable(), limits);
+    declare.await.unwrap();
+    let (exchange, none) = (neighbour.exchange.as_str().into(), FieldTable::default());
+    let bind = channel.queue_bind(queue(), exchange, "#".into(), Default::default(), none);
+    bind.await.unwrap();
+    for _ in 0..2 {
+        neighbour.announce("filler", &"{}").await;
+    }
+
+    // Every queue is offered an event at once, so the small one has refused what the witness has.
+    api.like("post", 1, 7).await.ok();
+    for key in ["post.like.changed", "post.like.count"] {
+        eventually("the event to be sent again", || async {
+            let events = witness.events();
+            let copies = events.iter().filter(|event| event.routing_key == key);
+            (copies.count() > 1).then_some(())
+        })
+        .await;
+    }
+    api.settle().await;
+}
