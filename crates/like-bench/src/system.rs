@@ -17,6 +17,9 @@ use crate::load::{Edge, Endpoint, ITEMS, Ids, Load};
 use crate::stock::Stock;
 use crate::workload::Workload;
 
+/// How long an erasure of users waits on purpose, after [`Deployment::shorten_margin`].
+pub const ERASURE_WAIT: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum System {
     Product,
@@ -95,6 +98,17 @@ impl Deployment {
             },
             site,
         }
+    }
+
+    /// Restarts like-api with [`ERASURE_WAIT`] as its `failover_margin`, so that an erasure of users
+    /// is timed by its work.
+    pub async fn shorten_margin(&mut self) {
+        let margin = format!("{}s", ERASURE_WAIT.as_secs());
+        for api in &mut self.site.apis {
+            api.stop().await;
+            api.env("LIKES_FAILOVER_MARGIN", &margin);
+        }
+        self.site.start().await;
     }
 
     /// The tables of the table baseline, which does not serve yet.

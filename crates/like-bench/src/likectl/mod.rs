@@ -16,14 +16,12 @@ use crate::column::Column;
 use crate::load::Ids;
 use crate::markdown::{grouped, judge, millis, row, table};
 use crate::stock::Stock;
-use crate::system::Deployment;
+use crate::system::{Deployment, ERASURE_WAIT};
 use steps::Step;
 
 const SMALL: u32 = 1000;
 /// For any command on the small installation.
 const PROMPT: Duration = Duration::from_secs(1);
-/// An erasure lets its last write grow this old before it trims the outbox.
-const ERASURE_WAIT: Duration = Duration::from_secs(3);
 /// How many MB more a command may take on the large one.
 const GROWTH_LIMIT: f64 = 25.0;
 
@@ -52,7 +50,7 @@ pub async fn run(options: Options) -> Result<()> {
     if let Some((time, command)) = small.iter().map(busy).max() {
         let claim = format!(
             "{command} is the slowest when small, at {time:.2?} (within {PROMPT:?}, besides the \
-             {ERASURE_WAIT:?} that erase-users always waits)"
+             {ERASURE_WAIT:?} that erase-users waits for failover_margin)"
         );
         judge(time <= PROMPT, &claim);
     }
@@ -75,7 +73,8 @@ async fn measure(servers: &Servers, stock: Stock) -> Result<Vec<Step>> {
         Column::table_of(Ids::Int, 0),
         plain::TABLES
     );
-    let product = Deployment::product_of(servers, POSTS, &tables).await;
+    let mut product = Deployment::product_of(servers, POSTS, &tables).await;
+    product.shorten_margin().await;
     product.site.api(0).settle().await;
     let steps = steps::take_all(&product.site, stock).await;
     let steps = steps.inspect_err(|_| product.print_logs())?;

@@ -16,6 +16,7 @@ const USER: u32 = USERS + 1;
 const TARGET: Duration = Duration::from_secs(30);
 
 pub async fn measure(scene: &mut Scene) -> Result<()> {
+    scene.product.shorten_margin().await;
     for (how, kill) in [
         ("undisturbed", false),
         ("with like-api killed halfway", true),
