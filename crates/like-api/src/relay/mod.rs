@@ -10,7 +10,10 @@ mod link;
 mod margin;
 mod publisher;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use like_redis::{Cursors, Record, Session, State, StoreError};
 use like_runtime::{broker::BrokerError, telemetry::Task};
@@ -31,6 +34,9 @@ const OWN_WAIT: Duration = Duration::from_millis(5);
 /// With no other instance waiting, progress only tells the next relay where to start.
 const UNFOLLOWED_PACE: Duration = Duration::from_millis(20);
 const RESEND_UNASKED: i64 = 100_000;
+/// A connection that was only reset is back before this. Until then replies wait for the broker, since
+/// whatever reset it may also have had Redis fail over.
+const DEGRADE_AFTER: Duration = Duration::from_millis(1500);
 const RETRY: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
@@ -57,8 +63,8 @@ struct Relay<'a> {
     session: Session,
     progress: watch::Sender<Progress>,
     task: Task,
-    /// Since the last confirm.
-    failures: u32,
+    /// The first failure since the last confirm.
+    failing_since: Option<Instant>,
 }
 
 pub async fn relay(serving: Arc<Serving>, state: State) -> Result<(), StoreError> {
@@ -79,7 +85,7 @@ pub async fn relay(serving: Arc<Serving>, state: State) -> Result<(), StoreError
             "relay",
             format!("partition {} is degraded", serving.partition),
         ),
-        failures: 0,
+        failing_since: None,
     };
     tokio::select! {
         result = relay.run() => result,
@@ -105,11 +111,14 @@ impl Relay<'_> {
                 Err(Fault::Store(error)) => return Err(error),
                 Err(fault) => {
                     // A deleted queue or a closed channel is mended by the very next try.
-                    self.failures += 1;
-                    if self.failures > 1 || matches!(fault, Fault::Broker(BrokerError::Timeout)) {
+                    let is_first = self.failing_since.is_none();
+                    let since = *self.failing_since.get_or_insert_with(Instant::now);
+                    let has_lasted = since.elapsed() >= DEGRADE_AFTER
+                        || matches!(fault, Fault::Broker(BrokerError::Timeout));
+                    if has_lasted || !is_first {
                         self.task.failed(fault);
                         let degraded = self.progress.borrow().degraded;
-                        if degraded || self.may_degrade().await {
+                        if !degraded && has_lasted && self.may_degrade().await {
                             self.progress
                                 .send_modify(|progress| progress.degraded = true);
                         }
@@ -160,9 +169,12 @@ impl Relay<'_> {
             let unapplied = self.serving.position() < publisher.cursors().log;
             if !records.is_empty() || unapplied || self.progress.borrow().degraded {
                 publisher.send(records).await?;
-                self.failures = 0;
+                self.failing_since = None;
             }
             let answers = publisher.answers()?;
+            if !unapplied {
+                self.failing_since = None;
+            }
             self.serving.release(publisher.cursors().log);
             self.progress.send_if_modified(|progress| {
                 let next = Progress {

@@ -153,7 +153,7 @@ async fn an_instance_whose_network_is_still_healing_acknowledges_nothing_without
     // Its Redis primary may have been replaced, and the ledger may not show that yet.
     let healed = std::time::Instant::now();
     links.postgres.restore().await.unwrap();
-    crate::crowd::answered(|| api.like("post", 1, 9)).await;
+    answered(|| api.like("post", 1, 9)).await;
     assert!(healed.elapsed().as_secs() >= 5, "{:?}", healed.elapsed());
     shows(&api, json!({ "/partitions/0/state": "degraded" })).await;
 }
@@ -214,4 +214,17 @@ async fn silent_connections_to_the_broker_are_replaced() {
 #[tokio::test]
 async fn silent_connections_to_postgres_are_replaced() {
     outlive_silent_connections("postgres", |links| &links.postgres).await;
+}
+
+#[tokio::test]
+async fn a_write_waits_for_a_broker_that_has_only_just_gone() {
+    let mut links = Links::to(&Stores::shared()).await;
+    let likes = links.install().await;
+    let api = likes.api(0);
+    api.like("post", 1, 7).await.ok();
+    api.settle().await;
+    let cut = std::time::Instant::now();
+    links.broker.cut().await;
+    answered(|| api.like("post", 1, 8)).await;
+    assert!(cut.elapsed().as_millis() >= 1500, "{:?}", cut.elapsed());
 }
