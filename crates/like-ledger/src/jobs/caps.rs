@@ -13,6 +13,8 @@ pub struct CapCheck {
     /// How many edges they had added when this was read.
     added: i64,
     action: i32,
+    /// After a failover, the same id and count may belong to another check.
+    incarnation: i64,
 }
 
 impl CapCheck {
@@ -32,11 +34,16 @@ impl Ledger {
 
     /// The oldest checks that are due.
     pub async fn cap_checks(&self, limit: i64) -> Result<Vec<CapCheck>, LedgerError> {
-        let read =
-            "SELECT id, added, action FROM cap_checks WHERE action = ANY ($1) ORDER BY id LIMIT $2";
+        let read = "SELECT id, added, action, incarnation() FROM cap_checks \
+             WHERE action = ANY ($1) ORDER BY id LIMIT $2";
         let read = query_as(read).bind(numbers(&self.capped)).bind(limit);
         let rows = self.alone(async |to| read.fetch_all(to).await).await?;
-        let check = |(id, added, action)| CapCheck { id, added, action };
+        let check = |(id, added, action, incarnation)| CapCheck {
+            id,
+            added,
+            action,
+            incarnation,
+        };
         Ok(rows.into_iter().map(check).collect())
     }
 
@@ -53,7 +60,8 @@ impl Ledger {
         let added: Vec<_> = checks.iter().map(|(check, _)| check.added).collect();
         let caps: Vec<_> = checks.iter().map(|(_, cap)| i64::from(*cap)).collect();
         let list = query(include_str!("past_caps.sql")).bind(&ids).bind(&added);
-        let list = list.bind(caps).bind(limit);
+        let incarnation = checks.first().map(|(check, _)| check.incarnation);
+        let list = list.bind(caps).bind(limit).bind(incarnation);
         let row = self
             .batch_of_step(async |to| list.fetch_one(to).await)
             .await?;
@@ -67,7 +75,7 @@ impl Ledger {
         let clear = query(include_str!("clear_checks.sql"))
             .bind(&ids)
             .bind(&added);
-        let clear = clear.bind(&over).bind(seen);
+        let clear = clear.bind(&over).bind(seen).bind(incarnation);
         self.alone(async |to| clear.execute(to).await).await?;
         Ok(Some(listing))
     }

@@ -1,5 +1,5 @@
 -- Clears the checks $1 that still have $2 additions, except those in $3 and those after $4.
--- One that is locked is being added to.
+-- One that is locked is being added to. They were read in the incarnation $5.
 DELETE FROM cap_checks WHERE id = ANY (ARRAY(
     SELECT due.id
     FROM unnest($1::bigint[], $2::bigint[]) AS seen (id, added),
@@ -7,4 +7,5 @@ DELETE FROM cap_checks WHERE id = ANY (ARRAY(
         SELECT id FROM cap_checks WHERE id = seen.id AND added = seen.added FOR UPDATE SKIP LOCKED
     ) AS due
     WHERE seen.id <> ALL ($3::bigint[]) AND seen.id < coalesce($4::bigint, seen.id + 1)
+      AND incarnation() = $5::bigint
 ))

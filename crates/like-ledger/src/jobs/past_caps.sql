@@ -1,6 +1,6 @@
 -- For the checks $1, which had seen $2 additions, up to $4 edges past the caps $3, and their checks.
 -- An addition since then does not count yet: the removal that made room for it may be in another
--- partition, and still on its way.
+-- partition, and still on its way. The checks hold only in the incarnation $5.
 WITH found AS (
     SELECT seen.id AS of_check, past.*
     FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) AS seen (id, added, cap),
@@ -9,8 +9,9 @@ WITH found AS (
         SELECT action, item, user_id, at FROM timeline
         WHERE (user_id, action) = (due.user_id, due.action)
         ORDER BY at DESC, item DESC
-        OFFSET seen.cap + due.added - seen.added
+        OFFSET seen.cap + greatest(due.added - seen.added, 0)
     ) AS past
+    WHERE incarnation() = $5::bigint
     LIMIT $4
 )
 SELECT ARRAY(SELECT position FROM partitions ORDER BY id),
