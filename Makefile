@@ -12,7 +12,7 @@ HELM := KUBECONFIG=/dev/null $(KUBERNETES)/bin/helm
 MANIFESTS := { echo '\# Rendered from deploy/helm/likes by `make manifests`.'; \
   $(HELM) template likes deploy/helm/likes; }
 # The tests of clients that are generated from the OpenAPI document.
-GENERATED := crates/like-testkit/tests/generated
+GENERATED := crates/testing/like-testkit/tests/generated
 NODE := $(abspath $(CARGO_TARGET_DIR))/node
 export LIKES_TEST_NODE_MODULES := $(NODE)/node_modules
 # The upgrade test starts from what the programs of this commit, version 0.1.0, stored.

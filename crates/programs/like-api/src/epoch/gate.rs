@@ -1,0 +1,241 @@
+//! Polls the ledger's partitions, and says whether an epoch may answer now.
+
+use std::time::{Duration, Instant};
+
+use like_core::Version;
+use like_ledger::{Ledger, Partition};
+use like_runtime::{config::ConfigError, telemetry::Task};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep_until, timeout},
+};
+
+use super::FRESH_FOR;
+use crate::{
+    relay::{LinkState, Poll},
+    unavailable::Unavailable,
+};
+
+const POLL_EVERY: Duration = Duration::from_millis(200);
+/// The pace while someone waits for the next one.
+const POLL_AT_MOST_EVERY: Duration = Duration::from_millis(10);
+/// Requests wait for a poll, so it is short until the ledger counts as away.
+const POLL_LIMIT: Duration = Duration::from_secs(1);
+const POLL_LIMIT_WHEN_AWAY: Duration = Duration::from_secs(3);
+/// A poll this slow is stale almost as soon as it ends.
+const SLOW: Duration = Duration::from_millis(750);
+/// One failure may be this process's own: its timer also runs out while it is paused.
+const FAILURES_TO_BE_AWAY: u32 = 2;
+
+/// After an instance has been without both Postgres and the broker, this is the time for the rest of
+/// the network to heal, and for the ledger to show whether its Redis primary has been replaced.
+const HEALING: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Away {
+    #[error("Postgres is slow")]
+    Slow,
+    #[error("{0}")]
+    Failing(String),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct View {
+    pub partitions: Vec<Partition>,
+    /// The poll that read them.
+    pub poll: Option<Poll>,
+    pub away: Option<Away>,
+}
+
+impl View {
+    fn read_at(&self) -> Option<Instant> {
+        self.poll.map(|poll| poll.started)
+    }
+
+    /// Whether an epoch may answer at `now`. `None` until a poll or a probe settles it.
+    pub fn verdict(
+        &self,
+        now: Instant,
+        partition: u16,
+        epoch: Version,
+        link: &LinkState,
+    ) -> Option<Result<(), Unavailable>> {
+        let row = self.partitions.get(usize::from(partition));
+        if !row.is_some_and(|row| row.open && row.epoch == epoch) {
+            return Some(Err(Unavailable::Opening));
+        }
+        let fresh = |at: Option<Instant>| at.is_some_and(|at| now - at < FRESH_FOR);
+        if fresh(self.read_at()) {
+            return Some(Ok(()));
+        }
+        self.away.as_ref()?;
+        // An instance that has been without both at any time since its last poll may have been cut
+        // off along with an old primary, and only a poll can tell.
+        if link.unbroken_since.is_none() || link.unbroken_since > self.read_at() {
+            return Some(Err(Unavailable::CutOff));
+        }
+        fresh(link.responded).then_some(Ok(()))
+    }
+}
+
+pub struct Gate {
+    ledger: Ledger,
+    view: watch::Sender<View>,
+    link: watch::Receiver<LinkState>,
+    poll_now: Notify,
+    /// When a poll last failed while the broker was not answering either.
+    cut_off_at: Mutex<Option<Instant>>,
+}
+
+impl Gate {
+    pub fn new(ledger: Ledger, link: watch::Receiver<LinkState>) -> Self {
+        Self {
+            ledger,
+            view: watch::Sender::default(),
+            link,
+            poll_now: Notify::new(),
+            cut_off_at: Mutex::default(),
+        }
+    }
+
+    /// Polls for ever, unless the ledger's partitions stop being the ones configured.
+    pub async fn poll(&self, partitions: u16) -> Result<(), ConfigError> {
+        let task = Task::periodic("ledger-poll", "polling the ledger (database_url)");
+        let mut failures = 0;
+        loop {
+            let limit = if failures < FAILURES_TO_BE_AWAY {
+                POLL_LIMIT
+            } else {
+                POLL_LIMIT_WHEN_AWAY
+            };
+            let started = Instant::now();
+            let (rows, problem) = match self.ledger.poll(limit).await {
+                Ok((_, None)) => (
+                    None,
+                    Some(Away::Failing("the ledger has no partitions".into())),
+                ),
+                Ok((rows, _)) if rows.len() != usize::from(partitions) => {
+                    let problem = format!("is {partitions}, but the ledger now has {}", rows.len());
+                    return Err(ConfigError::new("partitions", problem));
+                }
+                Ok((rows, Some(incarnation))) => (
+                    Some((rows, incarnation)),
+                    (started.elapsed() > SLOW).then_some(Away::Slow),
+                ),
+                Err(error) => (None, Some(Away::Failing(error.to_string()))),
+            };
+            if problem.is_some() && self.link.borrow().is_silent() {
+                *self.cut_off_at.lock() = Some(Instant::now());
+            }
+            failures = if problem.is_some() {
+                FAILURES_TO_BE_AWAY.min(failures + 1)
+            } else {
+                0
+            };
+            let away = problem.filter(|_| failures == FAILURES_TO_BE_AWAY);
+            match &away {
+                Some(problem) => task.failed(problem),
+                None => task.progressed(),
+            }
+            self.view.send_modify(|view| {
+                view.away = away;
+                if let Some((rows, incarnation)) = rows {
+                    view.partitions = rows;
+                    view.poll = Some(Poll {
+                        incarnation,
+                        started,
+                        ended: Instant::now(),
+                    });
+                }
+            });
+            if failures != 1 {
+                let _ = timeout(POLL_EVERY, self.poll_now.notified()).await;
+                sleep_until((started + POLL_AT_MOST_EVERY).into()).await;
+            }
+        }
+    }
+
+    pub fn is_away(&self) -> bool {
+        self.view.borrow().away.is_some()
+    }
+
+    /// Whether this instance has lately been without both Postgres and the broker.
+    pub fn was_cut_off(&self) -> bool {
+        (self.cut_off_at.lock()).is_some_and(|at| at.elapsed() < HEALING)
+    }
+
+    /// Whether polls fail, rather than only being slow.
+    pub fn is_failing(&self) -> bool {
+        matches!(self.view.borrow().away, Some(Away::Failing(_)))
+    }
+
+    /// Whether the last poll is getting old, so that answers may soon rest on the broker alone.
+    pub fn is_ageing(&self) -> bool {
+        self.view
+            .borrow()
+            .read_at()
+            .is_some_and(|at| at.elapsed() > FRESH_FOR / 2)
+    }
+
+    /// A partition as the last poll that succeeded showed it.
+    pub fn partition(&self, partition: u16) -> Option<Partition> {
+        self.view
+            .borrow()
+            .partitions
+            .get(usize::from(partition))
+            .cloned()
+    }
+
+    /// The last poll that succeeded, and the position that it showed in a partition's epoch.
+    pub fn position(&self, partition: u16, epoch: Version) -> (Option<Poll>, Version) {
+        let view = self.view.borrow();
+        let row = view.partitions.get(usize::from(partition));
+        let row = row.filter(|row| row.epoch == epoch);
+        (view.poll, row.map_or(epoch - 1, |row| row.position))
+    }
+
+    /// A partition as a poll that starts after now shows it, unless the ledger is away or slow.
+    pub async fn partition_now(&self, partition: u16) -> Option<Partition> {
+        let asked = Some(Instant::now());
+        self.poll_now.notify_one();
+        let mut view = self.view.subscribe();
+        let polled = view.wait_for(|view| view.read_at() >= asked || view.away.is_some());
+        let view = timeout(SLOW, polled).await.ok()?.ok()?;
+        view.partitions
+            .get(usize::from(partition))
+            .filter(|_| view.read_at() >= asked)
+            .cloned()
+    }
+
+    /// Waits, without limit, until the ledger has a partition's writes through a version.
+    pub async fn reach(&self, partition: u16, version: Version) -> Result<(), Unavailable> {
+        let has_it = |view: &View| {
+            let row = view.partitions.get(usize::from(partition));
+            row.is_some_and(|row| row.position >= version)
+        };
+        let mut view = self.view.subscribe();
+        let polled = view.wait_for(|view| {
+            let ended = has_it(view) || view.away.is_some();
+            if !ended {
+                self.poll_now.notify_one();
+            }
+            ended
+        });
+        let reached = polled.await.is_ok_and(|view| has_it(&view));
+        reached.then_some(()).ok_or(Unavailable::Behind)
+    }
+
+    /// Waits while a poll is slow. With the ledger away, an epoch goes on only if the broker has
+    /// responded ever since: an instance that reaches neither may be cut off with an old primary.
+    pub async fn admit(&self, partition: u16, epoch: Version) -> Result<(), Unavailable> {
+        loop {
+            let now = Instant::now();
+            let verdict = (self.view.borrow()).verdict(now, partition, epoch, &self.link.borrow());
+            if let Some(verdict) = verdict {
+                return verdict;
+            }
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+}
