@@ -56,15 +56,16 @@ upgrade-fixtures: servers build $(PROGRAMS)/like-api ## Record what version 0.1.
 	LIKES_TEST_PROGRAMS=$(abspath $(PROGRAMS)) $(CARGO_TARGET_DIR)/debug/like-testkit with-servers \
 	  cargo test --workspace --test system -- --ignored upgrade::record
 
-lint: $(VENV)/installed ## Check the Rust, shell and Python, and that like-events can be published
+lint: $(VENV)/installed ## Check the Rust, shell and Python, the imports, and that like-events can be published
 	@scripts/install-missing.sh shellcheck
 	cargo fmt --all --check
+	$(VENV)/bin/python scripts/check-imports.py
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo package --package like-events --offline --locked --allow-dirty
 	shellcheck .ci/run scripts/*.sh
-	$(VENV)/bin/ruff format --no-cache --check examples $(GENERATED)
-	$(VENV)/bin/ruff check --no-cache examples $(GENERATED)
-	$(VENV)/bin/mypy --strict --cache-dir $(VENV)/mypy-cache examples
+	$(VENV)/bin/ruff format --no-cache --check examples scripts $(GENERATED)
+	$(VENV)/bin/ruff check --no-cache examples scripts $(GENERATED)
+	$(VENV)/bin/mypy --strict --cache-dir $(VENV)/mypy-cache examples scripts
 
 specs: ## Write docs/openapi.json and docs/asyncapi.json from the code
 	WRITE_SPECS=1 cargo test --workspace --bins the_committed_specifications
