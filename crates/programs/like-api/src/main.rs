@@ -1,27 +1,9 @@
 //! The like service's HTTP API.
 
-mod audit;
-mod batch;
-mod catch_up;
-mod column_sweep;
-mod epoch;
 mod http;
-mod instance;
-mod jobs;
-mod likes;
-mod lists;
 mod metrics;
-mod ownership;
-mod partition;
-mod relay;
-mod residency;
-mod serving;
-mod setback;
 mod startup;
-mod status;
-mod stopping;
 mod traces;
-mod unavailable;
 
 use clap::Parser;
 use like_runtime::config::ConfigArgs;

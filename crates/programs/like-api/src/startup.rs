@@ -2,14 +2,13 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures_util::future::join_all;
+use like_admin::{Admin, column_sweep, jobs, status};
+use like_engine::{Engine, instance::Instance, ownership, residency};
 use like_runtime::{config::ConfigArgs, shutdown};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{
-    column_sweep, http, instance::Instance, jobs, likes::Likes, ownership, residency, status,
-    traces::Traces,
-};
+use crate::{http, traces::Traces};
 
 /// How long a stop waits to hand the leases over. They lapse by themselves soon after.
 const RESIGN_LIMIT: Duration = Duration::from_secs(1);
@@ -24,7 +23,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let instance = Arc::new(Instance::new(config)?);
     let config = &instance.config;
     let drain = shutdown::with_drain(config.drain)?;
-    let likes = Arc::new(Likes::new(instance.clone()));
+    let likes = Arc::new(Admin::new(Arc::new(Engine::new(instance.clone())))?);
     let partitions = likes.partitions();
     let workers = config.workers();
     let (started, mut runtimes) = mpsc::unbounded_channel();
@@ -49,7 +48,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
             tokio::join!(
                 jobs::run(&likes),
                 residency::keep_rosters(&likes),
-                status::keep_up(&instance)
+                status::keep_up(&instance, &likes.positions)
             );
             Ok(())
         };
@@ -65,7 +64,10 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     };
     let serve = async {
         let stop = async {
-            instance.stopping.follow(drain, &instance.jobs).await;
+            instance
+                .stopping
+                .follow(drain, likes.jobs.handed_over())
+                .await;
             Ok(())
         };
         tokio::try_join!(server, stop)

@@ -1,17 +1,17 @@
 //! `POST /v1/verify` and `POST /v1/repair`.
 
 use actix_web::{HttpResponse, http::StatusCode};
+use like_admin::{
+    Admin,
+    audit::{Audit, Halt},
+};
 use like_runtime::config::Action;
 use like_wire::{Repair, Scope, Verify};
 
 use super::{Names, Refusal, Want, body, json};
-use crate::{
-    audit::{Audit, Halt},
-    likes::Likes,
-};
 
 pub async fn handle(
-    likes: &Likes,
+    likes: &Admin,
     names: &Names<'_>,
     repair: bool,
     body: Vec<u8>,

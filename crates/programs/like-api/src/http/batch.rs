@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use actix_web::HttpResponse;
 use like_core::Write;
+use like_engine::Engine;
 use like_wire::{BatchReply, BatchResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,7 +17,6 @@ use super::{
     tallies::{self, Addition},
     toggles,
 };
-use crate::likes::Likes;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `writes`")]
@@ -105,7 +105,7 @@ impl BatchWrite<'_> {
 }
 
 pub async fn batch(
-    likes: &Likes,
+    likes: &Engine,
     names: &Names<'_>,
     body: Vec<u8>,
 ) -> Result<HttpResponse, Refusal> {

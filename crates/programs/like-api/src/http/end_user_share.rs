@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
+use like_engine::Unavailable;
 use like_ledger::{Reader, ReaderShare};
 use like_runtime::share::{KeyActivity, LONGEST_WAIT, Share, SharePermit};
 use tokio::{
@@ -10,7 +11,6 @@ use tokio::{
 };
 
 use super::auth::Caller;
-use crate::unavailable::Unavailable;
 
 /// How many counts may be read at a time: one for each action of each item. They fit one batch,
 /// so they cannot back up a partition's queue, which would refuse keys too.

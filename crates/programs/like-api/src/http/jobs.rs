@@ -1,6 +1,7 @@
 //! Starting a job, and following it.
 
 use actix_web::{HttpResponse, http::StatusCode};
+use like_admin::{Admin, jobs};
 use like_events::Id;
 use like_ledger::NewJob;
 use like_runtime::config::Key;
@@ -14,7 +15,6 @@ use super::{
     body::{self, JsonId, List},
     json,
 };
-use crate::{jobs, likes::Likes};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `type`")]
@@ -97,7 +97,7 @@ impl Request<'_> {
 }
 
 pub async fn start(
-    likes: &Likes,
+    likes: &Admin,
     names: &Names<'_>,
     body: Vec<u8>,
 ) -> Result<HttpResponse, Refusal> {
@@ -134,7 +134,7 @@ pub async fn start(
 }
 
 pub async fn show(
-    likes: &Likes,
+    likes: &Admin,
     names: &Names<'_>,
     path: &Path<'_>,
 ) -> Result<HttpResponse, Refusal> {

@@ -5,20 +5,20 @@ use std::time::Duration;
 use actix_web::{HttpResponse, http::StatusCode};
 use humantime_serde::re::humantime::parse_duration;
 use like_core::{ActionName, Item};
+use like_engine::Engine;
 use like_ledger::{LONGEST_WINDOW, List, Listed, SHORTEST_WINDOW, Side};
 use like_runtime::config::{Action, FOLLOW, USER_KIND};
 use like_wire::{ItemEntry, ListPage, Ranked, Ranking, Totals, UserEntry};
 use serde::Serialize;
 
 use super::{Names, Path, Query, Refusal, Want, auth::forbidden, json};
-use crate::likes::Likes;
 
 pub const DEFAULT_ENTRIES: usize = 50;
 pub const MAX_ENTRIES: usize = 1000;
 
 type Reply = Result<HttpResponse, Refusal>;
 
-pub async fn users(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Query<'_>) -> Reply {
+pub async fn users(likes: &Engine, names: &Names<'_>, path: &Path<'_>, query: &Query<'_>) -> Reply {
     let action = toggle(names.action(&path.kind()?, &path.action()?, Want::Everyone)?)?;
     let side = Side::UsersOf(names.item(action, &path.item()?)?);
     let follower = query.one("followed_by")?;
@@ -27,9 +27,9 @@ pub async fn users(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Qu
     page(likes, names, query, side, also_in.transpose()?, entry).await
 }
 
-fn followed_by(likes: &Likes, names: &Names<'_>, user: &str) -> Result<Side, Refusal> {
+fn followed_by(likes: &Engine, names: &Names<'_>, user: &str) -> Result<Side, Refusal> {
     let user = names.user("followed_by", user)?;
-    let users = likes.instance.config.kinds.get(USER_KIND);
+    let users = likes.config.kinds.get(USER_KIND);
     if (users.and_then(|kind| kind.actions.get(FOLLOW))).is_none_or(Action::is_tally) {
         let cause = format!("needs the toggle [kinds.{USER_KIND}.actions.{FOLLOW}]");
         return Err(Refusal::bad("followed_by", cause));
@@ -38,7 +38,7 @@ fn followed_by(likes: &Likes, names: &Names<'_>, user: &str) -> Result<Side, Ref
     Ok(Side::ItemsOf(user, follow.name.clone()))
 }
 
-pub async fn items(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Query<'_>) -> Reply {
+pub async fn items(likes: &Engine, names: &Names<'_>, path: &Path<'_>, query: &Query<'_>) -> Reply {
     let user = names.user("user", &path.user()?)?;
     let (kind, name) = (names.kind(&path.kind()?)?, path.action()?);
     let action = toggle(kind.action("action", &name, Want::EdgesOf(&user))?)?;
@@ -61,7 +61,7 @@ pub async fn items(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Qu
 }
 
 async fn page<T: Serialize>(
-    likes: &Likes,
+    likes: &Engine,
     names: &Names<'_>,
     query: &Query<'_>,
     side: Side,
@@ -82,7 +82,7 @@ async fn page<T: Serialize>(
     let after = cursor.map(|cursor| list.place(&cursor).ok_or_else(stranger));
     let after = after.transpose()?;
     let sides: Vec<_> = [&list.side].into_iter().chain(&list.also_in).collect();
-    let page = likes.ask(fresh(query)?, &sides, async |ledger| {
+    let page = likes.query_ledger(fresh(query)?, &sides, async |ledger| {
         let ledger = names.share.reader(ledger);
         ledger.page(&list, after.as_ref(), limit).await
     });
@@ -93,7 +93,12 @@ async fn page<T: Serialize>(
     }))
 }
 
-pub async fn totals(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Query<'_>) -> Reply {
+pub async fn totals(
+    likes: &Engine,
+    names: &Names<'_>,
+    path: &Path<'_>,
+    query: &Query<'_>,
+) -> Reply {
     let user = names.user("user", &path.user()?)?;
     let mut reached = names.actions(Want::EdgesOf(&user)).peekable();
     if reached.peek().is_none() {
@@ -105,7 +110,7 @@ pub async fn totals(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Q
     let side = |action: &ActionName| Side::ItemsOf(user.clone(), action.clone());
     let sides: Vec<_> = actions.iter().map(side).collect();
     let sides: Vec<_> = sides.iter().collect();
-    let counts = likes.ask(fresh(query)?, &sides, async |ledger| {
+    let counts = likes.query_ledger(fresh(query)?, &sides, async |ledger| {
         let ledger = names.share.reader(ledger);
         ledger.totals(&user, &actions).await
     });
@@ -118,7 +123,7 @@ pub async fn totals(likes: &Likes, names: &Names<'_>, path: &Path<'_>, query: &Q
 }
 
 pub async fn ranking(
-    likes: &Likes,
+    likes: &Engine,
     names: &Names<'_>,
     path: &Path<'_>,
     query: &Query<'_>,
@@ -131,7 +136,7 @@ pub async fn ranking(
         return Err(Refusal::bad("action", cause));
     }
     let (window, limit) = (window(query)?, limit(query)?);
-    let top = likes.ask(fresh(query)?, &[], async |ledger| {
+    let top = likes.query_ledger(fresh(query)?, &[], async |ledger| {
         let ledger = names.share.reader(ledger);
         ledger.ranking(name, window, limit).await
     });

@@ -4,6 +4,7 @@ use std::{borrow::Cow, collections::hash_map::Entry};
 
 use actix_web::HttpResponse;
 use like_core::Item;
+use like_engine::Engine;
 use like_events::{Id, IdType};
 use like_redis::Reading;
 use like_runtime::config::Action;
@@ -15,7 +16,6 @@ use super::{
     body::{self, JsonId, List, MAX_LIST},
     reply::json_bytes,
 };
-use crate::likes::Likes;
 
 /// Actions, each with its short name.
 type Actions<'a> = Vec<(&'a str, &'a Action)>;
@@ -37,7 +37,7 @@ fn want(user: &Option<Id>) -> Want<'_> {
 }
 
 pub async fn feed(
-    likes: &Likes,
+    likes: &Engine,
     names: &Names<'_>,
     path: &Path<'_>,
     query: &Query<'_>,
@@ -95,7 +95,7 @@ struct LookupItem<'a> {
 }
 
 pub async fn lookup(
-    likes: &Likes,
+    likes: &Engine,
     names: &Names<'_>,
     body: Vec<u8>,
 ) -> Result<HttpResponse, Refusal> {
@@ -124,7 +124,7 @@ pub async fn lookup(
 }
 
 async fn page(
-    likes: &Likes,
+    likes: &Engine,
     names: &Names<'_>,
     rows: &[Row<'_>],
     user: Option<Id>,

@@ -29,13 +29,14 @@ use actix_web::{
     dev::{RequestHead, Server},
     http::{ConnectionType, StatusCode},
 };
+use like_admin::{Admin, status::status};
 use like_http::{Connection, Fault, Options, Request};
 use like_runtime::telemetry::metrics::CONTENT_TYPE;
 use like_wire::{Access, Endpoint, Route};
 use tokio::{runtime::Handle, sync::mpsc::UnboundedSender};
 use tracing::{Instrument, Span};
 
-use crate::{likes::Likes, metrics::Scrapes, status::status, traces::Traces};
+use crate::{metrics::Scrapes, traces::Traces};
 use access::Want;
 use auth::Credentials;
 use end_user_share::EndUserShare;
@@ -47,7 +48,7 @@ use route::{Path, Router};
 use visit::Visit;
 
 struct Api {
-    likes: Arc<Likes>,
+    likes: Arc<Admin>,
     router: Router,
     credentials: CurrentCredentials,
     end_user_share: EndUserShare,
@@ -57,18 +58,18 @@ struct Api {
 
 /// Serves until the instance has finished stopping. Each worker sends its runtime to `started`.
 pub fn serve(
-    likes: Arc<Likes>,
+    likes: Arc<Admin>,
     credentials: CurrentCredentials,
     traces: Option<Traces>,
     workers: usize,
     started: UnboundedSender<Handle>,
 ) -> std::io::Result<Server> {
-    let listen = likes.instance.config.listen.clone();
-    let has_remark = likes.instance.config.remark.is_some();
-    let stop = likes.instance.stopping.finished.clone();
-    let options = Options::new(&likes.instance.config, workers);
+    let listen = likes.config.listen.clone();
+    let has_remark = likes.config.remark.is_some();
+    let stop = likes.stopping.finished.clone();
+    let options = Options::new(&likes.config, workers);
     let api = Arc::new(Api {
-        scrapes: likes.instance.config.metrics.then(Scrapes::new),
+        scrapes: likes.config.metrics.then(Scrapes::new),
         traces,
         likes,
         router: Router::new(|route| has_remark || !route.endpoint.is_remark()),
@@ -104,10 +105,10 @@ impl Api {
         let result = self.admit(request, connection, &credentials, &mut visit);
         let result = result.await;
         let mut response = visit.end(self, request, result);
-        if let Some(cors) = &self.likes.instance.config.cors {
+        if let Some(cors) = &self.likes.config.cors {
             cors::share(cors, request, &mut response);
         }
-        if self.likes.instance.stopping.has_begun() {
+        if self.likes.stopping.has_begun() {
             (response.head_mut()).set_connection_type(ConnectionType::Close);
         }
         response
@@ -216,10 +217,9 @@ impl Api {
 
     /// An outage does not end readiness: callers should see 503, not refused connections.
     fn ready(&self) -> Result<HttpResponse, Refusal> {
-        let mut partitions = self.likes.partitions().iter();
-        let waiting = if self.likes.instance.stopping.has_begun() {
+        let waiting = if self.likes.stopping.has_begun() {
             "the service is stopping"
-        } else if !partitions.all(|partition| partition.has_served()) {
+        } else if !self.likes.has_started() {
             "the service waits for its three stores and counter-consumer"
         } else {
             return Ok(alive());

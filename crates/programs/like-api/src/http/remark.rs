@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use actix_web::{HttpResponse, dev::RequestHead, http::StatusCode};
 use foldhash::HashSet;
 use like_core::Item;
+use like_engine::Engine;
 use like_events::{Id, IdType};
 use like_runtime::config::{Action, Remark};
 use schemars::JsonSchema;
@@ -16,13 +17,12 @@ use super::{
     body::{self, JsonId, MAX_LIST},
     json, toggles,
 };
-use crate::likes::Likes;
 
 pub const USER_INFO: &str = "user-info";
 
 /// One request to one of the routes.
 pub struct Call<'a> {
-    likes: &'a Likes,
+    likes: &'a Engine,
     names: &'a Names<'a>,
     kinds: &'a [String],
     user: Id,
@@ -58,7 +58,7 @@ pub enum BizId<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(
-        likes: &'a Likes,
+        likes: &'a Engine,
         names: &'a Names<'a>,
         request: &RequestHead,
     ) -> Result<Self, Refusal> {
@@ -76,7 +76,7 @@ impl<'a> Call<'a> {
                 return Err(Refusal::bad(USER_INFO, cause));
             }
         };
-        let remark = likes.instance.config.remark.as_ref();
+        let remark = likes.config.remark.as_ref();
         Ok(Self {
             likes,
             names,

@@ -10,11 +10,12 @@ use actix_web::{
         header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE},
     },
 };
+use like_engine::Unavailable;
 use like_http::Fault;
 use like_wire::Problem;
 use serde::Serialize;
 
-use crate::{metrics, unavailable::Unavailable};
+use crate::metrics;
 
 /// A detail may quote the caller's text, which can be long.
 const MAX_DETAIL_BYTES: usize = 400;

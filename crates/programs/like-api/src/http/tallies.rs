@@ -2,6 +2,7 @@
 
 use actix_web::{HttpResponse, dev::RequestHead};
 use like_core::{Op, Request, Write};
+use like_engine::Engine;
 use like_redis::Outcome;
 use like_wire::Tallied;
 use schemars::JsonSchema;
@@ -12,7 +13,6 @@ use super::{
     body::{self, JsonId},
     json, toggles,
 };
-use crate::likes::Likes;
 
 pub const KEY_HEADER: &str = "Idempotency-Key";
 pub const MAX_KEY_BYTES: usize = 255;
@@ -85,7 +85,7 @@ pub struct Body<'a> {
 }
 
 pub async fn add(
-    likes: &Likes,
+    likes: &Engine,
     names: &Names<'_>,
     path: &Path<'_>,
     request: &RequestHead,

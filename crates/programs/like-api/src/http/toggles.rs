@@ -3,13 +3,13 @@
 use actix_web::{HttpResponse, http::StatusCode};
 use chrono::{DateTime, TimeDelta, Utc};
 use like_core::{Item, Write};
+use like_engine::Engine;
 use like_events::Id;
 use like_redis::{Outcome, Verdict};
 use like_runtime::config::Action;
 use like_wire::{ToggleState, Written};
 
 use super::{Names, Path, Query, Refusal, Want, json};
-use crate::likes::Likes;
 
 /// How far a caller's clock may be ahead of ours.
 const MAX_AHEAD: TimeDelta = TimeDelta::minutes(1);
@@ -98,7 +98,7 @@ fn edge<'a>(
 }
 
 pub async fn write(
-    likes: &Likes,
+    likes: &Engine,
     names: &Names<'_>,
     path: &Path<'_>,
     query: &Query<'_>,
@@ -116,7 +116,7 @@ pub async fn write(
 }
 
 pub async fn state(
-    likes: &Likes,
+    likes: &Engine,
     names: &Names<'_>,
     path: &Path<'_>,
 ) -> Result<HttpResponse, Refusal> {

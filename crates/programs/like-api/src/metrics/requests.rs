@@ -4,11 +4,10 @@
 use std::{cell::RefCell, ptr, sync::LazyLock, time::Duration};
 
 use foldhash::HashMap;
+use like_engine::Unavailable;
 use like_runtime::telemetry::metrics::{Histogram, IntCounter, SECONDS, counters, histograms};
 use like_wire::{Route, word};
 use prometheus::{HistogramVec, IntCounterVec};
-
-use crate::unavailable::Unavailable;
 
 static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     let labels = ["method", "route", "status", "key"];

@@ -1,0 +1,250 @@
+//! Finds rows whose count was changed behind the service's back, and has them corrected.
+//!
+//! The sweep writes no row itself. It marks the item, and the column's sink then writes the latest
+//! count as it does after a like. It runs here and not in counter-consumer because only Redis can
+//! tell whether the ledger is behind the column, as it is for a while after a failover.
+
+use std::time::Duration;
+
+use like_core::Version;
+use like_engine::{EngineError, Unavailable};
+use like_events::Id;
+use like_ledger::{
+    BatchSize, ColumnSource, CountColumn, Ledger, Sink, SinkSpec, SweepPass, WrongRow,
+};
+use like_runtime::{
+    config::ConfigError,
+    telemetry::{Task, metrics::IntCounter},
+};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use crate::{Admin, metrics::METRICS};
+
+/// After each page the sweep rests this many times as long as it worked. So it takes under 5% of
+/// a core, here and in Postgres together, however many and however large the tables are.
+const REST_FACTOR: u32 = 20;
+const LONGEST_REST: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_secs(3);
+/// The least time from the start of one pass over a column to the start of the next.
+const PASS_INTERVAL: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_secs(1);
+/// It stays below the idle timeout of the transaction that waits for it.
+const CATCH_UP: Duration = Duration::from_secs(3);
+const LARGEST_PAGE: usize = 10_000;
+const FIRST_PAGE: usize = 2500;
+const PAGE_TARGET: Duration = Duration::from_secs(1);
+/// How many corrections wait for the end of a pass. The next pass finds the others again.
+const MOST_DEFERRED: usize = 100_000;
+
+struct ColumnSweep<'a> {
+    likes: &'a Admin,
+    ledger: Ledger,
+    spec: &'a SinkSpec,
+    source: ColumnSource,
+    page_size: BatchSize,
+    /// When the next pass may start. It is in the past during a pass.
+    due: Instant,
+    pass_started: Instant,
+    /// Corrections that wait until the whole column has been compared.
+    deferred: Vec<Id>,
+    /// How much of this page's time went into waiting for the ledger, which costs nothing.
+    waited: Duration,
+    corrections: IntCounter,
+    task: Task,
+    is_failing: bool,
+}
+
+/// Sweeps the columns a page at a time, while this instance relays the first partition.
+pub async fn run(likes: &Admin) -> Result<(), ConfigError> {
+    let instance = &likes.instance;
+    let ledger = Ledger::new(&instance.config, 1)?;
+    let sources = ColumnSource::all(&instance.config, 1)?;
+    let is_swept = |spec: &&SinkSpec| spec.column.as_ref().is_some_and(|column| column.sweep);
+    let sweeps = instance.sinks.iter().filter(is_swept).filter_map(|spec| {
+        Some(ColumnSweep {
+            likes,
+            ledger: ledger.clone(),
+            spec,
+            source: sources.get(&spec.action)?.clone(),
+            page_size: BatchSize::new(FIRST_PAGE, LARGEST_PAGE, PAGE_TARGET),
+            due: Instant::now() + PASS_INTERVAL,
+            pass_started: Instant::now(),
+            deferred: Vec::new(),
+            waited: Duration::ZERO,
+            corrections: METRICS.corrections.with_label_values(&[spec.name()]),
+            task: Task::periodic(
+                format!("{}.sweep", spec.action),
+                format!("the sweep of {}", spec.name()),
+            ),
+            is_failing: false,
+        })
+    });
+    let mut sweeps: Vec<_> = sweeps.collect();
+    let first = &likes.partitions()[0];
+    loop {
+        let mut is_idle = true;
+        for place in 0..sweeps.len() {
+            let sweep = &mut sweeps[place];
+            if !first.holds_lease() || first.serving().is_err() {
+                (sweep.deferred, sweep.is_failing) = (Vec::new(), false);
+            } else if sweep.due <= Instant::now() {
+                let pause = sweep.turn().await;
+                rest(&sweeps, pause).await;
+                is_idle = false;
+            }
+        }
+        if is_idle {
+            rest(&sweeps, POLL).await;
+        }
+    }
+}
+
+/// Sleeps, and meanwhile reports that the sweeps which are not failing have nothing to do.
+async fn rest(sweeps: &[ColumnSweep<'_>], pause: Duration) {
+    let until = Instant::now() + pause;
+    while Instant::now() < until {
+        for sweep in sweeps.iter().filter(|sweep| !sweep.is_failing) {
+            sweep.task.idle();
+        }
+        sleep_until(until.min(Instant::now() + POLL)).await;
+    }
+}
+
+impl ColumnSweep<'_> {
+    /// Sweeps one page, and returns how long to rest after it.
+    async fn turn(&mut self) -> Duration {
+        let (started, size) = (Instant::now(), self.page_size.get());
+        let swept = self.sweep_page().await;
+        let waited = std::mem::take(&mut self.waited);
+        let worked = started.elapsed().saturating_sub(waited);
+        let pause = LONGEST_REST.min(worked * REST_FACTOR);
+        self.is_failing = false;
+        match swept {
+            Ok(has_more) => {
+                self.task.progressed();
+                self.page_size.grow(size, worked);
+                if !has_more {
+                    self.due = self.pass_started + PASS_INTERVAL;
+                }
+                pause
+            }
+            // The ledger reports its own lag. The page is compared again once it has caught up.
+            Err(EngineError::Unavailable(Unavailable::Behind)) => pause,
+            Err(error) => {
+                self.task.failed(&error);
+                (self.is_failing, self.due) = (true, Instant::now() + RETRY);
+                match error {
+                    EngineError::Ledger(error) if error.is_statement_timeout() => {
+                        self.page_size.shrink(size);
+                        pause
+                    }
+                    // The time went into waiting for a store.
+                    _ => pause.min(RETRY),
+                }
+            }
+        }
+    }
+
+    /// True if the pass has more pages.
+    async fn sweep_page(&mut self) -> Result<bool, EngineError> {
+        let sink = self.ledger.sink(self.spec).await?;
+        if sink.ours != Some(true) || sink.resend_after.is_some() {
+            self.pass_started = Instant::now();
+            return Ok(false);
+        }
+        let saved = self.ledger.sweep_pass(&sink).await?;
+        let mut pass = saved.clone();
+        if pass.after_key.is_none() {
+            (pass.non_zero, pass.falling, self.deferred) = (0, 0, Vec::new());
+            self.pass_started = Instant::now();
+        }
+        let column = self.source.find().await?;
+        let wrong = self.find_wrong_rows(&sink, &column, &mut pass).await?;
+
+        // Lowering a count destroys it, so that waits until the whole column has been compared.
+        let may_raise = pass.stopped.is_none() && !pass.is_suspicious();
+        let (mut correct_now, mut later) = (Vec::new(), Vec::new());
+        for row in wrong {
+            match may_raise && !row.would_fall() {
+                true => correct_now.push(row.id),
+                false => later.push(row.id),
+            }
+        }
+        if pass.after_key.is_none() {
+            pass.stopped = pass.is_suspicious().then(|| self.why_stopped(&pass));
+            match &pass.stopped {
+                None => correct_now.extend(self.deferred.iter().cloned().chain(later.drain(..))),
+                Some(why) if saved.stopped.is_none() => tracing::warn!("{why}"),
+                Some(_) => {}
+            }
+        }
+        self.correct(&sink, &correct_now).await?;
+        if pass != saved {
+            self.ledger.save_sweep_pass(&sink, &pass).await?;
+        }
+        later.truncate(MOST_DEFERRED - self.deferred.len());
+        self.deferred.extend(later);
+        Ok(pass.after_key.is_some())
+    }
+
+    /// Compares the next page, and moves the pass on.
+    async fn find_wrong_rows(
+        &mut self,
+        sink: &Sink,
+        column: &CountColumn,
+        pass: &mut SweepPass,
+    ) -> Result<Vec<WrongRow>, EngineError> {
+        let after = pass.after_key.take();
+        let rows = column
+            .rows_after(after.as_deref(), self.page_size.get())
+            .await?;
+        let mut compared = self.ledger.compare_rows(sink, &rows).await?;
+        pass.after_key = rows.next;
+        pass.non_zero += compared.non_zero as i64;
+        // The sink is already at work on the others.
+        (compared.suspects).retain(|row| !row.owed.pending && row.owed.refusal.is_none());
+        if compared.suspects.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A row that is only ahead of the ledger is not wrong.
+        catch_up(self.likes, &mut self.waited).await?;
+        let again = column.counts_of(&compared.suspect_ids()).await?;
+        let wrong = self
+            .ledger
+            .confirm_rows(sink, &compared, &again)
+            .await?
+            .wrong;
+        pass.falling += wrong.iter().filter(|row| row.would_fall()).count() as i64;
+        Ok(wrong)
+    }
+
+    async fn correct(&mut self, sink: &Sink, items: &[Id]) -> Result<(), EngineError> {
+        if items.is_empty() {
+            return Ok(());
+        }
+        let heads = catch_up(self.likes, &mut self.waited);
+        if !self.ledger.mark_if_current(sink, items, heads).await? {
+            return Err(Unavailable::Behind.into());
+        }
+        self.corrections.inc_by(items.len() as u64);
+        Ok(())
+    }
+
+    fn why_stopped(&self, pass: &SweepPass) -> String {
+        let SinkSpec { target, action, .. } = self.spec;
+        format!(
+            "the sweep has stopped correcting {target}, because {} of its {} non-zero rows would \
+             fall. Run `likectl verify {action}` to see them. If the ledger is right, run \
+             `likectl repair {action}`; otherwise import the likes that it lacks",
+            pass.falling, pass.non_zero
+        )
+    }
+}
+
+/// Waits until the ledger has every write so far, and returns each partition's last version.
+async fn catch_up(likes: &Admin, waited: &mut Duration) -> Result<Vec<Version>, EngineError> {
+    let started = Instant::now();
+    let heads = timeout(CATCH_UP, likes.catch_up_however_long(&[])).await;
+    *waited += started.elapsed();
+    Ok(heads.unwrap_or(Err(Unavailable::Behind))?)
+}
