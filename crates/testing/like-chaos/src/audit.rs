@@ -12,11 +12,11 @@ use sqlx::AssertSqlSafe;
 
 use crate::{
     caller::Caller,
-    history::{Census, Change, Edge, ITEMS, Outcome, Round, USERS},
+    history::{Census, Change, Edge, ITEMS, Outcome, Round, USERS, stories::Action},
     large_sets::FIRST_OTHER_USER,
     recorder::{Recorder, edge},
     rig::Rig,
-    stories::{self, history::Action},
+    stories,
 };
 
 const MARKER: &str = "marker";

@@ -16,7 +16,7 @@ use crate::{
     caller::{Caller, Request},
     history::{Edge, ITEMS, PARTITIONS, Time, USERS},
     large_sets, notes,
-    run::Plan,
+    plan::Plan,
     stories,
 };
 

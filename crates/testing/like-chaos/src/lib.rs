@@ -19,13 +19,16 @@ mod inject;
 mod large_sets;
 mod lookout;
 mod notes;
+mod plan;
 mod recorder;
 mod report;
 mod rig;
 mod run;
+mod schema;
 mod stories;
 mod watch;
 
 pub use fault::{Fault, NodeFault, Part, Promotion};
+pub use plan::Plan;
 pub use report::Report;
-pub use run::{Plan, run};
+pub use run::run;

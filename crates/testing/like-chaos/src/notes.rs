@@ -10,7 +10,6 @@ use reqwest::Method;
 
 use crate::caller::Caller;
 
-pub const KINDS: &str = "[kinds.note.actions.keep]\n";
 /// Far from the ids of all other users.
 const FIRST_USER: u64 = 2_000_000_000;
 /// It often reads for a second or more with no write, which would make the reads wait for the

@@ -12,8 +12,10 @@ use chrono::{DateTime, Utc};
 use crate::{
     check::{Broken, Violation, check, stalls::long_stalls},
     fault::Fault,
-    history::{History, Outcome, Time, seconds},
-    stories::history::{Action, Answer, Deed},
+    history::{
+        History, Outcome, Time, seconds,
+        stories::{Action, Answer, Deed},
+    },
 };
 
 /// How many violations of each kind are explained.

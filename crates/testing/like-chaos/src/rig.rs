@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::{
     fault::{Fault, Part},
     history::{ITEMS, PARTITIONS},
-    large_sets, notes, stories,
+    large_sets, schema,
 };
 
 /// Services are numbered with the two like-api first.
@@ -71,16 +71,16 @@ impl Rig {
             amqp_url: broker.nodes()[0].url(),
             database_url: postgres.url(),
         };
-        let more_kinds = has_stories.then(stories::kinds).unwrap_or_default();
+        let more_kinds = has_stories.then(schema::story_kind).unwrap_or_default();
         let likes = Installation::on(stores)
             .partitions(PARTITIONS.try_into()?)
             .setting(r#"idle_after = "1s""#)
             .setting(&format!("failover_margin = '{:?}'", Fault::MARGIN))
-            .kinds(&format!("{POSTS}{}{more_kinds}", notes::KINDS))
+            .kinds(&format!("{POSTS}{}{more_kinds}", schema::NOTE_KIND))
             .tables(&format!(
                 "CREATE TABLE posts (id bigint PRIMARY KEY, like_count bigint NOT NULL DEFAULT 0);
                  INSERT INTO posts (id) SELECT generate_series(0, {ITEMS} - 1); {}",
-                stories::table()
+                schema::story_table()
             ))
             .apis(0)
             .consumers(0)

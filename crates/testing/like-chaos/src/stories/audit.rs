@@ -8,12 +8,10 @@ use reqwest::Method;
 use serde::de::DeserializeOwned;
 use sqlx::AssertSqlSafe;
 
-use super::{
-    client::look,
-    history::{Action, Calm, Change, Deed, EVERYONE, Edge, Op, STORIES},
-};
+use super::client::look;
 use crate::{
     caller::Caller,
+    history::stories::{Action, Calm, Change, Deed, EVERYONE, Edge, Op, STORIES},
     recorder::{Recorder, partition},
     rig::Rig,
 };

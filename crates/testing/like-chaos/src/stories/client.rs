@@ -9,10 +9,12 @@ use rand::{Rng, rngs::StdRng, seq::IndexedRandom};
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
 
-use super::history::{Action, Answer, CAP, Deed, EVERYONE, Op, STORIES, Write};
 use crate::{
     caller::{Caller, Exchange, Feed},
-    history::{Time, USERS},
+    history::{
+        Time, USERS,
+        stories::{Action, Answer, CAP, Deed, EVERYONE, Op, STORIES, Write},
+    },
 };
 
 /// As with likes, a window slides over the stories, so that they are evicted and loaded again.

@@ -9,11 +9,13 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::history::{Job, SUBJECTS};
 use crate::{
     caller::{Caller, Exchange},
     fault::Fault,
-    history::Time,
+    history::{
+        Time,
+        stories::{Job, SUBJECTS},
+    },
 };
 
 const SHORTEST_POLL: Duration = Duration::from_millis(50);

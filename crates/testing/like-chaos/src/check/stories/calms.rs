@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Broken, Violation};
-use crate::{
-    history::{History, Round},
-    stories::history::{Action, Answer, CAP, Calm, Change, Deed, Edge, Op},
+use crate::history::{
+    History, Round,
+    stories::{Action, Answer, CAP, Calm, Change, Deed, Edge, Op},
 };
 
 pub fn check(history: &History) -> Vec<Violation> {

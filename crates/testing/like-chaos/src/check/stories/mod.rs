@@ -12,9 +12,9 @@ mod toggles;
 use std::time::Duration;
 
 use super::{Broken, Violation};
-use crate::{
-    history::History,
-    stories::history::{Action, Deed, Op},
+use crate::history::{
+    History,
+    stories::{Action, Deed, Op},
 };
 
 /// How many of the operations before a violation are shown with it.

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use like_wire::JobType;
 
-use crate::{
-    history::{History, Time},
-    stories::history::{Action, Answer, CAP, Deed, EVERYONE, Edge, Job, Op, STORIES, Write},
+use crate::history::{
+    History, Time,
+    stories::{Action, Answer, CAP, Deed, EVERYONE, Edge, Job, Op, STORIES, Write},
 };
 
 /// What one write does to one edge. To turn on an action of a group is to turn off the other.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Broken, Violation, violation};
-use crate::{
-    history::{History, Time},
-    stories::history::{Action, Answer, Deed, Op, Write},
+use crate::history::{
+    History, Time,
+    stories::{Action, Answer, Deed, Op, Write},
 };
 
 /// The first violation by one tally. `ops` are its story's, sorted by their start.

@@ -9,9 +9,9 @@ use super::{
     spans::{Spans, over},
     violation,
 };
-use crate::{
-    history::{History, Time},
-    stories::history::{Action, Answer, Deed, EVERYONE, Edge, Op, Write},
+use crate::history::{
+    History, Time,
+    stories::{Action, Answer, Deed, EVERYONE, Edge, Op, Write},
 };
 
 /// When jobs had a hold on one user. Each list is in order.

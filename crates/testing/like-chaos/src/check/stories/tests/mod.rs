@@ -8,8 +8,10 @@ use super::*;
 use crate::{
     check::Broken::*,
     fault::Fault,
-    history::{Census, Round, Time},
-    stories::history::{Action::*, Answer, Calm, Change, Edge, Job, Places, Write},
+    history::{
+        Census, Round, Time,
+        stories::{Action::*, Answer, Calm, Change, Edge, Job, Places, Write},
+    },
 };
 
 const USER: u8 = 8;

@@ -1,11 +1,12 @@
 //! All that was seen in a run.
 
+pub mod stories;
+
 use std::fmt;
 
-use crate::{
-    fault::Fault,
-    stories::history::{Calm, Stories},
-};
+use stories::{Calm, Stories};
+
+use crate::fault::Fault;
 
 pub const ITEMS: u16 = 512;
 /// Few, so that clients meet on the same edges.
