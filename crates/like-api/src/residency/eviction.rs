@@ -22,6 +22,9 @@ const NEARLY_FULL: f64 = 0.9;
 const SAMPLE: usize = 500;
 /// An item just loaded is kept for the write that asked for it.
 const GRACE: Duration = Duration::from_millis(250);
+/// Eviction is taken to have failed only after this long. Items may be within their `GRACE`, and
+/// Redis frees a large set some time after it was evicted.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(1);
 /// Evicting an item used more recently than this means that those in use do not fit.
 const IN_USE: Duration = Duration::from_secs(60);
 /// What an item takes beyond its members, counted in members.
@@ -100,6 +103,7 @@ pub async fn evict(serving: Arc<Serving>) -> Result<(), StoreError> {
     let mut session = serving.store.session().await?;
     session.sweep().await?;
     let mut next_idle_pass = Instant::now();
+    let mut last_made_room = Instant::now();
     // Its errors end the partition's service, and the supervisor reports them.
     let task = Task::periodic("eviction", "evicting items");
     loop {
@@ -109,18 +113,17 @@ pub async fn evict(serving: Arc<Serving>) -> Result<(), StoreError> {
         if memory.share() > HIGH {
             // Other partitions on this node free their share too.
             let excess = (memory.share() - LOW) * memory.limit as f64;
-            make_room(
-                &serving,
-                &mut session,
-                excess / f64::from(serving.instance.config.partitions),
-            )
-            .await?;
+            let wanted = excess / f64::from(serving.instance.config.partitions);
+            if make_room(&serving, &mut session, wanted).await? {
+                last_made_room = Instant::now();
+            }
         } else {
-            serving.note_nothing_to_evict(false);
+            last_made_room = Instant::now();
             if Instant::now() >= next_idle_pass && !evict_idle(&serving, &mut session).await? {
                 next_idle_pass = Instant::now() + Duration::from_secs(1);
             }
         }
+        serving.note_nothing_to_evict(last_made_room.elapsed() > GIVE_UP_AFTER);
         let pause = if more_expired || is_tight(&memory) || Instant::now() >= next_idle_pass {
             20
         } else {
@@ -130,11 +133,12 @@ pub async fn evict(serving: Arc<Serving>) -> Result<(), StoreError> {
     }
 }
 
+/// False if it ran out of items before it had evicted `wanted` bytes.
 async fn make_room(
     serving: &Serving,
     session: &mut Session,
     mut wanted: f64,
-) -> Result<(), StoreError> {
+) -> Result<bool, StoreError> {
     let users = serving.instance.config.user_ids;
     while wanted > 0.0 {
         let chosen = choose(
@@ -150,8 +154,7 @@ async fn make_room(
         let crowded = chosen.iter().any(|item| item.idle < IN_USE);
         session.evict(&chosen, serving.position(), crowded).await?;
     }
-    serving.note_nothing_to_evict(wanted > 0.0);
-    Ok(())
+    Ok(wanted <= 0.0)
 }
 
 /// Evicts the idle items of one sample. True if there were so many that another is worth taking.

@@ -111,7 +111,7 @@ impl Serving {
         self.full.store(is_full, Ordering::Relaxed);
     }
 
-    /// Whether this instance's evictor last ran out of items before it had made enough room.
+    /// Whether this instance's evictor has failed for a while to make enough room.
     pub fn has_nothing_to_evict(&self) -> bool {
         self.nothing_to_evict.load(Ordering::Relaxed)
     }

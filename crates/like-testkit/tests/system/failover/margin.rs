@@ -83,7 +83,10 @@ async fn a_nearly_full_redis_evicts_its_sets_and_keeps_the_margin() {
     let (api, standby) = (site.likes.api(0), site.lagging_standby().await);
     like_all(&api, 1..2, 0..USERS).await;
     api.settle().await;
-    site.fill_redis_to(0.94).await;
+    // A set that was just used cannot be evicted at once, and that must not cost any of the margin.
+    let limit = statistic(&site.redis, "used_memory:").await as f64 / 0.94;
+    api.like("post", 1, 1).await.ok();
+    site.limit_redis(limit as u64).await;
     shows(&api, json!({ "/partitions/0/resident_items": 0 })).await;
     site.fill_redis_to(0.65).await;
     let more = site.keep_liking(Duration::from_secs(4)).await;
