@@ -209,3 +209,37 @@ async fn a_job_that_is_running_in_a_restored_backup_does_not_run_again() {
     assert_eq!(api.job(&job).await.ok()["state"], "failed");
     assert_eq!(api.state("post", 1, 8).await.ok(), state(true, 1));
 }
+
+#[tokio::test]
+async fn a_cap_check_that_was_read_before_a_failover_removes_nothing_after_it() {
+    let capped = "[kinds.post.actions.like]\nmax_per_user = 3";
+    let mut site = Site::start(|setup| setup.kinds(capped)).await;
+    let (api, ledger) = (site.likes.api(0), site.likes.namespace.clone());
+    like_all(&api, 1..4, 7..8).await;
+    api.settle().await;
+    // The check will wait for this write to reach the ledger.
+    site.likes.consumers[0].stop().await;
+    api.like("post", 9, 8).await.ok();
+    site.likes.apis[0].stop().await;
+
+    // The primary has counted two more additions than the standby will: the user took them back,
+    // and writes that are sent again are merged.
+    let check = format!(
+        "INSERT INTO {ledger}.cap_checks (added, action, user_id) \
+         SELECT 1, action, user_id FROM {ledger}.edges WHERE item = '3'"
+    );
+    site.likes.sql(&check).await;
+    let standby = site.lagging_standby().await;
+    let add = format!("UPDATE {ledger}.cap_checks SET added = 3");
+    site.likes.sql(&add).await;
+    site.likes.apis[0].start().await;
+    answered(|| api.state("post", 1, 7)).await;
+    // Nothing shows that the check has been read. An instance reads them at least once a second.
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+
+    site.fail_over(standby).await;
+    site.likes.start().await;
+    eventually_eq(0, || site.likes.ledger_rows("cap_checks", "true")).await;
+    shows(&api, json!({ "/settled": true })).await;
+    assert_eq!(site.likes.ledger_rows("edges", "user_id = '7'").await, 3);
+}
