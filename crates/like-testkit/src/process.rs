@@ -123,10 +123,19 @@ impl Process {
             let (ended, ready) = (self.exit_status(), ready());
             async move { (ended.is_some() || ready.await).then_some(ended) }
         });
-        match outcome.await? {
-            Some(status) => bail!("waited for {what}, but it ended with {status}"),
-            None => Ok(()),
+        match outcome.await {
+            Ok(None) => Ok(()),
+            Ok(Some(status)) => bail!("waited for {what}, but it ended with {status}"),
+            Err(error) => bail!("{error}\n{}", self.states().await?),
         }
+    }
+
+    /// Shows whether a process that does not answer is busy, stopped or waiting for the disk.
+    async fn states(&self) -> Result<String> {
+        let pids: Vec<_> = self.pids()?.iter().map(u32::to_string).collect();
+        let mut ps = Command::new("ps");
+        ps.args(["-o", "pid,stat,time,wchan,comm", "-p", &pids.join(",")]);
+        run(ps).await
     }
 
     /// A process group would not do: each Postgres backend leads a session of its own.
