@@ -1,24 +1,77 @@
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::Deref,
+    sync::{Arc, LazyLock},
+};
 
-use like_engine::Engine;
+use like_engine::{Engine, Unavailable};
+use like_ledger::{Job, NewJob};
 use like_runtime::config::ConfigError;
+use like_wire::{AuditPage, Status};
+use uuid::Uuid;
 
-use crate::{jobs::Jobs, status::Positions};
+use crate::{
+    column_sweep,
+    jobs::Jobs,
+    metrics::METRICS,
+    status::{self, LedgerProgress},
+    verify::{self, VerifyError, VerifyOptions},
+};
 
-/// The engine, and the state of the admin operations.
+/// The admin operations of one like-api process.
 pub struct Admin {
-    likes: Arc<Engine>,
-    pub jobs: Jobs,
-    pub positions: Positions,
+    engine: Arc<Engine>,
+    jobs: Jobs,
+    ledger_progress: LedgerProgress,
 }
 
 impl Admin {
-    pub fn new(likes: Arc<Engine>) -> Result<Self, ConfigError> {
+    pub fn new(engine: Arc<Engine>) -> Result<Self, ConfigError> {
+        // Prometheus shows no increase for a counter that it first sees above zero.
+        LazyLock::force(&METRICS);
         Ok(Self {
-            jobs: Jobs::new(&likes.instance.config)?,
-            positions: Positions::default(),
-            likes,
+            jobs: Jobs::new(engine.clone())?,
+            ledger_progress: LedgerProgress::default(),
+            engine,
         })
+    }
+
+    /// Runs the background tasks. It returns only if their configuration is wrong.
+    pub async fn run(&self) -> Result<(), ConfigError> {
+        let others = async {
+            tokio::join!(
+                self.jobs.run(),
+                self.engine.ledger.keep_reporting("like-api"),
+                self.ledger_progress.watch(&self.engine),
+            );
+            Ok(())
+        };
+        tokio::try_join!(others, column_sweep::run(&self.engine)).map(drop)
+    }
+
+    /// Once the instance has begun to stop, waits until it has given up the lease on jobs.
+    pub async fn handed_over(&self) {
+        self.jobs.handed_over().await;
+    }
+
+    pub async fn start_job(&self, job: &NewJob<'_>) -> Result<(), Unavailable> {
+        self.jobs.start(job).await
+    }
+
+    pub async fn find_job(&self, id: Uuid) -> Result<Option<Job>, Unavailable> {
+        self.jobs.find(id).await
+    }
+
+    pub async fn status(&self) -> Status {
+        status::read(&self.engine, &self.ledger_progress).await
+    }
+
+    /// Verifies or repairs one page. `cursor` is the `next` of the page before.
+    pub async fn verify_page(
+        &self,
+        options: &VerifyOptions,
+        cursor: Option<&str>,
+    ) -> Result<AuditPage, VerifyError> {
+        verify::page(&self.engine, options, cursor).await
     }
 }
 
@@ -26,6 +79,6 @@ impl Deref for Admin {
     type Target = Engine;
 
     fn deref(&self) -> &Engine {
-        &self.likes
+        &self.engine
     }
 }

@@ -1,13 +1,13 @@
-//! Finds rows whose count was changed behind the service's back, and has them corrected.
+//! Finds rows whose count was changed by something other than the service, and has them corrected.
 //!
-//! The sweep writes no row itself. It marks the item, and the column's sink then writes the latest
-//! count as it does after a like. It runs here and not in counter-consumer because only Redis can
-//! tell whether the ledger is behind the column, as it is for a while after a failover.
+//! The sweep writes no row itself. It makes the item dirty, and the column's sink then writes the
+//! latest count, as it does after a like. The sweep runs in like-api because only Redis can tell
+//! whether the ledger is behind the column, as it is for a while after a failover.
 
 use std::time::Duration;
 
 use like_core::Version;
-use like_engine::{EngineError, Unavailable};
+use like_engine::{Engine, EngineError, Unavailable};
 use like_events::Id;
 use like_ledger::{
     BatchSize, ColumnSource, CountColumn, Ledger, Sink, SinkSpec, SweepPass, WrongRow,
@@ -16,20 +16,20 @@ use like_runtime::{
     config::ConfigError,
     telemetry::{Task, metrics::IntCounter},
 };
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
-use crate::{Admin, metrics::METRICS};
+use crate::metrics::METRICS;
 
-/// After each page the sweep rests this many times as long as it worked. So it takes under 5% of
-/// a core, here and in Postgres together, however many and however large the tables are.
+/// After each page the sweep sleeps this many times as long as it worked. That keeps it under 5% of
+/// a core, in this process and Postgres together, whatever the number and size of the tables.
 const REST_FACTOR: u32 = 20;
 const LONGEST_REST: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(3);
 /// The least time from the start of one pass over a column to the start of the next.
 const PASS_INTERVAL: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_secs(1);
-/// It stays below the idle timeout of the transaction that waits for it.
-const CATCH_UP: Duration = Duration::from_secs(3);
+/// The wait for the ledger happens inside a transaction, so this is less than its idle timeout.
+const LEDGER_LIMIT: Duration = Duration::from_secs(3);
 const LARGEST_PAGE: usize = 10_000;
 const FIRST_PAGE: usize = 2500;
 const PAGE_TARGET: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ const PAGE_TARGET: Duration = Duration::from_secs(1);
 const MOST_DEFERRED: usize = 100_000;
 
 struct ColumnSweep<'a> {
-    likes: &'a Admin,
+    engine: &'a Engine,
     ledger: Ledger,
     spec: &'a SinkSpec,
     source: ColumnSource,
@@ -54,15 +54,14 @@ struct ColumnSweep<'a> {
     is_failing: bool,
 }
 
-/// Sweeps the columns a page at a time, while this instance relays the first partition.
-pub async fn run(likes: &Admin) -> Result<(), ConfigError> {
-    let instance = &likes.instance;
-    let ledger = Ledger::new(&instance.config, 1)?;
-    let sources = ColumnSource::all(&instance.config, 1)?;
+/// Sweeps the columns a page at a time, while this instance is the leader.
+pub async fn run(engine: &Engine) -> Result<(), ConfigError> {
+    let ledger = Ledger::new(&engine.config, 1)?;
+    let sources = ColumnSource::all(&engine.config, 1)?;
     let is_swept = |spec: &&SinkSpec| spec.column.as_ref().is_some_and(|column| column.sweep);
-    let sweeps = instance.sinks.iter().filter(is_swept).filter_map(|spec| {
+    let sweeps = engine.sinks.iter().filter(is_swept).filter_map(|spec| {
         Some(ColumnSweep {
-            likes,
+            engine,
             ledger: ledger.clone(),
             spec,
             source: sources.get(&spec.action)?.clone(),
@@ -80,15 +79,14 @@ pub async fn run(likes: &Admin) -> Result<(), ConfigError> {
         })
     });
     let mut sweeps: Vec<_> = sweeps.collect();
-    let first = &likes.partitions()[0];
     loop {
         let mut is_idle = true;
-        for place in 0..sweeps.len() {
-            let sweep = &mut sweeps[place];
-            if !first.holds_lease() || first.serving().is_err() {
+        for index in 0..sweeps.len() {
+            let sweep = &mut sweeps[index];
+            if !engine.is_leader() {
                 (sweep.deferred, sweep.is_failing) = (Vec::new(), false);
             } else if sweep.due <= Instant::now() {
-                let pause = sweep.turn().await;
+                let pause = sweep.paced_page().await;
                 rest(&sweeps, pause).await;
                 is_idle = false;
             }
@@ -112,7 +110,7 @@ async fn rest(sweeps: &[ColumnSweep<'_>], pause: Duration) {
 
 impl ColumnSweep<'_> {
     /// Sweeps one page, and returns how long to rest after it.
-    async fn turn(&mut self) -> Duration {
+    async fn paced_page(&mut self) -> Duration {
         let (started, size) = (Instant::now(), self.page_size.get());
         let swept = self.sweep_page().await;
         let waited = std::mem::take(&mut self.waited);
@@ -138,14 +136,14 @@ impl ColumnSweep<'_> {
                         self.page_size.shrink(size);
                         pause
                     }
-                    // The time went into waiting for a store.
+                    // The time was spent waiting for a store, so it earns no long rest.
                     _ => pause.min(RETRY),
                 }
             }
         }
     }
 
-    /// True if the pass has more pages.
+    /// Returns whether the pass has more pages.
     async fn sweep_page(&mut self) -> Result<bool, EngineError> {
         let sink = self.ledger.sink(self.spec).await?;
         if sink.ours != Some(true) || sink.resend_after.is_some() {
@@ -161,7 +159,7 @@ impl ColumnSweep<'_> {
         let column = self.source.find().await?;
         let wrong = self.find_wrong_rows(&sink, &column, &mut pass).await?;
 
-        // Lowering a count destroys it, so that waits until the whole column has been compared.
+        // A count that is lowered is gone for good, so lowering waits until the whole column has been compared.
         let may_raise = pass.stopped.is_none() && !pass.is_suspicious();
         let (mut correct_now, mut later) = (Vec::new(), Vec::new());
         for row in wrong {
@@ -195,25 +193,21 @@ impl ColumnSweep<'_> {
         pass: &mut SweepPass,
     ) -> Result<Vec<WrongRow>, EngineError> {
         let after = pass.after_key.take();
-        let rows = column
-            .rows_after(after.as_deref(), self.page_size.get())
-            .await?;
+        let size = self.page_size.get();
+        let rows = column.rows_after(after.as_deref(), size).await?;
         let mut compared = self.ledger.compare_rows(sink, &rows).await?;
         pass.after_key = rows.next;
         pass.non_zero += compared.non_zero as i64;
-        // The sink is already at work on the others.
+        // A dirty item is about to be written anyway, and a row that refuses its count cannot be.
         (compared.suspects).retain(|row| !row.owed.pending && row.owed.refusal.is_none());
         if compared.suspects.is_empty() {
             return Ok(Vec::new());
         }
-        // A row that is only ahead of the ledger is not wrong.
-        catch_up(self.likes, &mut self.waited).await?;
+        // After a failover a row can be ahead of the ledger without being wrong.
+        catch_up(self.engine, &mut self.waited).await?;
         let again = column.counts_of(&compared.suspect_ids()).await?;
-        let wrong = self
-            .ledger
-            .confirm_rows(sink, &compared, &again)
-            .await?
-            .wrong;
+        let confirmed = self.ledger.confirm_rows(sink, &compared, &again).await?;
+        let wrong = confirmed.wrong;
         pass.falling += wrong.iter().filter(|row| row.would_fall()).count() as i64;
         Ok(wrong)
     }
@@ -222,7 +216,7 @@ impl ColumnSweep<'_> {
         if items.is_empty() {
             return Ok(());
         }
-        let heads = catch_up(self.likes, &mut self.waited);
+        let heads = catch_up(self.engine, &mut self.waited);
         if !self.ledger.mark_if_current(sink, items, heads).await? {
             return Err(Unavailable::Behind.into());
         }
@@ -242,9 +236,9 @@ impl ColumnSweep<'_> {
 }
 
 /// Waits until the ledger has every write so far, and returns each partition's last version.
-async fn catch_up(likes: &Admin, waited: &mut Duration) -> Result<Vec<Version>, EngineError> {
+async fn catch_up(engine: &Engine, waited: &mut Duration) -> Result<Vec<Version>, EngineError> {
     let started = Instant::now();
-    let heads = timeout(CATCH_UP, likes.catch_up_however_long(&[])).await;
+    let heads = engine.catch_up(Some(LEDGER_LIMIT)).await;
     *waited += started.elapsed();
-    Ok(heads.unwrap_or(Err(Unavailable::Behind))?)
+    Ok(heads?)
 }

@@ -1,11 +1,14 @@
-//! Jobs, verify and repair, and the status.
+//! The operator's side of the like service: jobs, verify and repair, the column sweep and the status.
+//!
+//! All of it reads the ledger directly, and reaches Redis only through the engine's operations.
 
 mod admin;
-pub mod audit;
-pub mod column_sweep;
+mod column_sweep;
 pub mod gauges;
-pub mod jobs;
-pub mod metrics;
-pub mod status;
+mod jobs;
+mod metrics;
+mod status;
+mod verify;
 
 pub use admin::Admin;
+pub use verify::{VerifyError, VerifyOptions};

@@ -15,7 +15,7 @@ const CATCH_UP: Duration = Duration::from_secs(3);
 impl Engine {
     /// Waits until the ledger has every write to these sides that was accepted before now. With none,
     /// it waits for all writes.
-    pub async fn catch_up(&self, sides: &[&Side]) -> Result<(), Unavailable> {
+    pub async fn catch_up_with(&self, sides: &[&Side]) -> Result<(), Unavailable> {
         let _room = self.room(1)?;
         let reached = timeout(CATCH_UP, self.catch_up_however_long(sides)).await;
         reached.map_err(|_| Unavailable::Behind)?.map(drop)

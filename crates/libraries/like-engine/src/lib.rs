@@ -8,6 +8,7 @@ pub mod instance;
 pub mod likes;
 pub mod lists;
 pub mod metrics;
+pub mod operations;
 pub mod ownership;
 pub mod partition;
 pub mod relay;

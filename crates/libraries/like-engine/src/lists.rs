@@ -37,7 +37,7 @@ impl Engine {
         let lists = &self.instance.lists;
         let answer = async {
             if fresh {
-                self.catch_up(sides).await?;
+                self.catch_up_with(sides).await?;
             }
             Ok::<_, EngineError>(question(&lists.reader).await?)
         };

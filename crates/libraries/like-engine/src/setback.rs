@@ -13,6 +13,4 @@ pub enum EngineError {
     Redis(#[from] StoreError),
     #[error("Postgres: {0}")]
     Ledger(#[from] LedgerError),
-    #[error("{0}")]
-    Waiting(String),
 }

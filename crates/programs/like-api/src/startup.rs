@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures_util::future::join_all;
-use like_admin::{Admin, column_sweep, jobs, status};
+use like_admin::Admin;
 use like_engine::{Engine, instance::Instance, ownership, residency};
 use like_runtime::{config::ConfigArgs, shutdown};
 use tokio::{sync::mpsc, task::JoinSet};
@@ -44,30 +44,23 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
                 supervisors.spawn_on(partition.clone().supervise(instance.clone()), &runtime);
             }
         }
-        let jobs = async {
-            tokio::join!(
-                jobs::run(&likes),
-                residency::keep_rosters(&likes),
-                status::keep_up(&instance, &likes.positions)
-            );
+        let rosters = async {
+            residency::keep_rosters(&likes).await;
             Ok(())
         };
         let stay_prepared =
             async { Err::<(), _>(instance.ledger.stay_prepared(config, prepared).await) };
         tokio::try_join!(
             instance.gate.poll(config.partitions),
-            jobs,
+            rosters,
             stay_prepared,
             ownership::claim(&instance, installation),
-            column_sweep::run(&likes)
+            likes.run()
         )
     };
     let serve = async {
         let stop = async {
-            instance
-                .stopping
-                .follow(drain, likes.jobs.handed_over())
-                .await;
+            instance.stopping.follow(drain, likes.handed_over()).await;
             Ok(())
         };
         tokio::try_join!(server, stop)

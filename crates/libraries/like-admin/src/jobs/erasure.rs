@@ -1,146 +1,109 @@
-//! What an erasure removes beside the edges, which go in a sweep.
+//! The stages of an erasure that remove everything other than edges.
 
 use std::time::Duration;
 
-use like_core::{ActionName, Item, Version};
-use like_engine::{EngineError, Unavailable, serving::Serving};
-use like_events::Id;
+use like_core::Item;
+use like_engine::operations::TrimProgress;
 use tokio::time::Instant;
 
-use super::{REST, Step, step::Finished};
+use super::step::{
+    RETRY, Step,
+    StepOutcome::{self, Continue, HeldUp, Sleep, StageFinished},
+    StepResult,
+};
 
-/// How long one step looks through staged pages.
-const THINNING: Duration = Duration::from_millis(500);
-/// A job that waits for the margin takes a step this often, which shows that it is not stalled.
-const LONGEST_REST: Duration = Duration::from_secs(5);
+/// How long one step goes on searching the pages of staged imports.
+const SEARCH_TIME: Duration = Duration::from_millis(500);
+/// A job that waits for `failover_margin` still takes a step this often, so it does not look stalled.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
 impl Step<'_> {
-    pub(super) async fn unstage(&mut self) -> Finished {
+    /// Removes the job's ids from staged imports, which would otherwise bring them back.
+    pub async fn remove_from_imports(&mut self) -> StepResult {
         if self.job.reached.is_empty() && self.ledger.is_staging().await? {
-            let waiting = "an import or a diff is reading its source, or is waiting for an answer";
-            return Err(EngineError::Waiting(waiting.into()));
+            let why = "an import or a diff is reading its source, or is waiting for an answer";
+            return Ok(HeldUp(why.into()));
         }
         let actions = self.ledger.actions_of(self.job.item_kind()).await?;
         let actions = Vec::from_iter(&actions);
-        let enough = Instant::now() + THINNING;
-        while let Some(reached) = self.ledger.forget_staged(&self.job, &actions).await? {
-            self.job.reached = reached;
-            if Instant::now() > enough {
-                return Ok(false);
+        let started = Instant::now();
+        while let Some(checkpoint) = self.ledger.forget_staged(&self.job, &actions).await? {
+            self.job.reached = checkpoint;
+            if started.elapsed() > SEARCH_TIME {
+                return Ok(Continue);
             }
         }
-        // An import's step may have read its page before that, and be yet to send it.
-        drop(self.likes.jobs.importing.write().await);
+        // Wait for the steps of imports that read their page before the ids were removed from it.
+        drop(self.context.importing.write().await);
         self.job.reached.clear();
-        Ok(true)
+        Ok(StageFinished)
     }
 
-    pub(super) async fn scrub(&mut self) -> Finished {
+    /// Deletes some of the rows that say who has unliked or viewed the job's items.
+    pub async fn scrub_items(&mut self) -> StepResult {
         self.catch_up().await?;
-        let batch = &self.likes.jobs.sizes.scrub;
-        let size = batch.get();
+        let size = self.context.scrub_size.get();
         let scrub = self.ledger.scrub_items(&self.job, size);
-        Ok(!batch.measure(size, scrub).await?)
+        let has_more = self.context.scrub_size.measure(size, scrub).await?;
+        Ok(StepOutcome::finished_if(!has_more))
     }
 
-    pub(super) async fn rescrub(&mut self) -> Finished {
-        // A failover could bring back an import's rows for these items, which only this job removes.
-        if self.ledger.has_imports().await? && !self.has_outlasted_margin() {
-            return Ok(false);
-        }
-        self.scrub().await
-    }
-
-    /// Whether a standby has the work of the earlier stages by now. If not, the job rests.
-    fn has_outlasted_margin(&mut self) -> bool {
-        let margin = self.likes.instance.config.failover_margin;
-        self.rest = (margin.saturating_sub(self.job.at_stage_for)).min(LONGEST_REST);
-        self.rest.is_zero()
-    }
-
-    async fn check_sinks(&self) -> Result<(), EngineError> {
-        let sinks = &self.likes.instance.sinks;
-        match self.ledger.sink_behind(&self.job, sinks).await? {
-            Some(sink) => Err(EngineError::Waiting(format!(
-                "{} does not have the new counts yet",
-                sink.name()
-            ))),
-            None => Ok(()),
+    pub async fn scrub_items_again(&mut self) -> StepResult {
+        // A failover could bring back an import's rows for these items. Only this job removes them.
+        match self.margin_left() {
+            Some(delay) if self.ledger.has_imports().await? => Ok(Sleep(delay)),
+            _ => self.scrub_items().await,
         }
     }
 
-    /// Leaves the ledger naming the users only in the job and its bars.
-    pub(super) async fn scrub_users(&mut self) -> Finished {
-        self.check_sinks().await?;
-        if !self.scrub().await? {
-            return Ok(false);
+    /// After this, the ledger names the users only in the job and in the list of blocked users.
+    pub async fn scrub_users(&mut self) -> StepResult {
+        let behind = self.ledger.sink_behind(&self.job, &self.engine.sinks);
+        if let Some(sink) = behind.await? {
+            let why = format!("{} does not have the new counts yet", sink.name());
+            return Ok(HeldUp(why));
         }
-        self.ledger.scrub_users(&self.job).await?;
-        Ok(true)
+        let outcome = self.scrub_items().await?;
+        if outcome == StageFinished {
+            self.ledger.scrub_users(&self.job).await?;
+        }
+        Ok(outcome)
     }
 
-    pub(super) async fn clear(&mut self) -> Finished {
-        if !self.has_outlasted_margin() {
-            return Ok(false);
+    /// Once no failover can undo the erasure, removes the users from Redis and unblocks them.
+    pub async fn purge_redis(&mut self) -> StepResult {
+        if let Some(delay) = self.margin_left() {
+            return Ok(Sleep(delay));
         }
-        for partition in self.likes.partitions() {
-            if !self.is_trimmed(&*partition.serving()?).await? {
-                self.rest = REST;
-                return Ok(false);
+        let last_writes = self.job.reached.clone();
+        match self.engine.trim_progress(&last_writes).await? {
+            TrimProgress::Trimmed => {}
+            TrimProgress::WaitingForMargin => return Ok(Sleep(RETRY)),
+            TrimProgress::WaitingForBroker => {
+                let why = "RabbitMQ has not confirmed the erasure's events yet";
+                return Ok(HeldUp(why.into()));
             }
         }
-        // Again, since a sink that cannot write a row moves its mark to a later time.
-        if !self.scrub_users().await? {
-            return Ok(false);
+        // This is repeated because a sink that cannot write a row queues its item again for later.
+        let outcome = self.scrub_users().await?;
+        if outcome != StageFinished {
+            return Ok(outcome);
         }
-        let actions = self.ledger.actions_of(self.job.item_kind()).await?;
-        self.in_each_partition(async |serving| self.clear_redis(serving, &actions).await)
-            .await?;
-        self.set_bars(false).await?;
-        Ok(true)
-    }
-
-    /// The last version that may name the users. A partition that was added since has none.
-    fn last_write(&self, serving: &Serving) -> Version {
-        let last = self.job.reached.get(usize::from(serving.partition));
-        last.copied().unwrap_or_default()
-    }
-
-    /// Whether the outbox has dropped the erasure's writes, which it does after the margin.
-    async fn is_trimmed(&self, serving: &Serving) -> Finished {
-        let state = serving.store.session().await?.tend(None).await?;
-        let last = self.last_write(serving);
-        if state.events < last {
-            let waiting = "RabbitMQ has not confirmed the erasure's events yet";
-            return Err(EngineError::Waiting(waiting.into()));
-        }
-        if serving.position() < last {
-            return Err(Unavailable::Behind.into());
-        }
-        Ok(state.trimmed >= last)
-    }
-
-    /// Drops what tallies remembered of the users until lately, the records of their removals, and
-    /// their own items. Those go last, since any read loads them again.
-    async fn clear_redis(
-        &self,
-        serving: &Serving,
-        actions: &[ActionName],
-    ) -> Result<(), EngineError> {
-        let mut session = serving.store.session().await?;
-        let last = self.last_write(serving).min(serving.position());
-        while session.expire().await? {}
-        session.advance(last, 0, last).await?;
-        for action in actions {
-            let item = |id: &Id| Item {
+        let mut items = Vec::new();
+        for action in self.ledger.actions_of(self.job.item_kind()).await? {
+            items.extend(self.job.ids.iter().map(|id| Item {
                 action: action.clone(),
                 id: id.clone(),
-            };
-            let items: Vec<_> = self.job.ids.iter().map(item).collect();
-            if !items.is_empty() {
-                session.make_cold(&Vec::from_iter(&items), last).await?;
-            }
+            }));
         }
-        Ok(())
+        self.engine.purge(&items, &last_writes).await?;
+        self.set_blocked(false).await
+    }
+
+    /// How long to sleep, if a standby may still lack the work of the earlier stages.
+    fn margin_left(&self) -> Option<Duration> {
+        let margin = self.engine.config.failover_margin;
+        let left = margin.saturating_sub(self.job.at_stage_for);
+        (!left.is_zero()).then_some(left.min(LONGEST_SLEEP))
     }
 }

@@ -1,201 +1,170 @@
-//! Sends an import's staged rows, a page at a time.
+//! Sends an import's staged rows, one page in each step.
 //!
-//! It keeps only a little ahead of the ledger, so the backlog is left to live traffic, and it makes
-//! the items that it loaded cold again, so that they push no item in use out of Redis.
+//! An import stays only a little ahead of the ledger, which leaves the backlog to live traffic. It
+//! evicts the items that it has loaded, so that they do not push items in use out of Redis.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use foldhash::HashMap;
-use futures_util::future::try_join_all;
-use like_core::{Item, Op, Origin, Write};
-use like_engine::{EngineError, Unavailable, residency, serving::Serving};
+use like_core::{ActionName, Item, Op, Origin, Write};
+use like_engine::{
+    EngineError, Unavailable,
+    operations::{Outcome, Verdict},
+};
 use like_ledger::{BARRED, Fates, StagedPage, StagedRow};
-use like_redis::{Outcome, Verdict};
 use like_runtime::config::Action;
 use tokio::time::{Instant, timeout};
 
-use super::{Step, step::Finished};
+use super::step::{Step, StepOutcome, StepResult};
 
-/// How many writes may wait for the ledger: two of its largest transactions, so that it never idles.
-const AHEAD: usize = 40_000;
-/// About what a write takes in the outbox and in its set, beside its ids.
+/// How many writes may wait for the ledger. Two of its largest transactions keep it busy.
+const MAX_AHEAD: usize = 40_000;
+/// Roughly what a write takes in the outbox and in its set, without its ids.
 const WRITE_BYTES: usize = 100;
-/// An id is in the outbox and in its set, and three times in the call, which Redis holds twice over
-/// while it runs. A call that does not fit is refused every time.
+/// An id is stored in the outbox and in its set. It also appears three times in the script call, of
+/// which Redis keeps two copies. A call that does not fit in memory would be refused on every try.
 const ID_COPIES: usize = 8;
-/// The part of a step that is kept for recording what it did.
-const RECORDING: Duration = Duration::from_secs(2);
-/// If the ledger takes longer to get a page, its items are left to the evictor.
-const COOLING: Duration = Duration::from_secs(30);
+/// The end of a step is reserved for saving its results.
+const SAVING_TIME: Duration = Duration::from_secs(2);
+const PACING_LIMIT: Duration = Duration::from_secs(2);
+/// If the ledger takes longer to apply a page, its items are left to ordinary eviction.
+const EVICTION_LIMIT: Duration = Duration::from_secs(30);
 
+/// The configured actions, by their numbers in the ledger.
 type Actions<'a> = HashMap<i32, &'a Action>;
-
-/// Some of a page's items, all of one partition.
-struct Loaded {
-    serving: Arc<Serving>,
-    items: Vec<Item>,
-}
+type Results = [Result<Outcome, Unavailable>];
 
 impl Step<'_> {
-    pub(super) async fn import(&mut self) -> Finished {
-        let _importing = self.likes.jobs.importing.read().await;
+    pub async fn import_page(&mut self) -> StepResult {
+        let _importing = self.context.importing.read().await;
         let Some(mut page) = self.ledger.first_page(self.job.id).await? else {
-            if self.ledger.import(self.job.id).await?.is_none() {
-                return self.give_up("nothing is staged under this id".into()).await;
-            }
-            return Ok(true);
+            return match self.ledger.import(self.job.id).await? {
+                Some(_) => Ok(StepOutcome::StageFinished),
+                None => self.abandon("nothing is staged under this id").await,
+            };
         };
-        let actions = self.likes.instance.config.actions();
+        let actions = self.engine.config.actions();
         let actions: Actions = actions.map(|a| (a.name.number(), a)).collect();
-        let ahead = self.allowance(&page.rows)?;
+        let ahead = self.max_ahead(&page.rows)?;
         let later = page.rows.split_off(page.rows.len().min(ahead.div_ceil(2)));
         let writes = page.rows.iter().map(|row| write(row, &actions));
         let Some(writes) = writes.collect::<Option<Vec<Write>>>() else {
             let problem = "it has rows of an action that like-api is not configured with";
-            return self.give_up(problem.into()).await;
+            return self.abandon(problem).await;
         };
         if page.tried > 0 {
-            // The ledger is to tell which of those rows an earlier step wrote.
+            // Only the ledger can tell which of these rows an interrupted step has written.
             self.catch_up().await?;
         }
-        self.keep_pace(ahead - writes.len()).await?;
-        let loaded = self.cold_among(&writes).await?;
+        self.wait_for_lag(ahead - writes.len()).await?;
+        let loaded = self.items_to_evict(&writes).await?;
         self.ledger.note_tried(&page).await?;
 
-        let until = (self.until - RECORDING).max(Instant::now());
-        let results = self.likes.write_until(writes, None, until).await;
-        for loaded in loaded {
-            tokio::spawn(timeout(COOLING, loaded.cool()));
-        }
-        let overgrown = self.overgrown(&page.rows, &results, &actions)?;
-        self.record(page, later, &results).await?;
-        // Their next rows then go to a partial set.
-        try_join_all(overgrown.into_iter().map(Loaded::cool)).await?;
+        let deadline = (self.deadline - SAVING_TIME).max(Instant::now());
+        let results = self.engine.write_until(writes, None, deadline).await;
+        let engine = self.context.engine.clone();
+        tokio::spawn(
+            async move { timeout(EVICTION_LIMIT, engine.evict_once_applied(loaded)).await },
+        );
+        let oversized = self.oversized_sets(&page.rows, &results, &actions)?;
+        self.save_results(page, later, &results).await?;
+        // After the eviction, their next rows go to a partial set.
+        self.engine.evict_once_applied(oversized).await?;
         let mut failures = results.into_iter().filter_map(Result::err);
         let failure = failures.find(|why| *why != Unavailable::TooLarge);
-        failure.map_or(Ok(false), |why| Err(why.into()))
+        failure.map_or(Ok(StepOutcome::Continue), |why| Err(why.into()))
     }
 
-    async fn give_up(&mut self, problem: String) -> Finished {
+    async fn abandon(&self, problem: &str) -> StepResult {
         self.ledger.drop_import(self.job.id).await?;
-        self.fail(problem);
-        Ok(false)
+        Ok(StepOutcome::JobFailed(problem.into()))
     }
 
-    /// How many writes like these may wait for the ledger: at most half of the backlog's bound, and
-    /// an eighth of Redis.
-    fn allowance(&self, rows: &[StagedRow]) -> Result<usize, Unavailable> {
-        let bytes: usize = rows
-            .iter()
-            .map(|r| WRITE_BYTES + ID_COPIES * r.id_bytes())
-            .sum();
-        let each = bytes.div_ceil(rows.len().max(1)).max(1);
-        let mut most = AHEAD.min(self.likes.instance.config.max_backlog as usize / 2);
-        for partition in self.likes.partitions() {
-            if let limit @ 1.. = partition.serving()?.memory_limit() as usize {
-                most = most.min(limit / 8 / each);
-            }
-        }
-        Ok(most.max(1))
+    /// How many writes of this size may wait for the ledger. They take at most half of
+    /// `max_backlog`, and an eighth of Redis's memory.
+    fn max_ahead(&self, rows: &[StagedRow]) -> Result<usize, Unavailable> {
+        let bytes = |row: &StagedRow| WRITE_BYTES + ID_COPIES * row.id_bytes();
+        let total: usize = rows.iter().map(bytes).sum();
+        let each = total.div_ceil(rows.len().max(1)).max(1);
+        let memory = (self.engine.memory_limit()?).map_or(usize::MAX, |limit| limit as usize / 8);
+        let backlog = self.engine.config.max_backlog as usize / 2;
+        Ok(MAX_AHEAD.min(backlog).min(memory / each).max(1))
     }
 
-    /// Waits until the ledger lacks at most this many of the writes so far.
-    async fn keep_pace(&self, lag: usize) -> Result<(), Unavailable> {
-        let partitions = self.likes.partitions();
-        let share = (lag / partitions.len()) as i64;
-        let waits = partitions.iter().map(async |partition| {
-            let head = partition.serving()?.head().await?;
-            let reached = self.likes.instance.gate.reach(partition.id, head - share);
-            let reached = timeout(RECORDING, reached).await;
-            reached.unwrap_or(Err(Unavailable::Behind))
-        });
-        try_join_all(waits).await.map(drop)
+    /// Waits until the ledger lacks at most `lag` of the writes so far.
+    async fn wait_for_lag(&self, lag: usize) -> Result<(), Unavailable> {
+        let heads = self.engine.heads().await?;
+        let share = (lag / heads.len()) as i64;
+        let versions = Vec::from_iter(heads.iter().map(|head| head - share));
+        self.engine.wait_for_ledger(&versions, PACING_LIMIT).await
     }
 
-    /// The items that these writes will load. The first may have been loaded for the page before,
-    /// and the last is left for the page after.
-    async fn cold_among(&self, writes: &[Write]) -> Result<Vec<Loaded>, EngineError> {
+    /// The items that these writes will load. The last item stays for the next page, which may
+    /// continue it. For the same reason, the first is evicted even if it is already resident.
+    async fn items_to_evict(&self, writes: &[Write]) -> Result<Vec<Item>, EngineError> {
         let mut items: Vec<&Item> = writes.iter().map(|write| &write.item).collect();
         items.dedup();
         let first = items.first().map(|item| &item.id);
         let last = items.last().map(|item| &item.id);
         items.retain(|item| Some(&item.id) != last);
-        let mut all = self.by_partition(items)?;
-        for Loaded { serving, items } in &mut all {
-            let mut session = serving.store.session().await?;
-            let mut resident = session.are_resident(items).await?.into_iter();
-            items.retain(|item| resident.next() != Some(true) || Some(&item.id) == first);
-        }
-        Ok(all)
+        let items = items.into_iter().flat_map(|item| self.group_of(item));
+        let (mut evict, others): (Vec<_>, _) = items.partition(|item| Some(&item.id) == first);
+        evict.extend(self.engine.cold_among(others).await?);
+        Ok(evict)
     }
 
     /// The sets that these rows have made too large for Redis.
-    fn overgrown(
+    fn oversized_sets(
         &self,
         rows: &[StagedRow],
-        results: &[Result<Outcome, Unavailable>],
+        results: &Results,
         actions: &Actions,
-    ) -> Result<Vec<Loaded>, Unavailable> {
-        let usual = residency::usual_length(self.likes.instance.config.user_ids);
+    ) -> Result<Vec<Item>, Unavailable> {
         let written: Vec<_> = rows.iter().zip(results).collect();
         let mut items = Vec::new();
         for run in written.chunk_by(|(a, _), (b, _)| (a.action, &a.item) == (b.action, &b.item)) {
-            let counts = run
-                .iter()
-                .filter_map(|(_, result)| Some(result.ok()?.count));
+            let counts = run.iter().filter_map(|(_, result)| result.ok());
             let users = run.iter().filter_map(|(row, _)| row.user.as_ref());
-            let (Some(count), Some(write @ Write { user: Some(_), .. })) =
-                (counts.max(), write(run[0].0, actions))
-            else {
-                continue;
-            };
-            let length = users.map(|user| user.as_str().len()).sum::<usize>() / run.len();
-            let partition = &self.likes.partitions()[self.likes.partition_of(&write.item)];
-            let limit = partition.serving()?.memory_limit();
-            if residency::is_too_large(count, length.max(usual), limit) {
-                items.push(write.item);
+            let id_length = users.map(|user| user.as_str().len()).sum::<usize>() / run.len();
+            if let Some(count) = counts.map(|outcome| outcome.count).max()
+                && let Some(write) = write(run[0].0, actions)
+                && write.user.is_some()
+                && self.engine.is_too_large(&write.item, count, id_length)?
+            {
+                items.extend(self.group_of(&write.item));
             }
         }
-        self.by_partition(&items)
+        Ok(items)
     }
 
-    /// Each item comes with the others of its group, which are loaded with it.
-    fn by_partition<'a>(
-        &self,
-        items: impl IntoIterator<Item = &'a Item>,
-    ) -> Result<Vec<Loaded>, Unavailable> {
-        let mut parts: HashMap<usize, Vec<Item>> = HashMap::default();
-        for item in items {
-            let group = self.likes.instance.config.with_rivals(&item.action);
-            let part = parts.entry(self.likes.partition_of(item)).or_default();
-            part.extend(group.iter().map(|action| Item {
-                action: action.clone(),
-                id: item.id.clone(),
-            }));
-        }
-        let loaded = |(partition, items): (usize, _)| {
-            let serving = self.likes.partitions()[partition].serving()?;
-            Ok(Loaded { serving, items })
+    /// An item's sets for all the actions of its group, which are loaded together.
+    fn group_of(&self, item: &Item) -> Vec<Item> {
+        let with_action = |action: &ActionName| Item {
+            action: action.clone(),
+            id: item.id.clone(),
         };
-        parts.into_iter().map(loaded).collect()
+        let group = self.engine.config.with_rivals(&item.action);
+        group.iter().map(with_action).collect()
     }
 
-    /// Counts the rows that have an outcome, and leaves the others in the page, before `later`.
-    async fn record(
+    /// Counts the rows that have an outcome. The others stay in the page, ahead of `later`.
+    async fn save_results(
         &mut self,
         mut page: StagedPage,
         later: Vec<StagedRow>,
-        results: &[Result<Outcome, Unavailable>],
+        results: &Results,
     ) -> Result<(), EngineError> {
         let (mut fates, mut rejections, mut doubtful) = (Fates::default(), Vec::new(), Vec::new());
         let sent = std::mem::take(&mut page.rows).into_iter().zip(results);
-        for (place, (row, result)) in sent.enumerate() {
-            let tried = place < page.tried;
+        for (index, (row, result)) in sent.enumerate() {
+            let is_retry = index < page.tried;
             match result.map(|outcome| outcome.verdict) {
                 Ok(Verdict::Changed) => fates.note_written(&row),
-                // A total was staged only if it was higher, so take this for an earlier step's work.
-                Ok(Verdict::Unchanged) if tried && row.user.is_none() => fates.note_written(&row),
-                Ok(Verdict::Superseded) if tried => doubtful.push(row),
+                // Only a higher total is staged, so the interrupted step must have written this one.
+                Ok(Verdict::Unchanged) if is_retry && row.user.is_none() => {
+                    fates.note_written(&row)
+                }
+                Ok(Verdict::Superseded) if is_retry => doubtful.push(row),
                 Ok(Verdict::Unchanged) => fates.already_there += 1,
                 Ok(Verdict::Superseded) => fates.superseded += 1,
                 Ok(Verdict::Barred | Verdict::ItemErased) => {
@@ -222,22 +191,7 @@ impl Step<'_> {
     }
 }
 
-impl Loaded {
-    /// Makes them cold once the ledger has their writes. One that is written again stays.
-    async fn cool(self) -> Result<(), EngineError> {
-        let Self { serving, items } = self;
-        let head = serving.head().await?;
-        serving.instance.gate.reach(serving.partition, head).await?;
-        let mut session = serving.store.session().await?;
-        for items in items.chunks(500) {
-            let items: Vec<&Item> = items.iter().collect();
-            session.make_cold(&items, head).await?;
-        }
-        Ok(())
-    }
-}
-
-/// None if the action is not configured.
+/// Returns `None` if the row's action is not configured.
 fn write(row: &StagedRow, actions: &Actions) -> Option<Write> {
     let item = Item {
         action: actions.get(&row.action)?.name.clone(),

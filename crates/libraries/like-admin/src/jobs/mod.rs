@@ -1,113 +1,91 @@
-//! Jobs are rows in the ledger, worked through in steps that send ordinary writes.
-//!
-//! One instance at a time takes the steps of the running jobs. A step is bounded and may be
-//! repeated, so a job outlasts any kill. Its writes are not sent after the runner's lease could have
-//! lapsed, so a paused runner cannot undo the work of the next.
+//! Jobs are rows in the ledger. Each goes through the stages of its type, in steps that send
+//! ordinary writes. A step is bounded and can be repeated, so a job survives any crash.
 
-pub mod bars;
-pub mod caps;
+mod caps;
+mod edges;
 mod erasure;
 mod import;
 mod journal;
+mod runner;
 mod step;
-mod sweep;
-mod turns;
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use like_engine::{EngineError, Unavailable};
-use like_ledger::{BatchSize, Job, Ledger, NewJob};
-use like_runtime::{Config, config::ConfigError};
+use like_engine::{Engine, EngineError, Unavailable};
+use like_ledger::{Job, Ledger, LedgerError, NewJob};
+use like_runtime::config::ConfigError;
 use like_wire::word;
-use tokio::sync::{Mutex, Notify, RwLock};
 use uuid::Uuid;
 
-use crate::Admin;
-use step::Step;
-
-const LEASE: Duration = Duration::from_secs(8);
-const STEP: Duration = Duration::from_secs(7);
-/// How long a job that could not get on leaves its turns to the others.
-const REST: Duration = Duration::from_millis(500);
-
-/// How many rows the queries of jobs and caps take at once. Each shrinks when its query times out.
-struct Sizes {
-    listing: BatchSize,
-    scan: BatchSize,
-    scrub: BatchSize,
-    cap_checks: BatchSize,
-}
+use self::{runner::Runner, step::StepContext};
 
 pub struct Jobs {
-    /// Jobs have their own connections, so that no request waits behind one.
-    ledger: Ledger,
-    sizes: Sizes,
-    /// A job has been started, or a step has ended.
-    wake: Notify,
-    /// Shared by the steps that hold a staged page.
-    importing: RwLock<()>,
-    /// Held for as long as this instance may have the lease.
-    taking_turns: Mutex<()>,
+    engine: Arc<Engine>,
+    /// Background work has its own connections, so that no request waits behind it.
+    background: Ledger,
+    runner: Runner,
 }
 
 impl Jobs {
-    pub fn new(config: &Config) -> Result<Self, ConfigError> {
-        let up_to = |rows| BatchSize::new(rows, rows, Duration::from_secs(1));
+    pub fn new(engine: Arc<Engine>) -> Result<Self, ConfigError> {
+        let background = Ledger::new(&engine.config, 4)?;
         Ok(Self {
-            ledger: Ledger::new(config, 4)?,
-            sizes: Sizes {
-                listing: up_to(5000),
-                scan: up_to(250_000),
-                scrub: up_to(50_000),
-                cap_checks: up_to(10_000),
-            },
-            wake: Notify::new(),
-            importing: RwLock::new(()),
-            taking_turns: Mutex::new(()),
+            runner: Runner::new(StepContext::new(engine.clone(), background.clone())),
+            engine,
+            background,
         })
     }
 
-    /// Once the instance has begun to stop, waits until it has given up the lease.
+    pub async fn run(&self) {
+        tokio::join!(
+            Box::pin(self.runner.run()),
+            Box::pin(caps::enforce(&self.engine, &self.background)),
+            journal::prune(&self.engine, &self.background)
+        );
+    }
+
     pub async fn handed_over(&self) {
-        self.wake.notify_one();
-        drop(self.taking_turns.lock().await);
+        self.runner.handed_over().await;
+    }
+
+    pub async fn start(&self, job: &NewJob<'_>) -> Result<(), Unavailable> {
+        let added = self.recovered(async |ledger| ledger.add_job(job).await);
+        let record = added.await?.ok_or(Unavailable::Overloaded)?.record(0);
+        self.engine.record_job(&record).await.map_err(refusal)?;
+        // A failover between the two writes can lose the job, and recover from a journal without it.
+        self.find(job.id).await?.ok_or(Unavailable::Jobs)?;
+        // The ids are not logged, because the log would keep what an erasure removes.
+        let (key, ids) = (job.key_name, job.ids.len());
+        tracing::info!(key, job = %job.id, kind = job.kind, ids, "started {}", word(job.job_type));
+        self.runner.wake();
+        Ok(())
+    }
+
+    pub async fn find(&self, id: Uuid) -> Result<Option<Job>, Unavailable> {
+        self.recovered(async |ledger| ledger.job(id).await).await
+    }
+
+    /// Runs a query about jobs. After a failover the ledger refuses it until the jobs have been
+    /// recovered, so this recovers them and asks again.
+    async fn recovered<T>(
+        &self,
+        query: impl AsyncFn(&Ledger) -> Result<T, LedgerError>,
+    ) -> Result<T, Unavailable> {
+        let ledger = &self.engine.ledger;
+        let mut result = query(ledger).await;
+        if matches!(result, Err(LedgerError::Sql(_))) {
+            let recovery = journal::recover(&self.engine, ledger);
+            recovery.await.map_err(refusal)?;
+            result = query(ledger).await;
+        }
+        result.map_err(|_| Unavailable::Jobs)
     }
 }
 
-pub async fn start(likes: &Admin, job: &NewJob<'_>) -> Result<(), Unavailable> {
-    let ledger = &likes.instance.ledger;
-    journal::recover(likes, ledger).await.map_err(refusal)?;
-    let added = ledger.add_job(job).await.map_err(|_| Unavailable::Jobs)?;
-    let record = added.ok_or(Unavailable::Overloaded)?.record(0);
-    journal::write(likes, &record).await.map_err(refusal)?;
-    // A failover between the two writes may have lost the job and read the journal without it.
-    find(likes, job.id).await?.ok_or(Unavailable::Jobs)?;
-    // No id is logged: a log must not keep what an erasure removes.
-    let (key, ids) = (job.key_name, job.ids.len());
-    tracing::info!(key, job = %job.id, kind = job.kind, ids, "started {}", word(job.job_type));
-    likes.jobs.wake.notify_one();
-    Ok(())
-}
-
-pub async fn find(likes: &Admin, id: Uuid) -> Result<Option<Job>, Unavailable> {
-    let ledger = &likes.instance.ledger;
-    journal::recover(likes, ledger).await.map_err(refusal)?;
-    ledger.job(id).await.map_err(|_| Unavailable::Jobs)
-}
-
-fn refusal(setback: EngineError) -> Unavailable {
-    match setback {
+fn refusal(error: EngineError) -> Unavailable {
+    match error {
         EngineError::Unavailable(why) => why,
         EngineError::Redis(error) => (&error).into(),
-        EngineError::Ledger(_) | EngineError::Waiting(_) => Unavailable::Jobs,
+        EngineError::Ledger(_) => Unavailable::Jobs,
     }
-}
-
-/// Runs jobs until the instance begins to stop, and keeps users within their caps.
-pub async fn run(likes: &Admin) {
-    tokio::join!(
-        turns::take(likes),
-        caps::enforce(likes),
-        journal::prune(likes)
-    );
 }

@@ -1,65 +1,108 @@
-//! One turn of a job: some of its stage's work, and the record of it.
+//! One step of a job: a bounded part of its stage's work, and saving the result.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use futures_util::future::try_join_all;
 use like_core::Version;
-use like_engine::{EngineError, Unavailable};
-use like_ledger::{Job, Ledger, Stage};
+use like_engine::{Engine, EngineError, Unavailable};
+use like_ledger::{BatchSize, Job, Ledger, Stage};
 use like_wire::{JobState, word};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::{
+    sync::RwLock,
+    time::{Instant, timeout_at},
+};
 
-use super::{REST, journal};
-use crate::{Admin, metrics::METRICS};
+use crate::metrics::METRICS;
 
-/// Leaves the rest of the step for its work.
-const CATCH_UP: Duration = Duration::from_secs(3);
+pub const LEASE: Duration = Duration::from_secs(8);
+/// A step sends no write after this long. It is shorter than the lease, so an instance that was
+/// paused cannot undo the work of the lease's next holder.
+pub const STEP_LIMIT: Duration = Duration::from_secs(7);
+/// How long a job that made no progress waits for its next step.
+pub const RETRY: Duration = Duration::from_millis(500);
+/// How much of a step may go into waiting for the ledger.
+const LEDGER_LIMIT: Duration = Duration::from_secs(3);
 
-/// Whether the stage's work is finished.
-pub type Finished = Result<bool, EngineError>;
+/// What a step has achieved.
+#[derive(PartialEq)]
+pub enum StepOutcome {
+    StageFinished,
+    /// The stage has more work, and the next step can start at once.
+    Continue,
+    /// The job is waiting for time to pass, which is normal.
+    Sleep(Duration),
+    /// The job cannot go on for now. Its `problem` shows this reason.
+    HeldUp(String),
+    JobFailed(String),
+}
+
+pub type StepResult = Result<StepOutcome, EngineError>;
+
+/// What all the steps of one process share.
+pub struct StepContext {
+    pub engine: Arc<Engine>,
+    pub ledger: Ledger,
+    pub listing_size: BatchSize,
+    pub scan_size: BatchSize,
+    pub scrub_size: BatchSize,
+    /// An import's step holds a read lock while it has a staged page in memory.
+    pub importing: RwLock<()>,
+}
+
+impl StepContext {
+    pub fn new(engine: Arc<Engine>, ledger: Ledger) -> Self {
+        Self {
+            engine,
+            ledger,
+            listing_size: rows_up_to(5000),
+            scan_size: rows_up_to(250_000),
+            scrub_size: rows_up_to(50_000),
+            importing: RwLock::new(()),
+        }
+    }
+}
+
+/// The size of a query's batch, which shrinks when the query times out.
+pub fn rows_up_to(rows: usize) -> BatchSize {
+    BatchSize::new(rows, rows, Duration::from_secs(1))
+}
 
 pub struct Step<'a> {
-    pub likes: &'a Admin,
+    pub context: &'a StepContext,
+    pub engine: &'a Engine,
     pub ledger: &'a Ledger,
     pub job: Job,
-    /// No write is sent after this.
-    pub until: Instant,
-    /// How many of its writes have changed something.
+    pub deadline: Instant,
+    /// How many of this step's writes have changed something.
     pub changed: i64,
-    /// How long the job waits before its next step.
-    pub rest: Duration,
 }
 
 impl<'a> Step<'a> {
-    pub fn new(likes: &'a Admin, job: Job, until: Instant) -> Self {
+    pub fn new(context: &'a StepContext, job: Job, deadline: Instant) -> Self {
         Self {
-            likes,
-            ledger: &likes.jobs.ledger,
+            context,
+            engine: &context.engine,
+            ledger: &context.ledger,
             job,
-            until,
+            deadline,
             changed: 0,
-            rest: Duration::ZERO,
         }
     }
 
-    /// Takes the step and records it. Returns what holds the job up, if it made no progress.
-    pub async fn take(mut self) -> Result<Option<String>, EngineError> {
+    /// Runs the step and saves its result. Returns what holds the job up, if it made no progress.
+    pub async fn run(mut self) -> Result<Option<String>, EngineError> {
         let stage = self.job.stage;
-        self.job.problem = None;
-        let finished = timeout_at(self.until, self.work()).await;
-        match finished.unwrap_or(Err(Unavailable::Timeout.into())) {
-            Ok(true) => self.move_on(),
-            Err(why) if self.changed == 0 => {
-                (self.job.problem, self.rest) = (Some(why.to_string()), REST)
-            }
-            // It got on, and the next step goes on from there.
-            Ok(false) | Err(_) => {}
-        }
+        let result = timeout_at(self.deadline, Box::pin(self.work())).await;
+        let outcome = match result.unwrap_or(Err(Unavailable::Timeout.into())) {
+            Ok(outcome) => outcome,
+            Err(error) if self.changed == 0 => StepOutcome::HeldUp(error.to_string()),
+            Err(_) => StepOutcome::Continue,
+        };
+        let delay = apply(outcome, &mut self.job);
         let job = &self.job;
         if job.state != JobState::Running {
-            journal::write(self.likes, &job.record(self.changed)).await?;
+            self.engine.record_job(&job.record(self.changed)).await?;
         }
-        (self.ledger.save_job(job, stage, self.changed, self.rest)).await?;
+        (self.ledger.save_job(job, stage, self.changed, delay)).await?;
         match job.state {
             JobState::Running => return Ok(job.problem.clone()),
             JobState::Done => METRICS.jobs_done.inc(),
@@ -69,64 +112,84 @@ impl<'a> Step<'a> {
         Ok(None)
     }
 
-    async fn work(&mut self) -> Finished {
+    async fn work(&mut self) -> StepResult {
         match self.job.stage {
-            Stage::Import => return self.import().await,
-            Stage::Unstage => return self.unstage().await,
-            Stage::Scrub => return self.scrub().await,
-            Stage::Rescrub => return self.rescrub().await,
-            Stage::Forget => return self.forget().await,
-            Stage::Drain => return self.scrub_users().await,
-            Stage::Sweep => return self.sweep().await,
-            Stage::Clear => return self.clear().await,
+            Stage::Import => self.import_page().await,
+            Stage::Unstage => self.remove_from_imports().await,
+            Stage::Scrub => self.scrub_items().await,
+            Stage::Rescrub => self.scrub_items_again().await,
+            Stage::Forget => self.remove_from_tallies().await,
+            Stage::Drain => self.scrub_users().await,
+            Stage::Sweep => self.rewrite_edges().await,
+            Stage::Clear => self.purge_redis().await,
             Stage::Bar => {
-                // Otherwise a failover could lose the job and keep its bars, which nothing would lift.
-                journal::write(self.likes, &self.job.record(0)).await?;
-                self.set_bars(true).await?;
+                // Otherwise a failover could lose the job and leave its users blocked for ever.
+                self.engine.record_job(&self.job.record(0)).await?;
+                self.set_blocked(true).await
             }
-            Stage::Settle => self.job.reached = self.catch_up().await?,
+            Stage::Settle => {
+                self.job.reached = self.catch_up().await?;
+                Ok(StepOutcome::StageFinished)
+            }
             Stage::Lift => {
                 self.catch_up().await?;
-                self.set_bars(false).await?;
+                self.set_blocked(false).await
             }
         }
-        Ok(true)
     }
 
-    fn move_on(&mut self) {
-        match (
-            self.job.stage.next(self.job.job_type),
-            self.job.left_out.first(),
-        ) {
-            (Some(next), _) => self.job.stage = next,
-            (None, None) => self.job.state = JobState::Done,
-            // The item is not named, since it may be a user who is being erased.
-            (None, Some(item)) => self.fail(format!(
-                "what an item of {} remembers is too large for Redis's memory limit, and all else is \
-                 done; raise maxmemory, and start the job again",
-                item.action
-            )),
-        }
+    pub async fn set_blocked(&self, blocked: bool) -> StepResult {
+        let is_ours = self.engine.set_blocked(self.ledger, &self.job, blocked);
+        Ok(match is_ours.await? {
+            true => StepOutcome::StageFinished,
+            false => StepOutcome::HeldUp("another instance has the job".into()),
+        })
     }
 
-    pub fn fail(&mut self, problem: String) {
-        (self.job.state, self.job.problem) = (JobState::Failed, Some(problem));
-    }
-
-    /// Waits until the ledger has the writes so far, and returns each partition's head. A step that
-    /// gives up hands its heads to the next: a ledger that stays behind would never reach new ones.
+    /// Waits until the ledger has the writes so far, and returns each partition's head. After a
+    /// timeout the next step waits for the same heads, since a slow ledger may never reach new ones.
     pub async fn catch_up(&mut self) -> Result<Vec<Version>, Unavailable> {
-        let (partitions, gate) = (self.likes.partitions(), &self.likes.instance.gate);
-        if self.job.awaited.len() != partitions.len() {
-            let heads = partitions
-                .iter()
-                .map(async |one| one.serving()?.head().await);
-            self.job.awaited = try_join_all(heads).await?;
+        if self.job.awaited.len() != usize::from(self.engine.config.partitions) {
+            self.job.awaited = self.engine.heads().await?;
         }
-        let heads = partitions.iter().zip(&self.job.awaited);
-        let waits = heads.map(|(partition, head)| gate.reach(partition.id, *head));
-        let reached = timeout(CATCH_UP, try_join_all(waits)).await;
-        reached.unwrap_or(Err(Unavailable::Behind))?;
+        (self.engine.wait_for_ledger(&self.job.awaited, LEDGER_LIMIT)).await?;
         Ok(std::mem::take(&mut self.job.awaited))
     }
+}
+
+impl StepOutcome {
+    pub fn finished_if(is_finished: bool) -> Self {
+        match is_finished {
+            true => Self::StageFinished,
+            false => Self::Continue,
+        }
+    }
+}
+
+/// Updates the job, and returns how long it waits for its next step.
+fn apply(outcome: StepOutcome, job: &mut Job) -> Duration {
+    job.problem = None;
+    match outcome {
+        StepOutcome::Continue => {}
+        StepOutcome::Sleep(delay) => return delay,
+        StepOutcome::HeldUp(why) => {
+            job.problem = Some(why);
+            return RETRY;
+        }
+        StepOutcome::JobFailed(why) => (job.state, job.problem) = (JobState::Failed, Some(why)),
+        StepOutcome::StageFinished => match (job.stage.next(job.job_type), job.left_out.first()) {
+            (Some(next), _) => job.stage = next,
+            (None, None) => job.state = JobState::Done,
+            // The item is not named, because it may be a user who is being erased.
+            (None, Some(item)) => {
+                job.state = JobState::Failed;
+                job.problem = Some(format!(
+                    "what an item of {} remembers is too large for Redis's memory limit, and all \
+                     else is done; raise maxmemory, and start the job again",
+                    item.action
+                ));
+            }
+        },
+    }
+    Duration::ZERO
 }

@@ -44,10 +44,7 @@ pub fn status((spec, report): (&SinkSpec, &SinkReport)) -> SinkStatus {
             report.unwritable
         )
     });
-    let problems: Vec<String> = [problem, missing, unwritable]
-        .into_iter()
-        .flatten()
-        .collect();
+    let problems = Vec::from_iter([problem, missing, unwritable].into_iter().flatten());
     SinkStatus {
         name: spec.name(),
         state,

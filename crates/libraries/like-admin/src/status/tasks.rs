@@ -1,14 +1,14 @@
 //! Which background tasks are stalled, in this process and in every other.
 //!
-//! A task's own report shows that it fails or hangs. It cannot show work that never reaches the
-//! task, so the age of each backlog is held against the progress that was reported.
+//! A task's own report shows when it fails or hangs, but not when work never reaches it. So the age
+//! of each backlog is also compared with the progress that its task has reported.
 
 use std::{
     collections::BTreeMap,
     time::{Duration, Instant},
 };
 
-use like_engine::instance::Instance;
+use like_engine::Engine;
 use like_ledger::{CONSUMER, ProcessReport};
 use like_runtime::telemetry::{STALLED_AFTER, Task};
 use like_wire::{PartitionStatus, SinkState, SinkStatus, TaskState, TaskStatus};
@@ -22,19 +22,19 @@ const NO_CONSUMER: &str = "no counter-consumer is reporting. Check that one runs
 const NO_ERROR: &str = "it has reported no error, so it hangs or no process runs it. Look for long \
     locks in Postgres, and check that counter-consumer runs with this configuration";
 
-/// When each partition's position in the ledger was last seen to move.
+/// Each partition's position in the ledger, and when it was last seen to move.
 #[derive(Default)]
-pub struct Positions(Mutex<BTreeMap<u16, (i64, Option<Instant>)>>);
+pub struct LedgerProgress(Mutex<BTreeMap<u16, (i64, Option<Instant>)>>);
 
-impl Positions {
-    async fn follow(&self, instance: &Instance) {
+impl LedgerProgress {
+    pub async fn watch(&self, engine: &Engine) {
         loop {
-            for id in 0..instance.config.partitions {
-                if let Some(row) = instance.gate.partition(id) {
+            for id in 0..engine.config.partitions {
+                if let Some(position) = engine.ledger_position(id) {
                     let mut positions = self.0.lock();
-                    let last = positions.entry(id).or_insert((row.position, None));
-                    if last.0 != row.position {
-                        *last = (row.position, Some(Instant::now()));
+                    let last = positions.entry(id).or_insert((position, None));
+                    if last.0 != position {
+                        *last = (position, Some(Instant::now()));
                     }
                 }
             }
@@ -47,14 +47,6 @@ impl Positions {
         let moved_at = self.0.lock().get(&partition).and_then(|last| last.1);
         moved_at.map_or(lag, |at| at.elapsed().min(lag))
     }
-}
-
-/// Shares this instance's report, and watches the ledger's progress.
-pub async fn keep_up(instance: &Instance, positions: &Positions) {
-    tokio::join!(
-        instance.ledger.keep_reporting("like-api"),
-        positions.follow(instance)
-    );
 }
 
 /// The reports of all processes, the latest first.
@@ -82,14 +74,14 @@ impl Reports {
     /// The status of each task, given what waits for the ledger, the sinks and the jobs.
     pub fn statuses(
         &self,
-        positions: &Positions,
+        progress: &LedgerProgress,
         partitions: &[PartitionStatus],
         sinks: &[SinkStatus],
         oldest_job: Duration,
     ) -> Vec<TaskStatus> {
         let age = |lag_ms: i64| Duration::from_millis(lag_ms.max(0) as u64);
         let ledger = (partitions.iter())
-            .filter_map(|one| Some(("ledger", positions.stuck_for(one.id, age(one.lag_ms?)))));
+            .filter_map(|one| Some(("ledger", progress.stuck_for(one.id, age(one.lag_ms?)))));
         let sinks = sinks.iter().filter(|sink| sink.state != SinkState::NotOurs);
         let sinks = sinks.map(|sink| (sink.name.as_str(), age(sink.lag_ms)));
         let others = sinks.chain([("jobs", oldest_job)]);
@@ -97,7 +89,7 @@ impl Reports {
         self.merge(ledger.chain(others))
     }
 
-    /// Merges the tasks of one name. `backlogs` has how long a task's work is known to be stuck.
+    /// Gives the tasks that share a name one status. `backlogs` says how long their work is stuck.
     fn merge<'a>(&'a self, backlogs: impl Iterator<Item = (&'a str, Duration)>) -> Vec<TaskStatus> {
         let current = self.0.iter().filter(|process| process.age < CURRENT_FOR);
         let reported = current.flat_map(|process| &process.tasks);

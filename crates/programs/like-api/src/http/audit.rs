@@ -1,10 +1,7 @@
 //! `POST /v1/verify` and `POST /v1/repair`.
 
 use actix_web::{HttpResponse, http::StatusCode};
-use like_admin::{
-    Admin,
-    audit::{Audit, Halt},
-};
+use like_admin::{Admin, VerifyError, VerifyOptions};
 use like_runtime::config::Action;
 use like_wire::{Repair, Scope, Verify};
 
@@ -65,18 +62,17 @@ pub async fn handle(
         );
     }
     let name = |action: &Action| action.name.clone();
-    let audit = Audit {
-        likes,
+    let options = VerifyOptions {
         actions: actions.into_iter().map(name).collect(),
         repair,
         take_over: named.filter(|_| request.take_over).map(name),
         allow_zeroing: request.allow_zeroing,
         accept_loss: request.accept_loss,
     };
-    match audit.page(request.cursor.as_deref()).await {
+    match likes.verify_page(&options, request.cursor.as_deref()).await {
         Ok(page) => Ok(json(&page)),
-        Err(Halt::Cursor) => Err(Refusal::bad("cursor", Halt::Cursor)),
-        Err(halt) => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, halt)),
+        Err(VerifyError::Cursor) => Err(Refusal::bad("cursor", VerifyError::Cursor)),
+        Err(error) => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error)),
     }
 }
 

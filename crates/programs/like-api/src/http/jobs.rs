@@ -1,7 +1,7 @@
 //! Starting a job, and following it.
 
 use actix_web::{HttpResponse, http::StatusCode};
-use like_admin::{Admin, jobs};
+use like_admin::Admin;
 use like_events::Id;
 use like_ledger::NewJob;
 use like_runtime::config::Key;
@@ -121,7 +121,7 @@ pub async fn start(
         kind,
         ids: &ids,
     };
-    jobs::start(likes, &job).await?;
+    likes.start_job(&job).await?;
     let mut response = json(&Job {
         id: job.id.to_string(),
         job_type: request.job_type,
@@ -143,7 +143,7 @@ pub async fn show(
         Refusal::field(StatusCode::NOT_FOUND, "id", cause)
     };
     let id = path.id()?.parse().map_err(|_| unknown())?;
-    let job = jobs::find(likes, id).await?.ok_or_else(unknown)?;
+    let job = likes.find_job(id).await?.ok_or_else(unknown)?;
     permit(names, job.job_type, job.kind.as_deref())?;
     Ok(json(&Job {
         id: job.id.to_string(),

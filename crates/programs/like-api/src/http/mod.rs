@@ -29,7 +29,7 @@ use actix_web::{
     dev::{RequestHead, Server},
     http::{ConnectionType, StatusCode},
 };
-use like_admin::{Admin, status::status};
+use like_admin::Admin;
 use like_http::{Connection, Fault, Options, Request};
 use like_runtime::telemetry::metrics::CONTENT_TYPE;
 use like_wire::{Access, Endpoint, Route};
@@ -195,7 +195,7 @@ impl Api {
             Endpoint::Ranking => Box::pin(lists::ranking(likes, names, &path, query)).await,
             Endpoint::StartJob => Box::pin(jobs::start(likes, names, body().await?)).await,
             Endpoint::Job => Box::pin(jobs::show(likes, names, &path)).await,
-            Endpoint::Status => Ok(json(&Box::pin(status(likes)).await)),
+            Endpoint::Status => Ok(json(&Box::pin(likes.status()).await)),
             Endpoint::Verify => Box::pin(audit::handle(likes, names, false, body().await?)).await,
             Endpoint::Repair => Box::pin(audit::handle(likes, names, true, body().await?)).await,
             Endpoint::Health => Ok(alive()),

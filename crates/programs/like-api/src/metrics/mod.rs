@@ -10,7 +10,7 @@ use std::{
 };
 
 use actix_web::web::Bytes;
-use like_admin::{Admin, gauges, status::status};
+use like_admin::{Admin, gauges};
 use like_runtime::telemetry::metrics::Page;
 use like_wire::Status;
 use parking_lot::Mutex;
@@ -35,7 +35,6 @@ impl Scrapes {
     pub fn new() -> Self {
         // A counter that is first seen above zero shows no increase.
         LazyLock::force(&like_engine::metrics::METRICS);
-        LazyLock::force(&like_admin::metrics::METRICS);
         Self {
             page: Page::new("like-api"),
             last: Arc::default(),
@@ -50,7 +49,7 @@ impl Scrapes {
         {
             let (likes, last) = (likes.clone(), self.last.clone());
             tokio::spawn(async move {
-                let status = status(&likes).await;
+                let status = likes.status().await;
                 *last.lock() = Some((Instant::now(), status));
                 drop(turn);
             });

@@ -1,21 +1,22 @@
-//! Where a step has come to: in its list of items, and in the edges of one large item.
+//! How far a phase has come in its list of items, and in the edges of one large item.
 
 use like_core::{ActionName, Item, Version};
 use like_events::Id;
 use like_ledger::{Census, Counted, Ledger, LedgerError};
 use serde::{Deserialize, Serialize};
 
+/// Callers hold this as JSON and may pass it to another version, so its names must not change.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Walk {
-    /// Where the listing goes on. `None` before it starts, and after it ends.
+pub struct Cursor {
+    /// Where the listing continues. It is `None` before the listing starts and after it ends.
     pub after: Option<String>,
     /// The epoch whose keys are being listed.
     pub epoch: Version,
-    /// Listed and not yet compared, sorted.
+    /// The items that have been listed but not yet compared, in order.
     pub queue: Vec<Item>,
     /// What earlier pages read of the first item in the queue.
     begun: Option<Begun>,
-    /// The column's rows so far that hold a count, and those that a take-over would set to zero.
+    /// How many rows so far hold a count, and how many of them a take-over would set to zero.
     #[serde(default)]
     pub non_zero_rows: u64,
     #[serde(default)]
@@ -42,7 +43,7 @@ pub enum Extent {
     Whole,
     /// The next page has more of it.
     More,
-    /// The last of several pages, with the edges of all if the item did not change between them.
+    /// The last of several pages. It has their total of edges, unless the item changed meanwhile.
     Rest(Option<i64>),
 }
 
@@ -57,7 +58,7 @@ impl Part {
     }
 }
 
-impl Walk {
+impl Cursor {
     pub fn is_over(&self) -> bool {
         self.after.is_none() && self.queue.is_empty()
     }
@@ -66,14 +67,14 @@ impl Walk {
         self.queue.iter().all(|item| actions.contains(&item.action))
     }
 
-    /// Goes on with the next item, if a large one has been begun.
+    /// Skips the remaining edges of an item that has been read in part.
     pub fn skip_rest(&mut self) {
         if self.begun.take().is_some() && !self.queue.is_empty() {
             self.queue.remove(0);
         }
     }
 
-    /// Reads up to `limit` edges from the front of the queue. The census keeps only its position.
+    /// Reads up to `limit` edges from the front of the queue, and says at which position.
     pub async fn read(
         &mut self,
         ledger: &Ledger,
@@ -90,8 +91,8 @@ impl Walk {
         Ok((census, parts))
     }
 
-    /// An item that the limit cut is left for the next page, where it may fit whole. Only the first
-    /// of a page is ever read in parts.
+    /// An item that does not fit within the limit is left for the next page. Only the first item of
+    /// a page is ever read in parts.
     fn advance(&mut self, counted: Vec<Counted>, mut room: i64) -> Vec<Part> {
         let mut parts = Vec::new();
         for (item, counted) in self.queue.iter().cloned().zip(counted) {
@@ -134,19 +135,19 @@ mod tests {
 
     use super::*;
 
-    /// Walks items of these sizes, and returns what each was found to have.
-    fn walk(sizes: &[i64], limit: i64, mut version: impl FnMut() -> i64) -> Vec<Option<i64>> {
+    /// Reads items of these sizes, and returns what each was found to have.
+    fn read_all(sizes: &[i64], limit: i64, mut version: impl FnMut() -> i64) -> Vec<Option<i64>> {
         let item = |index: usize| Item {
             action: ActionName::new("post", "like"),
             id: index.to_string().parse().unwrap(),
         };
-        let mut walk = Walk {
+        let mut cursor = Cursor {
             queue: (0..sizes.len()).map(item).collect(),
             ..Default::default()
         };
         let mut found = Vec::new();
-        while !walk.is_over() {
-            let mut skip = (walk.begun.as_ref()).map_or(0, |b| b.last_user.parse().unwrap());
+        while !cursor.is_over() {
+            let mut skip = (cursor.begun.as_ref()).map_or(0, |b| b.last_user.parse().unwrap());
             let (mut room, version) = (limit, version());
             let count = |size: &i64| {
                 let (from, edges) = (skip, (size - skip).min(room));
@@ -158,7 +159,7 @@ mod tests {
                     ..Default::default()
                 }
             };
-            let parts = walk.advance(sizes[found.len()..].iter().map(count).collect(), limit);
+            let parts = cursor.advance(sizes[found.len()..].iter().map(count).collect(), limit);
             let ended = parts.iter().filter(|part| part.extent != Extent::More);
             found.extend(ended.map(Part::edges));
         }
@@ -172,12 +173,12 @@ mod tests {
             let sizes: Vec<i64> = (0..8).map(|_| random.random_range(0..12)).collect();
             let limit = random.random_range(1..15);
             let all: Vec<_> = sizes.iter().copied().map(Some).collect();
-            assert_eq!(walk(&sizes, limit, || 1), all);
+            assert_eq!(read_all(&sizes, limit, || 1), all);
 
             let mut versions = 0..;
             let small = all.iter().map(|size| size.filter(|size| *size < limit));
             assert_eq!(
-                walk(&sizes, limit, || versions.next().unwrap()),
+                read_all(&sizes, limit, || versions.next().unwrap()),
                 small.collect::<Vec<_>>()
             );
         }

@@ -1,34 +1,32 @@
-//! Lists what the ledger has of a job's ids, and sends a write for each, a page at a time.
+//! Lists the edges and tallies of a job's ids in the ledger, and sends a write for each of them.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use like_core::{Item, Op, Origin, Write};
-use like_engine::{EngineError, Unavailable};
+use like_core::{Item, Op, Origin, Version, Write};
+use like_engine::{Engine, Unavailable, operations::Verdict};
 use like_ledger::{Listing, Trace};
-use like_redis::Verdict;
 use like_wire::JobType;
 use tokio::time::Instant;
 
-use super::{Step, step::Finished};
-use crate::Admin;
+use super::step::{Step, StepOutcome, StepResult};
 
-/// Each write may ask the ledger, and live writes wait for it in the same queue.
+/// Each write may need a ledger lookup, and users' writes wait in the same queue.
 const WRITES_AT_ONCE: usize = 250;
-/// The writes end this long before their step, so that those that were made are counted.
-const COUNTING: Duration = Duration::from_millis(100);
+/// The writes stop this long before the step's deadline, which leaves time to count them.
+const COUNTING_TIME: Duration = Duration::from_millis(100);
 
-/// What became of a listing's writes.
+/// The results of a listing's writes.
 #[derive(Default)]
 pub struct Sent {
-    pub changed: i64,
-    /// Some edges were written after they were listed, and were left alone.
-    pub superseded: bool,
+    changed: i64,
+    /// Some edges were written after they were listed, and so were left alone.
+    superseded: bool,
     /// The tallies that cannot be written until Redis has more memory.
-    pub too_large: BTreeSet<Item>,
+    too_large: BTreeSet<Item>,
     pub failure: Option<Unavailable>,
 }
 
-/// The write that undoes an edge or a total or, to restore, puts an edge back.
+/// The write that removes an edge or resets a total. For a restore, it puts the edge back.
 pub fn undo(origin: Origin) -> impl Fn(Trace) -> Write {
     move |Trace { item, user, at }| {
         let op = match (&user, origin) {
@@ -44,6 +42,7 @@ pub fn undo(origin: Origin) -> impl Fn(Trace) -> Write {
     }
 }
 
+/// The write that makes a tally forget a user.
 fn forget(Trace { item, user, at }: Trace) -> Write {
     Write {
         origin: Origin::Erase,
@@ -53,15 +52,15 @@ fn forget(Trace { item, user, at }: Trace) -> Write {
 }
 
 pub async fn send(
-    likes: &Admin,
+    engine: &Engine,
     listing: Listing,
     write: impl Fn(Trace) -> Write,
-    until: Instant,
+    deadline: Instant,
 ) -> Sent {
     let mut sent = Sent::default();
     for traces in listing.traces.chunks(WRITES_AT_ONCE) {
         let writes = traces.iter().cloned().map(&write).collect();
-        let results = likes.write_until(writes, Some(&listing.positions), until);
+        let results = engine.write_until(writes, Some(&listing.positions), deadline);
         for (trace, result) in traces.iter().zip(results.await) {
             match result.map(|outcome| outcome.verdict) {
                 Ok(verdict) => {
@@ -80,52 +79,50 @@ pub async fn send(
 }
 
 impl Step<'_> {
-    pub(super) async fn sweep(&mut self) -> Finished {
+    /// Removes or restores one page of the job's edges.
+    pub async fn rewrite_edges(&mut self) -> StepResult {
         let origin = match self.job.job_type {
             JobType::SuspendUsers => Origin::Suspend,
             JobType::RestoreUsers => Origin::Restore,
             _ => Origin::Erase,
         };
         let heads = self.catch_up().await?;
-        let batch = &self.likes.jobs.sizes.listing;
-        let size = batch.get();
+        let size = self.context.listing_size.get();
         let listing = self.ledger.listing(&self.job, size);
-        let listing = batch.measure(size, listing).await?;
+        let listing = self.context.listing_size.measure(size, listing).await?;
         let is_last = listing.traces.len() < size;
-        Ok(self.send_all(listing, &heads, undo(origin)).await? && is_last)
+        let all_written = self.send_all(listing, &heads, undo(origin)).await?;
+        Ok(StepOutcome::finished_if(all_written && is_last))
     }
 
-    /// Takes a part of the scan of what tallies remember.
-    pub(super) async fn forget(&mut self) -> Finished {
+    /// Scans the next range of the keys that tallies remember, and removes the job's users from it.
+    pub async fn remove_from_tallies(&mut self) -> StepResult {
         let heads = self.catch_up().await?;
         let from = self.job.reached.first().copied().unwrap_or_default();
-        let sizes = &self.likes.jobs.sizes;
-        let (scanned, limit) = (sizes.scan.get(), sizes.listing.get());
+        let (scan_size, limit) = (&self.context.scan_size, self.context.listing_size.get());
+        let scanned = scan_size.get();
         let found = self.ledger.remembered(&self.job, from, scanned, limit);
-        let (listing, next) = sizes.scan.measure(scanned, found).await?;
+        let (listing, next) = scan_size.measure(scanned, found).await?;
         if !self.send_all(listing, &heads, forget).await? {
-            return Ok(false);
+            return Ok(StepOutcome::Continue);
         }
         self.job.reached = Vec::from_iter(next);
-        Ok(next.is_none())
+        Ok(StepOutcome::finished_if(next.is_none()))
     }
 
-    /// True if nothing of the listing is left but the tallies that are too large.
+    /// Returns false if some edge has changed since the listing, and so must be listed again.
     async fn send_all(
         &mut self,
         listing: Listing,
-        heads: &[i64],
+        heads: &[Version],
         write: impl Fn(Trace) -> Write,
-    ) -> Result<bool, EngineError> {
+    ) -> Result<bool, Unavailable> {
         if !listing.has_reached(heads) {
-            return Err(Unavailable::Behind.into());
+            return Err(Unavailable::Behind);
         }
-        let sent = send(self.likes, listing, write, self.until - COUNTING).await;
+        let sent = send(self.engine, listing, write, self.deadline - COUNTING_TIME).await;
         self.changed += sent.changed;
         self.job.left_out.extend(sent.too_large);
-        if let Some(why) = sent.failure {
-            return Err(why.into());
-        }
-        Ok(!sent.superseded)
+        sent.failure.map_or(Ok(!sent.superseded), Err)
     }
 }

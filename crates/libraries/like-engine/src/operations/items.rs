@@ -1,0 +1,113 @@
+//! Evicting particular items from Redis, for imports and repairs.
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use futures_util::future::{join_all, try_join_all};
+use like_core::{Item, Version};
+use like_redis::{Session, StoreError};
+use tokio::time::timeout;
+
+use crate::{
+    likes::Engine, residency, serving::Serving, setback::EngineError, unavailable::Unavailable,
+};
+
+/// How long an invalidation waits for the ledger to get the items' last writes.
+const LEDGER_LIMIT: Duration = Duration::from_secs(5);
+/// How long writes to the items stay paused if an invalidation is interrupted.
+const PAUSE_LIMIT: Duration = Duration::from_secs(8);
+const EVICTIONS_PER_CALL: usize = 500;
+
+/// The items that belong to one partition.
+type Share = (Arc<Serving>, Vec<Item>);
+
+impl Engine {
+    /// The smallest `maxmemory` of any partition's Redis, if any has one.
+    pub fn memory_limit(&self) -> Result<Option<u64>, Unavailable> {
+        let limits = (0..self.partitions().len()).map(|id| Ok(self.serving(id)?.memory_limit()));
+        let limits = limits.collect::<Result<Vec<_>, Unavailable>>()?;
+        Ok(limits.into_iter().filter(|limit| *limit > 0).min())
+    }
+
+    /// Whether a set of `count` users, with ids of this average length, is too large to keep whole.
+    pub fn is_too_large(
+        &self,
+        item: &Item,
+        count: i64,
+        id_length: usize,
+    ) -> Result<bool, Unavailable> {
+        let id_length = id_length.max(residency::usual_length(self.config.user_ids));
+        let limit = self.serving(self.partition_of(item))?.memory_limit();
+        Ok(residency::is_too_large(count, id_length, limit))
+    }
+
+    /// Those of the items that are not in Redis.
+    pub async fn cold_among(&self, items: Vec<Item>) -> Result<Vec<Item>, EngineError> {
+        let mut cold = Vec::new();
+        for (serving, items) in self.by_partition(items)? {
+            let resident = serving.store.session().await?.are_resident(&items).await?;
+            let items = items.into_iter().zip(resident);
+            cold.extend(items.filter_map(|(item, resident)| (!resident).then_some(item)));
+        }
+        Ok(cold)
+    }
+
+    /// Waits until the ledger has the writes so far, and evicts the items not written since.
+    pub async fn evict_once_applied(&self, items: Vec<Item>) -> Result<(), EngineError> {
+        async fn evict_share((serving, items): Share) -> Result<(), EngineError> {
+            let head = serving.head().await?;
+            serving.instance.gate.reach(serving.partition, head).await?;
+            Ok(evict(&mut serving.store.session().await?, &items, head).await?)
+        }
+        let shares = self.by_partition(items)?.into_iter();
+        join_all(shares.map(evict_share))
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    /// Discards what Redis and the read caches hold of these items, even while they are written.
+    /// Returns false if the ledger does not get their last writes in time.
+    pub async fn invalidate(&self, items: &[&Item]) -> Result<bool, EngineError> {
+        let invalidate = async |(serving, items): Share| {
+            serving.admit().await?;
+            let items = Vec::from_iter(&items);
+            let mut session = serving.store.session().await?;
+            let last_write = session.condemn(&items, PAUSE_LIMIT).await?;
+            let applied = self.instance.gate.reach(serving.partition, last_write);
+            if timeout(LEDGER_LIMIT, applied).await != Ok(Ok(())) {
+                return Ok(false);
+            }
+            // Those writes carried the wrong count to the ledger, and the next load would trust it.
+            self.ledger.recount(&items).await?;
+            session.make_cold(&items, serving.position()).await?;
+            session.note_mended().await?;
+            Ok::<_, EngineError>(true)
+        };
+        let shares = self.by_partition(items.iter().copied().cloned().collect())?;
+        let invalidated = try_join_all(shares.into_iter().map(invalidate)).await?;
+        Ok(!invalidated.contains(&false))
+    }
+
+    fn by_partition(&self, items: Vec<Item>) -> Result<Vec<Share>, Unavailable> {
+        let mut shares: HashMap<usize, Vec<Item>> = HashMap::default();
+        for item in items {
+            let partition = self.partition_of(&item);
+            shares.entry(partition).or_default().push(item);
+        }
+        let share = |(partition, items)| Ok((self.serving(partition)?, items));
+        shares.into_iter().map(share).collect()
+    }
+}
+
+/// Evicts the items that have no write after `position`.
+pub(super) async fn evict(
+    session: &mut Session,
+    items: &[Item],
+    position: Version,
+) -> Result<(), StoreError> {
+    for items in items.chunks(EVICTIONS_PER_CALL) {
+        session.make_cold(&Vec::from_iter(items), position).await?;
+    }
+    Ok(())
+}

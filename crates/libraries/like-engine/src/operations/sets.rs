@@ -1,0 +1,99 @@
+//! Reading a partition's resident sets, so that they can be compared with the ledger.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use like_core::{Item, Op, Version};
+use like_redis::{Comparison, Listed, Record, Session};
+
+use crate::{epoch::is_lost, likes::Engine, setback::EngineError};
+
+const RECORDS_PER_READ: usize = 32;
+const LEDGER_LIMIT: Duration = Duration::from_secs(3);
+
+/// For each user who wrote to an item, whether the last write left the toggle on.
+pub type ToggleWrites = HashMap<String, bool>;
+
+/// The resident sets of one epoch of one partition.
+pub struct ResidentSets {
+    pub epoch: Version,
+    session: Session,
+}
+
+impl Engine {
+    pub async fn resident_sets(&self, partition: u16) -> Result<ResidentSets, EngineError> {
+        let serving = self.serving(partition.into())?;
+        serving.admit().await?;
+        let (epoch, session) = (serving.epoch, serving.store.session().await?);
+        Ok(ResidentSets { epoch, session })
+    }
+
+    /// If the ledger has lost writes that the outbox no longer holds, returns the sets that Redis
+    /// still has, and the version after which the outbox starts.
+    pub async fn lost_sets(
+        &self,
+        partition: u16,
+    ) -> Result<Option<(ResidentSets, Version)>, EngineError> {
+        let store = self.instance.topology.find(partition).await?;
+        let state = store.session().await?.tend(None).await?;
+        let rows = self.ledger.partitions(LEDGER_LIMIT).await?;
+        let row = rows.get(usize::from(partition));
+        if !row.is_some_and(|row| is_lost(&state, row)) {
+            return Ok(None);
+        }
+        let (epoch, session) = (state.epoch, store.at(state.epoch).session().await?);
+        Ok(Some((ResidentSets { epoch, session }, state.trimmed)))
+    }
+}
+
+impl ResidentSets {
+    /// Lists about `size` items, and returns the next cursor. A scan starts and ends at 0.
+    pub async fn scan(
+        &mut self,
+        from: u64,
+        size: usize,
+    ) -> Result<(Vec<Listed>, u64), EngineError> {
+        Ok(self.session.scan(from, size).await?)
+    }
+
+    /// Looks for the given users in each item's set, all at one instant.
+    pub async fn compare(
+        &mut self,
+        sets: &[(&Item, Vec<&str>)],
+    ) -> Result<Comparison, EngineError> {
+        Ok(self.session.compare(sets).await?)
+    }
+
+    /// Makes every instance drop its read cache of this partition.
+    pub async fn clear_read_caches(&mut self) -> Result<(), EngineError> {
+        Ok(self.session.note_mended().await?)
+    }
+
+    /// The writes to each item after `position` and through `head`, if the outbox still has all.
+    pub async fn writes_between<'a>(
+        &mut self,
+        items: impl Iterator<Item = &'a Item>,
+        mut position: Version,
+        head: Version,
+    ) -> Result<Option<HashMap<&'a Item, ToggleWrites>>, EngineError> {
+        let mut writes = HashMap::from_iter(items.map(|item| (item, ToggleWrites::default())));
+        while position < head {
+            let records = (self.session).outbox(position, RECORDS_PER_READ, Duration::ZERO);
+            let records = records.await?;
+            // A script appends whole records, so the head is always the end of one.
+            let is_next = |record: &Record| record.first() <= position + 1 && record.last <= head;
+            if !records.first().is_some_and(is_next) {
+                return Ok(None);
+            }
+            for record in records.into_iter().take_while(|record| record.last <= head) {
+                position = record.last;
+                for write in record.entries.into_iter().map(|entry| entry.write) {
+                    if let Some(writes) = writes.get_mut(&write.item) {
+                        writes.insert(write.user_text().into(), write.op == Op::On);
+                    }
+                }
+            }
+        }
+        Ok(Some(writes))
+    }
+}
