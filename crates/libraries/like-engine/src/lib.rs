@@ -1,23 +1,23 @@
 //! Writes and reads likes, and keeps Redis, the broker and the ledger in step.
+//!
+//! [`Engine`] routes each request to its partitions. While a partition is open it runs the tasks in
+//! `write`, `read`, `residency` and `relay`, each of which is given only what it uses.
 
-pub mod batch;
-pub mod blocked_users;
-pub mod catch_up;
-pub mod epoch;
-pub mod instance;
-pub mod likes;
-pub mod lists;
-pub mod metrics;
+mod batch;
+mod engine;
+mod epoch;
+mod error;
+mod metrics;
 pub mod operations;
-pub mod ownership;
-pub mod partition;
-pub mod relay;
-pub mod residency;
-pub mod serving;
-pub mod setback;
-pub mod stopping;
-pub mod unavailable;
+mod outbox;
+mod partition;
+mod read;
+mod relay;
+mod residency;
+mod stopping;
+#[cfg(test)]
+mod tests;
+mod write;
 
-pub use likes::Engine;
-pub use setback::EngineError;
-pub use unavailable::Unavailable;
+pub use engine::Engine;
+pub use error::{EngineError, Unavailable};

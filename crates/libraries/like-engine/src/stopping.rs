@@ -1,8 +1,8 @@
 //! Stopping without failing a request.
 //!
-//! A load balancer learns of a stop some time after the signal, and moves no open connection. So
-//! the instance first drains: it serves on, unready, and each reply closes its connection. Any
-//! instance that stays outbids it for the relay leases meanwhile, and it gives up the job lease.
+//! A load balancer learns of a stop some time after the signal, and does not move open connections.
+//! So the instance first drains: it keeps serving but reports that it is not ready, and each reply
+//! closes its connection. Meanwhile other instances take over its partitions' leases and its jobs.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering::SeqCst},
@@ -16,7 +16,7 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use crate::unavailable::Unavailable;
+use crate::error::Unavailable;
 
 /// How long past the drain a job's step may hold up the stop. Its lease then lapses by itself.
 const JOB_LIMIT: Duration = Duration::from_secs(1);

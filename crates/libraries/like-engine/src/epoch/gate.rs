@@ -11,25 +11,22 @@ use tokio::{
     time::{sleep_until, timeout},
 };
 
-use super::FRESH_FOR;
-use crate::{
-    relay::{LinkState, Poll},
-    unavailable::Unavailable,
-};
+use super::{FRESH_FOR, broker_link::LinkState};
+use crate::{error::Unavailable, outbox::LedgerPoll};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
-/// The pace while someone waits for the next one.
+/// The interval while a request waits for the next poll.
 const POLL_AT_MOST_EVERY: Duration = Duration::from_millis(10);
-/// Requests wait for a poll, so it is short until the ledger counts as away.
+/// Requests wait for a poll, so its timeout is short until the ledger counts as away.
 const POLL_LIMIT: Duration = Duration::from_secs(1);
 const POLL_LIMIT_WHEN_AWAY: Duration = Duration::from_secs(3);
 /// A poll this slow is stale almost as soon as it ends.
 const SLOW: Duration = Duration::from_millis(750);
-/// One failure may be this process's own: its timer also runs out while it is paused.
+/// One failure is not enough, because a poll also times out when this process is paused.
 const FAILURES_TO_BE_AWAY: u32 = 2;
 
-/// After an instance has been without both Postgres and the broker, this is the time for the rest of
-/// the network to heal, and for the ledger to show whether its Redis primary has been replaced.
+/// After losing both Postgres and the broker, an instance allows this long for the network to heal
+/// and for the ledger to show whether its Redis primary has been replaced.
 const HEALING: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +41,7 @@ pub(super) enum Away {
 pub(super) struct View {
     pub partitions: Vec<Partition>,
     /// The poll that read them.
-    pub poll: Option<Poll>,
+    pub poll: Option<LedgerPoll>,
     pub away: Option<Away>,
 }
 
@@ -54,7 +51,7 @@ impl View {
     }
 
     /// Whether an epoch may answer at `now`. `None` until a poll or a probe settles it.
-    pub fn verdict(
+    pub fn admission(
         &self,
         now: Instant,
         partition: u16,
@@ -70,13 +67,21 @@ impl View {
             return Some(Ok(()));
         }
         self.away.as_ref()?;
-        // An instance that has been without both at any time since its last poll may have been cut
-        // off along with an old primary, and only a poll can tell.
+        // If the broker has also been unreachable since the last poll, this instance may have been
+        // cut off together with an old primary. Only a new poll can rule that out.
         if link.unbroken_since.is_none() || link.unbroken_since > self.read_at() {
             return Some(Err(Unavailable::CutOff));
         }
-        fresh(link.responded).then_some(Ok(()))
+        fresh(link.confirmed).then_some(Ok(()))
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Urgency {
+    /// Polls as often as allowed, and fails as soon as the ledger is away.
+    Urgent,
+    /// Relies on the regular polls, and waits through an outage.
+    Background,
 }
 
 pub struct Gate {
@@ -142,7 +147,7 @@ impl Gate {
                 view.away = away;
                 if let Some((rows, incarnation)) = rows {
                     view.partitions = rows;
-                    view.poll = Some(Poll {
+                    view.poll = Some(LedgerPoll {
                         incarnation,
                         started,
                         ended: Instant::now(),
@@ -170,8 +175,8 @@ impl Gate {
         matches!(self.view.borrow().away, Some(Away::Failing(_)))
     }
 
-    /// Whether the last poll is getting old, so that answers may soon rest on the broker alone.
-    pub fn is_ageing(&self) -> bool {
+    /// Whether the last poll will soon be too old, after which admission depends on the broker.
+    pub fn is_getting_stale(&self) -> bool {
         self.view
             .borrow()
             .read_at()
@@ -188,15 +193,15 @@ impl Gate {
     }
 
     /// The last poll that succeeded, and the position that it showed in a partition's epoch.
-    pub fn position(&self, partition: u16, epoch: Version) -> (Option<Poll>, Version) {
+    pub fn position(&self, partition: u16, epoch: Version) -> (Option<LedgerPoll>, Version) {
         let view = self.view.borrow();
         let row = view.partitions.get(usize::from(partition));
         let row = row.filter(|row| row.epoch == epoch);
         (view.poll, row.map_or(epoch - 1, |row| row.position))
     }
 
-    /// A partition as a poll that starts after now shows it, unless the ledger is away or slow.
-    pub async fn partition_now(&self, partition: u16) -> Option<Partition> {
+    /// Waits for a new poll and returns the partition's row. `None` if the ledger is away or slow.
+    pub async fn fresh_partition(&self, partition: u16) -> Option<Partition> {
         let asked = Some(Instant::now());
         self.poll_now.notify_one();
         let mut view = self.view.subscribe();
@@ -208,32 +213,39 @@ impl Gate {
             .cloned()
     }
 
-    /// Waits, without limit, until the ledger has a partition's writes through a version.
-    pub async fn reach(&self, partition: u16, version: Version) -> Result<(), Unavailable> {
+    /// Waits up to `limit` until the ledger has a partition's writes through a version.
+    pub async fn wait_for(
+        &self,
+        partition: u16,
+        version: Version,
+        limit: Duration,
+        urgency: Urgency,
+    ) -> Result<(), Unavailable> {
         let has_it = |view: &View| {
             let row = view.partitions.get(usize::from(partition));
             row.is_some_and(|row| row.position >= version)
         };
         let mut view = self.view.subscribe();
         let polled = view.wait_for(|view| {
-            let ended = has_it(view) || view.away.is_some();
-            if !ended {
+            let is_urgent = urgency == Urgency::Urgent;
+            let ended = has_it(view) || (is_urgent && view.away.is_some());
+            if is_urgent && !ended {
                 self.poll_now.notify_one();
             }
             ended
         });
-        let reached = polled.await.is_ok_and(|view| has_it(&view));
+        let reached = matches!(timeout(limit, polled).await, Ok(Ok(view)) if has_it(&view));
         reached.then_some(()).ok_or(Unavailable::Behind)
     }
 
-    /// Waits while a poll is slow. With the ledger away, an epoch goes on only if the broker has
-    /// responded ever since: an instance that reaches neither may be cut off with an old primary.
+    /// Waits until a poll or a probe settles whether the epoch may answer.
     pub async fn admit(&self, partition: u16, epoch: Version) -> Result<(), Unavailable> {
         loop {
             let now = Instant::now();
-            let verdict = (self.view.borrow()).verdict(now, partition, epoch, &self.link.borrow());
-            if let Some(verdict) = verdict {
-                return verdict;
+            let admission =
+                (self.view.borrow()).admission(now, partition, epoch, &self.link.borrow());
+            if let Some(admission) = admission {
+                return admission;
             }
             tokio::time::sleep(Duration::from_millis(5)).await;
         }

@@ -6,16 +6,57 @@
 //! 3. A new epoch opens only more than [`FRESH_FOR`] after the ledger showed the old one closing,
 //!    by a fence that is behind every write that could still be acknowledged.
 
-mod fence;
+mod broker_link;
 mod gate;
 #[cfg(test)]
 mod simulation;
 mod steps;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-pub use fence::Fencer;
-pub use gate::Gate;
-pub use steps::{Opener, Step, is_lost};
+use like_core::Version;
+use like_redis::{Store, StoreError};
+use tokio::task::JoinSet;
 
-pub const FRESH_FOR: Duration = Duration::from_secs(1);
+use crate::error::Unavailable;
+pub use broker_link::{BrokerLink, LinkError};
+pub use gate::{Gate, Urgency};
+pub use steps::{EpochStep, Opener, is_lost};
+
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+/// The tasks of an epoch. When any of them ends, the partition closes and its primary is found again.
+pub type Tasks = JoinSet<Result<(), StoreError>>;
+
+/// One epoch of one partition, as its tasks use it.
+#[derive(Clone)]
+pub struct Epoch {
+    pub partition: u16,
+    /// The epoch's first version.
+    pub id: Version,
+    /// Redis rejects calls through this once it no longer holds the epoch.
+    pub store: Store,
+    pub gate: Arc<Gate>,
+}
+
+impl Epoch {
+    /// Waits until the gate knows whether this epoch may answer now.
+    pub async fn admit(&self) -> Result<(), Unavailable> {
+        self.gate.admit(self.partition, self.id).await
+    }
+
+    /// Waits up to `limit` until the ledger has this partition's writes through a version.
+    pub async fn wait_for_ledger(
+        &self,
+        version: Version,
+        limit: Duration,
+        urgency: Urgency,
+    ) -> Result<(), Unavailable> {
+        (self.gate.wait_for(self.partition, version, limit, urgency)).await
+    }
+
+    /// The ledger's position in this epoch, as of the last poll.
+    pub fn position(&self) -> Version {
+        self.gate.position(self.partition, self.id).1
+    }
+}

@@ -1,5 +1,5 @@
-//! What to do with a partition, given what the ledger and Redis say. It goes by their state alone,
-//! so any instance can resume the steps of another.
+//! Decides the next step towards an open epoch. The decision depends only on the state of the ledger
+//! and of Redis, so any instance can continue where another stopped.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use super::FRESH_FOR;
 const CLOSING_FOR: Duration = FRESH_FOR.saturating_add(Duration::from_millis(100));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum EpochStep {
     Serve,
     Wait,
     /// Send what survives of the outbox, then the closing fence.
@@ -24,8 +24,8 @@ pub enum Step {
     Install(u128),
 }
 
-/// Whether the ledger lacks writes that Redis can no longer send. It means so only if the ledger
-/// was read after Redis; otherwise the ledger may just have moved on since.
+/// Whether the ledger lacks writes that Redis can no longer send. True is reliable only if the ledger
+/// was read after Redis. Otherwise the ledger may have advanced since it was read.
 pub fn is_lost(redis: &State, ledger: &Partition) -> bool {
     (redis.epoch, redis.trimmed) > (ledger.epoch, ledger.position)
 }
@@ -40,27 +40,35 @@ pub struct Opener {
 
 impl Opener {
     /// The ledger must have been read before Redis, and both before `now`.
-    pub fn next(&mut self, now: Instant, ledger: &Partition, redis: &State) -> Step {
+    pub fn next(&mut self, now: Instant, ledger: &Partition, redis: &State) -> EpochStep {
         if redis.epoch > ledger.epoch {
-            return Step::Wait;
+            return EpochStep::Wait;
         }
         if !ledger.open {
             self.closing.take_if(|(epoch, _)| *epoch != ledger.epoch);
             let (_, since) = *self.closing.get_or_insert((ledger.epoch, now));
             // Nobody can be answering for a partition that has never been open.
             let quiet = ledger.epoch == 0 || now - since > CLOSING_FOR;
-            return if quiet { Step::Open } else { Step::Wait };
+            return if quiet {
+                EpochStep::Open
+            } else {
+                EpochStep::Wait
+            };
         }
         self.closing = None;
         if redis.epoch == ledger.epoch {
             let whole = redis.trusted && redis.head >= ledger.position;
-            return if whole { Step::Serve } else { Step::Close };
+            return if whole {
+                EpochStep::Serve
+            } else {
+                EpochStep::Close
+            };
         }
         match ledger.token {
             Some(token) if self.uninstallable != Some(ledger.epoch) => {
-                Step::Install(token.as_u128())
+                EpochStep::Install(token.as_u128())
             }
-            _ => Step::Close,
+            _ => EpochStep::Close,
         }
     }
 

@@ -9,7 +9,8 @@ use like_wire::JobType;
 
 use super::items::evict;
 use crate::{
-    blocked_users, likes::Engine, serving::Serving, setback::EngineError, unavailable::Unavailable,
+    engine::Engine, error::EngineError, error::Unavailable, partition::OpenPartition,
+    partition::copy_blocked_users,
 };
 
 /// How close the outboxes are to dropping some writes.
@@ -38,10 +39,10 @@ impl Engine {
             _ => &mut users.erased,
         };
         list.extend(job.ids.iter().map(Id::as_str));
-        let update = async |serving: &Serving| {
-            let mut session = serving.store.session().await?;
+        let update = async |open: &OpenPartition| {
+            let mut session = open.epoch.store.session().await?;
             if !session.change_bars(versions, &users, blocked).await? {
-                blocked_users::copy(ledger, &mut session).await?;
+                copy_blocked_users(ledger, &mut session).await?;
             }
             Ok(())
         };
@@ -53,13 +54,13 @@ impl Engine {
         &self,
         last_writes: &[Version],
     ) -> Result<TrimProgress, EngineError> {
-        for partition in self.partitions() {
-            let serving = partition.serving()?;
-            let state = serving.store.session().await?.tend(None).await?;
-            let last = last_write(&serving, last_writes);
+        for partition in &self.partitions {
+            let open = partition.open()?;
+            let state = open.epoch.store.session().await?.tend(None).await?;
+            let last = last_write(&open, last_writes);
             if state.events < last {
                 return Ok(TrimProgress::WaitingForBroker);
-            } else if serving.position() < last {
+            } else if open.epoch.position() < last {
                 return Err(Unavailable::Behind.into());
             } else if state.trimmed < last {
                 return Ok(TrimProgress::WaitingForMargin);
@@ -71,9 +72,9 @@ impl Engine {
     /// Drops the expired keys of tallies and the tombstones through `last_writes`, and evicts
     /// `items`. The items go last, because any read loads them again.
     pub async fn purge(&self, items: &[Item], last_writes: &[Version]) -> Result<(), EngineError> {
-        self.in_each_partition(async |serving| {
-            let mut session = serving.store.session().await?;
-            let last = last_write(serving, last_writes).min(serving.position());
+        self.in_each_partition(async |open| {
+            let mut session = open.epoch.store.session().await?;
+            let last = last_write(open, last_writes).min(open.epoch.position());
             while session.expire().await? {}
             session.advance(last, 0, last).await?;
             Ok(evict(&mut session, items, last).await?)
@@ -84,19 +85,19 @@ impl Engine {
     /// Succeeds only if the work was done in each partition's latest epoch.
     async fn in_each_partition(
         &self,
-        work: impl AsyncFn(&Serving) -> Result<(), EngineError>,
+        work: impl AsyncFn(&OpenPartition) -> Result<(), EngineError>,
     ) -> Result<(), EngineError> {
-        let partitions = self.partitions().iter().map(async |partition| {
-            let serving = partition.serving()?;
-            work(&serving).await?;
-            Ok(serving.admit().await?)
+        let partitions = self.partitions.iter().map(async |partition| {
+            let open = partition.open()?;
+            work(&open).await?;
+            Ok(open.epoch.admit().await?)
         });
         try_join_all(partitions).await.map(drop)
     }
 }
 
 /// A partition that was added after the versions were recorded has none of those writes.
-fn last_write(serving: &Serving, last_writes: &[Version]) -> Version {
-    let last = last_writes.get(usize::from(serving.partition));
+fn last_write(open: &OpenPartition, last_writes: &[Version]) -> Version {
+    let last = last_writes.get(usize::from(open.epoch.partition));
     last.copied().unwrap_or_default()
 }

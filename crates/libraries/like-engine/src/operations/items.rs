@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use futures_util::future::{join_all, try_join_all};
 use like_core::{Item, Version};
 use like_redis::{Session, StoreError};
-use tokio::time::timeout;
 
 use crate::{
-    likes::Engine, residency, serving::Serving, setback::EngineError, unavailable::Unavailable,
+    engine::Engine, epoch::Urgency, error::EngineError, error::Unavailable,
+    partition::OpenPartition, residency,
 };
 
 /// How long an invalidation waits for the ledger to get the items' last writes.
@@ -19,12 +19,13 @@ const PAUSE_LIMIT: Duration = Duration::from_secs(8);
 const EVICTIONS_PER_CALL: usize = 500;
 
 /// The items that belong to one partition.
-type Share = (Arc<Serving>, Vec<Item>);
+type Share = (Arc<OpenPartition>, Vec<Item>);
 
 impl Engine {
     /// The smallest `maxmemory` of any partition's Redis, if any has one.
     pub fn memory_limit(&self) -> Result<Option<u64>, Unavailable> {
-        let limits = (0..self.partitions().len()).map(|id| Ok(self.serving(id)?.memory_limit()));
+        let limits =
+            (0..self.partitions.len()).map(|id| Ok(self.open_partition(id)?.pressure.limit()));
         let limits = limits.collect::<Result<Vec<_>, Unavailable>>()?;
         Ok(limits.into_iter().filter(|limit| *limit > 0).min())
     }
@@ -37,15 +38,24 @@ impl Engine {
         id_length: usize,
     ) -> Result<bool, Unavailable> {
         let id_length = id_length.max(residency::usual_length(self.config.user_ids));
-        let limit = self.serving(self.partition_of(item))?.memory_limit();
+        let limit = self
+            .open_partition(self.partition_of(item))?
+            .pressure
+            .limit();
         Ok(residency::is_too_large(count, id_length, limit))
     }
 
     /// Those of the items that are not in Redis.
     pub async fn cold_among(&self, items: Vec<Item>) -> Result<Vec<Item>, EngineError> {
         let mut cold = Vec::new();
-        for (serving, items) in self.by_partition(items)? {
-            let resident = serving.store.session().await?.are_resident(&items).await?;
+        for (open, items) in self.by_partition(items)? {
+            let resident = open
+                .epoch
+                .store
+                .session()
+                .await?
+                .are_resident(&items)
+                .await?;
             let items = items.into_iter().zip(resident);
             cold.extend(items.filter_map(|(item, resident)| (!resident).then_some(item)));
         }
@@ -54,10 +64,12 @@ impl Engine {
 
     /// Waits until the ledger has the writes so far, and evicts the items not written since.
     pub async fn evict_once_applied(&self, items: Vec<Item>) -> Result<(), EngineError> {
-        async fn evict_share((serving, items): Share) -> Result<(), EngineError> {
-            let head = serving.head().await?;
-            serving.instance.gate.reach(serving.partition, head).await?;
-            Ok(evict(&mut serving.store.session().await?, &items, head).await?)
+        async fn evict_share((open, items): Share) -> Result<(), EngineError> {
+            let head = open.reader.last_write(&[]).await?;
+            open.epoch
+                .wait_for_ledger(head, Duration::MAX, Urgency::Urgent)
+                .await?;
+            Ok(evict(&mut open.epoch.store.session().await?, &items, head).await?)
         }
         let shares = self.by_partition(items)?.into_iter();
         join_all(shares.map(evict_share))
@@ -69,18 +81,18 @@ impl Engine {
     /// Discards what Redis and the read caches hold of these items, even while they are written.
     /// Returns false if the ledger does not get their last writes in time.
     pub async fn invalidate(&self, items: &[&Item]) -> Result<bool, EngineError> {
-        let invalidate = async |(serving, items): Share| {
-            serving.admit().await?;
+        let invalidate = async |(open, items): Share| {
+            open.epoch.admit().await?;
             let items = Vec::from_iter(&items);
-            let mut session = serving.store.session().await?;
+            let mut session = open.epoch.store.session().await?;
             let last_write = session.condemn(&items, PAUSE_LIMIT).await?;
-            let applied = self.instance.gate.reach(serving.partition, last_write);
-            if timeout(LEDGER_LIMIT, applied).await != Ok(Ok(())) {
+            let applied = (open.epoch).wait_for_ledger(last_write, LEDGER_LIMIT, Urgency::Urgent);
+            if applied.await.is_err() {
                 return Ok(false);
             }
             // Those writes carried the wrong count to the ledger, and the next load would trust it.
             self.ledger.recount(&items).await?;
-            session.make_cold(&items, serving.position()).await?;
+            session.make_cold(&items, open.epoch.position()).await?;
             session.note_mended().await?;
             Ok::<_, EngineError>(true)
         };
@@ -95,7 +107,7 @@ impl Engine {
             let partition = self.partition_of(&item);
             shares.entry(partition).or_default().push(item);
         }
-        let share = |(partition, items)| Ok((self.serving(partition)?, items));
+        let share = |(partition, items)| Ok((self.open_partition(partition)?, items));
         shares.into_iter().map(share).collect()
     }
 }

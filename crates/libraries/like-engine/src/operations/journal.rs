@@ -5,7 +5,7 @@ use like_ledger::{JobRecord, NewerBars};
 use like_redis::{Session, StoreError};
 use like_wire::JobState;
 
-use crate::{likes::Engine, partition::Closed, setback::EngineError, unavailable::Unavailable};
+use crate::{engine::Engine, error::EngineError, error::Unavailable, partition::Closed};
 
 impl Engine {
     pub async fn record_job(&self, record: &JobRecord) -> Result<(), EngineError> {
@@ -38,7 +38,7 @@ impl Engine {
         version: i64,
     ) -> Result<Option<NewerBars>, EngineError> {
         let mut newest: Option<NewerBars> = None;
-        for partition in 0..self.partitions().len() {
+        for partition in 0..self.partitions.len() {
             let known = newest.as_ref().map_or(version, |list| list.version);
             let mut session = self.recovery_session(partition).await?;
             if let Some((version, users, erased)) = session.bars_newer_than(known).await? {
@@ -54,8 +54,8 @@ impl Engine {
 
     /// This also works between two epochs, because the new epoch waits for the jobs' recovery.
     async fn recovery_session(&self, partition: usize) -> Result<Session, EngineError> {
-        let store = match self.partitions()[partition].phase() {
-            Ok(serving) => serving.store.clone(),
+        let store = match self.partitions[partition].phase() {
+            Ok(open) => open.epoch.store.clone(),
             Err(Closed {
                 why: Unavailable::Lost | Unavailable::Opening,
                 store: Some(store),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use like_core::Version;
 use like_redis::{State, Store, StoreError};
 
-use crate::{likes::Engine, residency, unavailable::Unavailable};
+use crate::{engine::Engine, error::Unavailable, residency};
 
 /// One partition, as this instance and Redis see it.
 #[derive(Default)]
@@ -30,9 +30,9 @@ pub struct RedisReport {
 
 impl Engine {
     pub async fn partition_report(&self, id: u16) -> PartitionReport {
-        let partition = &self.partitions()[usize::from(id)];
+        let partition = &self.partitions[usize::from(id)];
         let (store, closed) = match partition.phase() {
-            Ok(serving) => (Some(serving.store.clone()), None),
+            Ok(open) => (Some(open.epoch.store.clone()), None),
             Err(closed) => (closed.store, Some((closed.why, closed.detail))),
         };
         let known_error = match &closed {
@@ -54,24 +54,24 @@ impl Engine {
 
     /// The ledger's position in a partition, as of the last poll.
     pub fn ledger_position(&self, partition: u16) -> Option<Version> {
-        Some(self.instance.gate.partition(partition)?.position)
+        Some(self.resources.gate.partition(partition)?.position)
     }
 
     /// Why RabbitMQ cannot be used.
     pub fn broker_problem(&self) -> Option<String> {
-        self.instance.link.problem()
+        self.resources.link.problem()
     }
 
     /// Why the ledger queue would not survive the loss of a RabbitMQ node.
     pub fn broker_replica_problem(&self) -> Option<String> {
-        self.instance.link.replica_problem()
+        self.resources.link.replica_problem()
     }
 
     async fn read_redis(&self, id: u16, store: Option<Store>) -> Result<RedisReport, StoreError> {
         let store = match store {
             Some(store) => store,
             // Nothing has connected to Redis yet while the start waits for Postgres.
-            None => self.instance.topology.find(id).await?,
+            None => self.resources.topology.find(id).await?,
         };
         let state = store.session().await?.tend(None).await?;
         let mut session = store.at(state.epoch).session().await?;

@@ -4,9 +4,14 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use like_core::{Item, Op, Version};
-use like_redis::{Comparison, Listed, Record, Session};
+use like_redis::{Comparison, Listed, Session};
 
-use crate::{epoch::is_lost, likes::Engine, setback::EngineError};
+use crate::{
+    engine::Engine,
+    epoch::is_lost,
+    error::EngineError,
+    outbox::{self, Follower},
+};
 
 const RECORDS_PER_READ: usize = 32;
 const LEDGER_LIMIT: Duration = Duration::from_secs(3);
@@ -22,9 +27,9 @@ pub struct ResidentSets {
 
 impl Engine {
     pub async fn resident_sets(&self, partition: u16) -> Result<ResidentSets, EngineError> {
-        let serving = self.serving(partition.into())?;
-        serving.admit().await?;
-        let (epoch, session) = (serving.epoch, serving.store.session().await?);
+        let open = self.open_partition(partition.into())?;
+        open.epoch.admit().await?;
+        let (epoch, session) = (open.epoch.id, open.epoch.store.session().await?);
         Ok(ResidentSets { epoch, session })
     }
 
@@ -34,7 +39,7 @@ impl Engine {
         &self,
         partition: u16,
     ) -> Result<Option<(ResidentSets, Version)>, EngineError> {
-        let store = self.instance.topology.find(partition).await?;
+        let store = self.resources.topology.find(partition).await?;
         let state = store.session().await?.tend(None).await?;
         let rows = self.ledger.partitions(LEDGER_LIMIT).await?;
         let row = rows.get(usize::from(partition));
@@ -77,23 +82,21 @@ impl ResidentSets {
         head: Version,
     ) -> Result<Option<HashMap<&'a Item, ToggleWrites>>, EngineError> {
         let mut writes = HashMap::from_iter(items.map(|item| (item, ToggleWrites::default())));
-        while position < head {
-            let records = (self.session).outbox(position, RECORDS_PER_READ, Duration::ZERO);
-            let records = records.await?;
-            // A script appends whole records, so the head is always the end of one.
-            let is_next = |record: &Record| record.first() <= position + 1 && record.last <= head;
-            if !records.first().is_some_and(is_next) {
-                return Ok(None);
-            }
-            for record in records.into_iter().take_while(|record| record.last <= head) {
-                position = record.last;
-                for write in record.entries.into_iter().map(|entry| entry.write) {
-                    if let Some(writes) = writes.get_mut(&write.item) {
-                        writes.insert(write.user_text().into(), write.op == Op::On);
-                    }
+        let (mut outbox, session) = (
+            Follower::after(position, RECORDS_PER_READ),
+            &mut self.session,
+        );
+        while let Some(records) = outbox.next_until(session, head).await? {
+            for (version, entry) in outbox::entries(&records).take_while(|(at, _)| *at <= head) {
+                if version > position + 1 {
+                    return Ok(None);
+                }
+                position = version;
+                if let Some(writes) = writes.get_mut(&entry.write.item) {
+                    writes.insert(entry.write.user_text().into(), entry.write.op == Op::On);
                 }
             }
         }
-        Ok(Some(writes))
+        Ok((position >= head).then_some(writes))
     }
 }

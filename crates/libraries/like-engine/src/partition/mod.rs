@@ -1,5 +1,7 @@
-//! One partition, as requests find it: serving an epoch, or closed for a reason.
+//! A partition is either open, and runs the tasks of one epoch, or closed for a known reason.
 
+mod open;
+mod resources;
 mod supervisor;
 
 use std::sync::{
@@ -10,9 +12,12 @@ use std::sync::{
 use like_redis::Store;
 use parking_lot::RwLock;
 
-use crate::{instance::Instance, serving::Serving, unavailable::Unavailable};
+use crate::error::Unavailable;
+pub use open::OpenPartition;
+pub use resources::Resources;
+pub use supervisor::{Supervisor, copy_blocked_users};
 
-/// Why a partition is not serving.
+/// Why a partition is not open.
 #[derive(Clone)]
 pub struct Closed {
     pub why: Unavailable,
@@ -23,8 +28,8 @@ pub struct Closed {
 
 pub struct Partition {
     pub id: u16,
-    phase: RwLock<Result<Arc<Serving>, Closed>>,
-    has_served: AtomicBool,
+    phase: RwLock<Result<Arc<OpenPartition>, Closed>>,
+    has_opened: AtomicBool,
     holds_lease: AtomicBool,
 }
 
@@ -38,25 +43,22 @@ impl Partition {
         Arc::new(Self {
             id,
             phase: RwLock::new(Err(starting)),
-            has_served: AtomicBool::new(false),
+            has_opened: AtomicBool::new(false),
             holds_lease: AtomicBool::new(false),
         })
     }
 
-    pub fn serving(&self) -> Result<Arc<Serving>, Unavailable> {
-        self.phase
-            .read()
-            .as_ref()
-            .map(Arc::clone)
-            .map_err(|closed| closed.why)
+    pub fn open(&self) -> Result<Arc<OpenPartition>, Unavailable> {
+        let phase = self.phase.read();
+        phase.as_ref().cloned().map_err(|closed| closed.why)
     }
 
-    pub fn phase(&self) -> Result<Arc<Serving>, Closed> {
+    pub fn phase(&self) -> Result<Arc<OpenPartition>, Closed> {
         self.phase.read().clone()
     }
 
-    pub fn has_served(&self) -> bool {
-        self.has_served.load(Ordering::Relaxed)
+    pub fn has_opened(&self) -> bool {
+        self.has_opened.load(Ordering::Relaxed)
     }
 
     pub fn holds_lease(&self) -> bool {
@@ -64,11 +66,11 @@ impl Partition {
     }
 
     /// Gives up the lease, so that the next relay can start at once.
-    pub async fn resign(&self, instance: &Instance) {
-        if let Ok(serving) = self.serving()
-            && let Ok(mut session) = serving.store.session().await
+    pub async fn resign(&self, instance: &str) {
+        if let Ok(open) = self.open()
+            && let Ok(mut session) = open.epoch.store.session().await
         {
-            let _ = session.resign(&instance.id).await;
+            let _ = session.resign(instance).await;
         }
     }
 }

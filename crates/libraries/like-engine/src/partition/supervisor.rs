@@ -5,28 +5,26 @@ use std::{
     time::{Duration, Instant},
 };
 
-use like_ledger::Partition as LedgerRow;
-use like_redis::{Lease, Session, State, Store, StoreError};
+use like_ledger::{Ledger, Partition as LedgerRow};
+use like_redis::{Barred, Lease, Session, State, Store, StoreError};
 use like_runtime::telemetry::Task;
 use tokio::time::sleep;
 
-use super::{Closed, Partition};
+use super::{Closed, OpenPartition, Partition, Resources};
 use crate::{
-    blocked_users,
-    epoch::{Fencer, Opener, Step, is_lost},
-    instance::Instance,
-    relay::{self, Fault, Margin},
-    residency::{self, is_nearly_full},
-    serving::{Serving, Tasks},
-    setback::EngineError,
-    unavailable::Unavailable,
+    epoch::{Epoch, EpochStep, Opener, is_lost},
+    error::{EngineError, Unavailable},
+    outbox::Margin,
+    relay::{Fencer, RelayError},
+    residency::is_nearly_full,
+    stopping::Stopping,
 };
 
 const TICK: Duration = Duration::from_millis(200);
-/// A removal is kept this long after the ledger has it, for the loads that are under way.
-const REMOVALS_MARGIN: Duration = Duration::from_secs(3);
+/// A tombstone is kept this long after the ledger has its removal, for the loads that are under way.
+const TOMBSTONE_MARGIN: Duration = Duration::from_secs(3);
 const OPENING_TICK: Duration = Duration::from_millis(50);
-/// The lease only saves work. Two holders at once send messages twice, and nothing worse.
+/// Correctness does not depend on the lease. Two holders at once would only send messages twice.
 const LEASE: Duration = Duration::from_secs(2);
 /// While a partition is not open, its primary is looked for again this often.
 const FIND_AGAIN: Duration = Duration::from_secs(1);
@@ -34,51 +32,52 @@ const LOST: &str = "the ledger lacks writes that Redis can no longer send, as af
     of Postgres from an old backup. Point database_url at the ledger that has them, or run \
     `likectl repair --accept-loss` to go on without them";
 
-impl Partition {
-    pub async fn supervise(self: Arc<Self>, instance: Arc<Instance>) {
-        let mut supervisor = Supervisor {
-            task: Task::periodic("partitions", format!("partition {}", self.id)),
-            partition: self.clone(),
-            instance: instance.clone(),
-            opener: Opener::default(),
-            fencer: Fencer::default(),
-            lost: false,
-            margin: Margin::default(),
-            removals: Margin::default(),
-        };
-        supervisor.run().await;
-    }
-}
-
-struct Supervisor {
+pub struct Supervisor {
     partition: Arc<Partition>,
-    instance: Arc<Instance>,
+    resources: Arc<Resources>,
+    /// The name under which this instance holds leases.
+    instance: String,
+    stopping: Arc<Stopping>,
     opener: Opener,
     fencer: Fencer,
     task: Task,
     lost: bool,
     /// These outlast an epoch, so that a Redis that often drops its connections is still trimmed.
-    margin: Margin,
-    removals: Margin,
+    outbox_margin: Margin,
+    tombstone_margin: Margin,
 }
 
-enum Verdict {
-    Take(Step, LedgerRow),
+enum Decision {
+    Take(EpochStep, LedgerRow),
     Refuse(Unavailable, Option<String>),
 }
 
 impl Supervisor {
-    async fn run(&mut self) {
+    pub async fn run(
+        partition: Arc<Partition>,
+        resources: Arc<Resources>,
+        instance: String,
+        stopping: Arc<Stopping>,
+    ) {
+        let mut this = Self {
+            task: Task::periodic("partitions", format!("partition {}", partition.id)),
+            partition,
+            resources,
+            instance,
+            stopping,
+            opener: Opener::default(),
+            fencer: Fencer::default(),
+            lost: false,
+            outbox_margin: Margin::default(),
+            tombstone_margin: Margin::default(),
+        };
         loop {
-            match self.attend().await {
+            match this.use_primary().await {
                 Ok(()) => {}
-                Err(StoreError::Untrusted) => self.close(Unavailable::Opening, None, None),
+                Err(StoreError::Untrusted) => this.close(Unavailable::Opening, None, None),
                 Err(error) => {
-                    self.close(
-                        Unavailable::Redis,
-                        Some(format!("Redis (redis_url): {error}")),
-                        None,
-                    );
+                    let detail = format!("Redis (redis_url): {error}");
+                    this.close(Unavailable::Redis, Some(detail), None);
                     sleep(TICK).await;
                 }
             }
@@ -96,73 +95,73 @@ impl Supervisor {
         });
     }
 
-    /// Works with one primary. Returns when it is time to look for the primary again, which comes
-    /// before any step: this one may be a primary that has been replaced.
-    async fn attend(&mut self) -> Result<(), StoreError> {
-        let store = self.instance.topology.find(self.partition.id).await?;
+    /// Finds the primary, opens an epoch on it and serves that. Once the epoch ends it returns without
+    /// taking another step, because the primary may have been replaced.
+    async fn use_primary(&mut self) -> Result<(), StoreError> {
+        let store = self.resources.topology.find(self.partition.id).await?;
         let mut session = store.session().await?;
         let found = Instant::now();
         while found.elapsed() < FIND_AGAIN {
-            match self.look(&mut session).await? {
-                (state, Verdict::Take(Step::Serve, _)) if state.bars_version.is_none() => {
-                    let problem = self.load_bars(&store.at(state.epoch)).await?;
-                    if problem.is_none() {
-                        continue;
-                    }
-                    self.close(Unavailable::Opening, problem, Some(&store));
+            match self.decide(&mut session).await? {
+                (state, Decision::Take(EpochStep::Serve, _)) if state.bars_version.is_none() => {
+                    let mut session = store.at(state.epoch).session().await?;
+                    let problem =
+                        match copy_blocked_users(&self.resources.ledger, &mut session).await {
+                            Ok(()) => continue,
+                            Err(EngineError::Redis(error)) => return Err(error),
+                            Err(other) => format!("cannot read the suspended users: {other}"),
+                        };
+                    self.close(Unavailable::Opening, Some(problem), Some(&store));
                 }
-                (state, Verdict::Take(Step::Serve, _)) => {
+                (state, Decision::Take(EpochStep::Serve, _)) => {
                     self.serve(&store, &mut session, state).await?;
                     self.close(Unavailable::Opening, None, Some(&store));
                     break;
                 }
-                (state, Verdict::Take(step, row)) => {
+                (state, Decision::Take(step, row)) => {
                     let problem = self.take(step, &store, &mut session, &row, &state).await?;
                     self.close(Unavailable::Opening, problem, Some(&store));
                 }
-                (_, Verdict::Refuse(why, detail)) => self.close(why, detail, Some(&store)),
+                (_, Decision::Refuse(why, detail)) => self.close(why, detail, Some(&store)),
             }
             sleep(OPENING_TICK).await;
         }
         Ok(())
     }
 
-    async fn look(&mut self, session: &mut Session) -> Result<(State, Verdict), StoreError> {
-        let Self {
-            instance,
-            partition,
-            ..
-        } = self;
-        let row = instance.gate.partition(partition.id);
+    /// Bids for the lease, and decides what to do from the state of Redis and of the ledger.
+    async fn decide(&mut self, session: &mut Session) -> Result<(State, Decision), StoreError> {
+        let (gate, partition) = (&self.resources.gate, &self.partition);
+        let row = gate.partition(partition.id);
         let bid = Lease {
-            instance: &instance.id,
-            has_broker: instance.link.is_up(),
-            has_ledger: !instance.gate.is_away(),
-            stays: !instance.stopping.has_begun(),
+            instance: &self.instance,
+            has_broker: self.resources.link.is_up(),
+            has_ledger: !gate.is_away(),
+            stays: !self.stopping.has_begun(),
             term: LEASE,
         };
         let state = session.tend(Some(bid)).await?;
         partition.holds_lease.store(state.holder, Ordering::Relaxed);
         let Some(row) = row else {
-            return Ok((state, Verdict::Refuse(Unavailable::Starting, None)));
+            return Ok((state, Decision::Refuse(Unavailable::Starting, None)));
         };
         if !is_lost(&state, &row) {
             self.lost = false;
-        } else if let Some(newer) = instance.gate.partition_now(partition.id).await {
+        } else if let Some(newer) = gate.fresh_partition(partition.id).await {
             self.lost = is_lost(&state, &newer);
         }
-        let verdict = match state.memory.refusal() {
-            Some(refusal) => Verdict::Refuse(Unavailable::Redis, Some(refusal)),
-            None if self.lost => Verdict::Refuse(Unavailable::Lost, Some(LOST.into())),
-            None => Verdict::Take(self.opener.next(Instant::now(), &row, &state), row),
+        let decision = match state.memory.refusal() {
+            Some(refusal) => Decision::Refuse(Unavailable::Redis, Some(refusal)),
+            None if self.lost => Decision::Refuse(Unavailable::Lost, Some(LOST.into())),
+            None => Decision::Take(self.opener.next(Instant::now(), &row, &state), row),
         };
-        Ok((state, verdict))
+        Ok((state, decision))
     }
 
-    /// Takes a step towards a new epoch, if this instance holds the lease. Returns what hinders it.
+    /// Takes a step towards a new epoch, if this instance holds the lease. Returns any problem.
     async fn take(
         &mut self,
-        step: Step,
+        step: EpochStep,
         store: &Store,
         session: &mut Session,
         row: &LedgerRow,
@@ -170,67 +169,65 @@ impl Supervisor {
     ) -> Result<Option<String>, StoreError> {
         match step {
             _ if !state.holder => {}
-            Step::Serve | Step::Wait => {}
-            Step::Install(token) => {
-                if let Some(problem) = self.keeps_newer_bars(state).await {
+            EpochStep::Serve | EpochStep::Wait => {}
+            EpochStep::Install(token) => {
+                if let Some(problem) = self.awaits_blocked_users(state).await {
                     return Ok(Some(problem));
                 }
                 if !session.install(row.epoch, token).await? {
                     self.opener.could_not_install(row.epoch);
                 }
             }
-            Step::Close | Step::Open => match self
-                .fencer
-                .fence(&self.instance, store, step, row, state)
-                .await
-            {
-                Ok(()) => {}
-                Err(Fault::Store(error)) => return Err(error),
-                Err(fault) => return Ok(Some(format!("cannot open a new epoch: {fault}"))),
-            },
+            EpochStep::Close | EpochStep::Open => {
+                let link = &self.resources.link;
+                match self.fencer.fence(link, store, step, row, state).await {
+                    Ok(()) => {}
+                    Err(RelayError::Store(error)) => return Err(error),
+                    Err(error) => return Ok(Some(format!("cannot open a new epoch: {error}"))),
+                }
+            }
         }
         Ok(None)
     }
 
-    /// A new epoch takes the barred users from the ledger. After a failover of Postgres, the ledger
-    /// first has to get them back from the old epoch. Returns why it has to wait.
-    async fn keeps_newer_bars(&self, state: &State) -> Option<String> {
+    /// A new epoch copies its blocked users from the ledger. After a Postgres failover, the ledger must
+    /// first recover them from the old epoch. Returns the reason if the new epoch has to wait for that.
+    async fn awaits_blocked_users(&self, state: &State) -> Option<String> {
         let in_redis = state.bars_version.filter(|version| *version > 0)?;
-        match self.instance.ledger.unrecovered_jobs().await {
+        match self.resources.ledger.unrecovered_jobs().await {
             Ok(found) => (found?.bars_version < in_redis)
                 .then(|| "the ledger is getting its suspended users back from Redis".into()),
             Err(error) => Some(format!("cannot read the suspended users: {error}")),
         }
     }
 
-    /// Tells a new epoch whose writes to refuse. Returns what hinders it.
-    async fn load_bars(&self, epoch: &Store) -> Result<Option<String>, StoreError> {
-        match blocked_users::copy(&self.instance.ledger, &mut epoch.session().await?).await {
-            Ok(()) => Ok(None),
-            Err(EngineError::Redis(error)) => Err(error),
-            Err(other) => Ok(Some(format!("cannot read the suspended users: {other}"))),
-        }
-    }
-
-    /// Serves the epoch for as long as both Redis and the ledger stand by it.
+    /// Serves the epoch for as long as both Redis and the ledger show it open.
     async fn serve(
         &mut self,
         store: &Store,
         session: &mut Session,
         mut state: State,
     ) -> Result<(), StoreError> {
-        let (id, epoch) = (self.partition.id, state.epoch);
-        let (serving, mut tasks) = Serving::start(self.instance.clone(), id, store, epoch);
-        let mut outbox = serving.store.session().await?;
-        *self.partition.phase.write() = Ok(serving.clone());
-        self.partition.has_served.store(true, Ordering::Relaxed);
-        tracing::info!("partition {id}: serving epoch {epoch}");
+        let epoch = Epoch {
+            partition: self.partition.id,
+            id: state.epoch,
+            store: store.at(state.epoch),
+            gate: self.resources.gate.clone(),
+        };
+        let (open, mut tasks) = OpenPartition::start(epoch, &self.resources);
+        let open = Arc::new(open);
+        let epoch = &open.epoch;
+        let mut outbox = epoch.store.session().await?;
+        *self.partition.phase.write() = Ok(open.clone());
+        self.partition.has_opened.store(true, Ordering::Relaxed);
+        tracing::info!("partition {}: serving epoch {}", epoch.partition, epoch.id);
 
-        let (mut holder, mut role) = (state.holder, start_role(&serving, &state));
+        let mut role = open.start_role(&self.resources, &self.instance, &state);
         loop {
             self.task.progressed();
-            serving.note(&state);
-            self.trim(&serving, &state, &mut outbox).await?;
+            open.is_backlog_full.store(false, Ordering::Relaxed);
+            open.pressure.update(&state);
+            self.trim(&open, &state, &mut outbox).await?;
             let ended = tokio::select! {
                 ended = tasks.join_next() => ended,
                 ended = role.join_next() => ended,
@@ -239,46 +236,45 @@ impl Supervisor {
             if let Some(ended) = ended {
                 return ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
             }
-            state = match self.look(session).await? {
-                (state, Verdict::Take(Step::Serve, _)) if state.epoch == epoch => state,
+            let held_lease = state.holder;
+            state = match self.decide(session).await? {
+                (state, Decision::Take(EpochStep::Serve, _)) if state.epoch == epoch.id => state,
                 _ => return Ok(()),
             };
-            if state.holder != holder {
-                (holder, role) = (state.holder, start_role(&serving, &state));
+            if state.holder != held_lease {
+                role = open.start_role(&self.resources, &self.instance, &state);
             }
         }
     }
 
-    /// Tells Redis the ledger's position, and drops what the ledger has held for long enough.
+    /// Tells Redis the ledger's position, and drops the writes and tombstones that are past their margin.
     async fn trim(
         &mut self,
-        serving: &Serving,
+        open: &OpenPartition,
         state: &State,
         outbox: &mut Session,
     ) -> Result<(), StoreError> {
-        let (Some(poll), position) =
-            (self.instance.gate).position(serving.partition, serving.epoch)
-        else {
+        let epoch = &open.epoch;
+        let (Some(poll), position) = epoch.gate.position(epoch.partition, epoch.id) else {
             return Ok(());
         };
-        let mut margin = self.instance.config.failover_margin;
-        if state.holder && serving.has_nothing_to_evict() && is_nearly_full(&state.memory) {
-            margin = self.margin.shortened(poll, margin);
+        let mut margin = self.resources.config.failover_margin;
+        let nothing_to_evict = open.pressure.nothing_to_evict.load(Ordering::Relaxed);
+        if state.holder && nothing_to_evict && is_nearly_full(&state.memory) {
+            margin = self.outbox_margin.shortened(poll, margin);
         }
-        let trim = self.margin.trim_through(poll, position, margin);
-        let removed = self.removals.trim_through(poll, position, REMOVALS_MARGIN);
-        outbox.advance(position, trim, removed).await
+        let writes = self.outbox_margin.trim_through(poll, position, margin);
+        let tombstones = (self.tombstone_margin).trim_through(poll, position, TOMBSTONE_MARGIN);
+        outbox.advance(position, writes, tombstones).await
     }
 }
 
-/// The holder of the lease relays and evicts. The others follow its announcements.
-fn start_role(serving: &Arc<Serving>, state: &State) -> Tasks {
-    let mut tasks = Tasks::new();
-    if state.holder {
-        tasks.spawn(relay::relay(serving.clone(), state.clone()));
-        tasks.spawn(residency::evict(serving.clone()));
-    } else {
-        tasks.spawn(relay::follow(serving.clone()));
-    }
-    tasks
+/// Replaces an epoch's list of blocked users with the ledger's.
+pub async fn copy_blocked_users(ledger: &Ledger, session: &mut Session) -> Result<(), EngineError> {
+    let list = ledger.bars().await?;
+    let users = Barred {
+        erased: list.erased.iter().collect(),
+        suspended: list.suspended.iter().collect(),
+    };
+    Ok(session.replace_bars(list.version, &users).await?)
 }

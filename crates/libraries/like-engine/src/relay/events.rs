@@ -5,6 +5,8 @@ use like_core::{ActionName, Version};
 use like_events::{Change, Changed, Origin, SCHEMA};
 use like_redis::Record;
 
+use crate::outbox;
+
 pub struct Event {
     /// The lowest version in it.
     pub first: Version,
@@ -15,9 +17,7 @@ pub struct Event {
 /// The `.changed` events of the writes after a version: one message for each action.
 pub fn of(records: &[Record], after: Version) -> Vec<Event> {
     let mut changes: BTreeMap<&ActionName, Vec<Change>> = BTreeMap::new();
-    let entries = records
-        .iter()
-        .flat_map(|record| (record.first()..).zip(&record.entries));
+    let entries = outbox::entries(records);
     for (version, entry) in entries.filter(|(version, entry)| *version > after && entry.changed) {
         let write = &entry.write;
         let Some(origin) = origin(write.origin) else {

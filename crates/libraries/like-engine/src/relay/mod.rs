@@ -5,9 +5,7 @@
 //! While the broker is away the partition is degraded: replies go at once, up to the backlog bound.
 
 mod events;
-mod handover;
-mod link;
-mod margin;
+mod fence;
 mod publisher;
 
 use std::{
@@ -15,41 +13,42 @@ use std::{
     time::{Duration, Instant},
 };
 
-use like_redis::{Cursors, Record, Session, State, StoreError};
+use like_redis::{Cursors, Session, State, StoreError};
 use like_runtime::{broker::BrokerError, telemetry::Task};
-use tokio::{sync::watch, time::timeout};
+use tokio::sync::watch;
 
-pub use handover::Handover;
-pub use link::{Link, LinkState};
-pub use margin::{Margin, Poll};
-pub use publisher::Publisher;
-
-use crate::serving::Serving;
+use crate::{
+    epoch::{BrokerLink, Epoch, LinkError},
+    outbox::SafeVersion,
+};
+pub use fence::Fencer;
+use publisher::Publisher;
 
 /// How long a read of an idle stream waits, and so the time between heartbeats.
 const IDLE: Duration = Duration::from_millis(500);
-/// How long a relay that knows of no other instance waits for this one's next batch, before it
-/// looks for anyone's.
-const OWN_WAIT: Duration = Duration::from_millis(5);
-/// With no other instance waiting, progress only tells the next relay where to start.
-const UNFOLLOWED_PACE: Duration = Duration::from_millis(20);
-const RESEND_UNASKED: i64 = 100_000;
-/// A connection that was only reset is back before this. Until then replies wait for the broker, since
-/// whatever reset it may also have had Redis fail over.
+/// After a failure the broker may have lost writes that it had confirmed. Fewer than this are sent
+/// again at once. More would hold up new writes, so they wait until the ledger reports a gap.
+const RESEND_LIMIT: i64 = 100_000;
+/// A connection that was only reset is back within this time. Until then replies wait for the broker,
+/// because whatever reset the connection may also have made Redis fail over.
 const DEGRADE_AFTER: Duration = Duration::from_millis(1500);
 const RETRY: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum RelayError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("RabbitMQ (amqp_url): {0}")]
-    Broker(#[from] BrokerError),
-    #[error("RabbitMQ (amqp_url): {0}")]
-    Away(String),
+    Link(#[from] LinkError),
 }
 
-/// What the relay has to tell Redis.
+impl From<BrokerError> for RelayError {
+    fn from(error: BrokerError) -> Self {
+        Self::Link(error.into())
+    }
+}
+
+/// What the relay announces in Redis, for the other instances and for the next relay.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Progress {
     cursors: Cursors,
@@ -58,8 +57,16 @@ struct Progress {
     degraded: bool,
 }
 
-struct Relay<'a> {
-    serving: &'a Serving,
+pub struct Relay {
+    pub epoch: Epoch,
+    pub link: Arc<BrokerLink>,
+    pub safe: SafeVersion,
+    /// The name under which this instance holds the lease.
+    pub instance: String,
+}
+
+/// The state of the publishing loop.
+struct Publishing {
     session: Session,
     progress: watch::Sender<Progress>,
     task: Task,
@@ -67,165 +74,133 @@ struct Relay<'a> {
     failing_since: Option<Instant>,
 }
 
-pub async fn relay(serving: Arc<Serving>, state: State) -> Result<(), StoreError> {
-    let progress = watch::Sender::new(Progress {
-        cursors: Cursors {
-            log: state.confirmed.max(serving.position()),
-            events: state.events,
-        },
-        refused: 0,
-        degraded: state.degraded,
-    });
-    let announce = announce(&serving, progress.subscribe());
-    let relay = Relay {
-        serving: &serving,
-        session: serving.store.session().await?,
-        progress,
-        task: Task::periodic(
-            "relay",
-            format!("partition {} is degraded", serving.partition),
-        ),
-        failing_since: None,
-    };
-    tokio::select! {
-        result = relay.run() => result,
-        result = announce => result,
+impl Relay {
+    /// Continues from the progress that the previous relay left in `state`.
+    pub async fn run(self, state: State) -> Result<(), StoreError> {
+        let (progress, announcements) = watch::channel(Progress {
+            cursors: Cursors {
+                log: state.confirmed.max(self.epoch.position()),
+                events: state.events,
+            },
+            refused: 0,
+            degraded: state.degraded,
+        });
+        let subject = format!("partition {} is degraded", self.epoch.partition);
+        let publishing = Publishing {
+            session: self.epoch.store.session().await?,
+            progress,
+            task: Task::periodic("relay", subject),
+            failing_since: None,
+        };
+        tokio::select! {
+            result = self.keep_publishing(publishing) => result,
+            result = self.announce(announcements) => result,
+        }
     }
-}
 
-impl Relay<'_> {
-    async fn run(mut self) -> Result<(), StoreError> {
-        let mut from = self.progress.borrow().cursors;
-        self.serving.release(from.log);
+    async fn keep_publishing(&self, mut state: Publishing) -> Result<(), StoreError> {
+        let mut from = state.progress.borrow().cursors;
+        self.safe.raise(from.log);
         loop {
-            let ended = self.publish(from).await;
-            // After a failure the broker may have lost what it confirmed. That is sent again at
-            // once only if it is little, since new writes wait behind it; else a gap will tell.
-            let position = self.serving.position();
-            from = self.progress.borrow().cursors;
-            if ended.is_ok() || from.log - position < RESEND_UNASKED {
+            let ended = self.publish(&mut state, from).await;
+            let position = self.epoch.position();
+            from = state.progress.borrow().cursors;
+            if ended.is_ok() || from.log - position < RESEND_LIMIT {
                 from.log = position;
             }
-            match ended {
-                Ok(()) => {}
-                Err(Fault::Store(error)) => return Err(error),
-                Err(fault) => {
-                    // A deleted queue or a closed channel is mended by the very next try.
-                    let is_first = self.failing_since.is_none();
-                    let since = *self.failing_since.get_or_insert_with(Instant::now);
-                    let has_lasted = since.elapsed() >= DEGRADE_AFTER
-                        || matches!(fault, Fault::Broker(BrokerError::Timeout));
-                    if has_lasted || !is_first {
-                        self.task.failed(fault);
-                        let degraded = self.progress.borrow().degraded;
-                        if !degraded && has_lasted && self.may_degrade().await {
-                            self.progress
-                                .send_modify(|progress| progress.degraded = true);
-                        }
-                        tokio::time::sleep(RETRY).await;
-                    }
+            let error = match ended {
+                Ok(()) => continue,
+                Err(RelayError::Store(error)) => return Err(error),
+                Err(error) => error,
+            };
+            // The first retry is immediate, since it fixes a deleted queue or a closed channel.
+            let is_first = state.failing_since.is_none();
+            let since = *state.failing_since.get_or_insert_with(Instant::now);
+            let has_lasted = since.elapsed() >= DEGRADE_AFTER
+                || matches!(
+                    error,
+                    RelayError::Link(LinkError::Broker(BrokerError::Timeout))
+                );
+            if has_lasted || !is_first {
+                state.task.failed(error);
+                let degraded = state.progress.borrow().degraded;
+                if !degraded && has_lasted && self.may_degrade().await {
+                    state.progress.send_modify(|now| now.degraded = true);
                 }
+                tokio::time::sleep(RETRY).await;
             }
         }
     }
 
-    /// Whether it is only the broker that is away. If the ledger went with it, this instance may be
-    /// cut off with a primary that is about to be replaced, while its last poll is still fresh,
-    /// or Postgres may be back a moment before the broker and before it shows the epoch closing.
+    /// Whether only the broker is away. If the ledger went away too, this instance may be cut off with
+    /// a primary that is about to be replaced, even though its last poll is still fresh. Postgres may
+    /// also come back a moment before the broker does, and before it shows that the epoch is closing.
     async fn may_degrade(&self) -> bool {
-        let Serving {
-            instance,
-            partition,
-            epoch,
-            ..
-        } = self.serving;
-        let row = instance.gate.partition_now(*partition).await;
-        row.is_some_and(|row| row.open && row.epoch == *epoch) && !instance.gate.was_cut_off()
+        let gate = &self.epoch.gate;
+        let row = gate.fresh_partition(self.epoch.partition).await;
+        row.is_some_and(|row| row.open && row.epoch == self.epoch.id) && !gate.was_cut_off()
     }
 
-    /// The next records to send. There are none after an idle while.
-    async fn next(&mut self, publisher: &mut Publisher) -> Result<Vec<Record>, StoreError> {
-        if publisher.has_caught_up() && !self.serving.is_followed() {
-            let own = timeout(OWN_WAIT, self.serving.handover.after(publisher.sent()));
-            if let Ok(Some(records)) = own.await {
-                return Ok(records);
-            }
-        }
-        publisher.read(&mut self.session, IDLE).await
-    }
-
-    /// One run of sending. It ends without a fault when it has to start over.
-    async fn publish(&mut self, from: Cursors) -> Result<(), Fault> {
-        let Serving {
-            instance,
-            partition,
-            epoch,
-            ..
-        } = self.serving;
-        let mut publisher = Publisher::open(&instance.link, *partition, *epoch, from).await?;
+    /// Publishes on one channel. Returns `Ok` when it has to start again from the ledger's position.
+    async fn publish(&self, state: &mut Publishing, from: Cursors) -> Result<(), RelayError> {
+        let epoch = &self.epoch;
+        let mut publisher = Publisher::open(&self.link, epoch.partition, epoch.id, from).await?;
         loop {
-            let records = self.next(&mut publisher).await?;
+            let records = publisher.read(&mut state.session, IDLE).await?;
             // With no records this is a heartbeat, by which the ledger notices a gap at the tail.
-            let unapplied = self.serving.position() < publisher.cursors().log;
-            if !records.is_empty() || unapplied || self.progress.borrow().degraded {
+            let unapplied = epoch.position() < publisher.cursors().log;
+            if !records.is_empty() || unapplied || state.progress.borrow().degraded {
                 publisher.send(records).await?;
-                self.failing_since = None;
+                state.failing_since = None;
             }
             let answers = publisher.answers()?;
             if !unapplied {
-                self.failing_since = None;
+                state.failing_since = None;
             }
-            self.serving.release(publisher.cursors().log);
-            self.progress.send_if_modified(|progress| {
+            self.safe.raise(publisher.cursors().log);
+            state.progress.send_if_modified(|progress| {
                 let next = Progress {
                     cursors: publisher.cursors(),
                     refused: progress.refused + answers.refused,
-                    degraded: progress.degraded && !publisher.has_caught_up(),
+                    degraded: progress.degraded && !publisher.outbox.has_caught_up,
                 };
                 std::mem::replace(progress, next) != next
             });
-            self.task.progressed();
-            let row = instance.gate.partition(*partition);
-            if answers.needs_new_channel
-                || row.is_some_and(|row| row.gap_run == Some(publisher.run()))
-            {
+            state.task.progressed();
+            let row = epoch.gate.partition(epoch.partition);
+            let has_gap = row.is_some_and(|row| row.gap_run == Some(publisher.run));
+            if answers.needs_new_channel || has_gap {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Writes the progress to Redis. This runs concurrently, so that publishing never waits for it.
+    async fn announce(&self, mut progress: watch::Receiver<Progress>) -> Result<(), StoreError> {
+        let mut session = self.epoch.store.session().await?;
+        let mut announced = 0;
+        loop {
+            let now = *progress.borrow_and_update();
+            let refused = now.refused - std::mem::replace(&mut announced, now.refused);
+            session
+                .announce(now.cursors, refused, !now.degraded)
+                .await?;
+            if now.degraded {
+                self.safe.raise(session.degrade(&self.instance).await?);
+            }
+            if progress.changed().await.is_err() {
                 return Ok(());
             }
         }
     }
 }
 
-/// Writes the relay's progress to Redis, beside the relay so that it never waits for this.
-async fn announce(
-    serving: &Serving,
-    mut progress: watch::Receiver<Progress>,
-) -> Result<(), StoreError> {
-    let mut session = serving.store.session().await?;
-    let mut refused = 0;
+/// On an instance that does not hold the lease, raises `safe` as the relay announces its progress.
+pub async fn follow(epoch: Epoch, safe: SafeVersion) -> Result<(), StoreError> {
+    let mut session = epoch.store.session().await?;
+    let mut announced = 0;
     loop {
-        let now = *progress.borrow_and_update();
-        session
-            .announce(now.cursors, now.refused - refused, !now.degraded)
-            .await?;
-        refused = now.refused;
-        if now.degraded {
-            serving.release(session.degrade(&serving.instance.id).await?);
-        }
-        if !serving.is_followed() {
-            tokio::time::sleep(UNFOLLOWED_PACE).await;
-        }
-        if progress.changed().await.is_err() {
-            return Ok(());
-        }
-    }
-}
-
-/// Releases this instance's replies as another's relay announces them safe.
-pub async fn follow(serving: Arc<Serving>) -> Result<(), StoreError> {
-    let mut session = serving.store.session().await?;
-    let mut safe = 0;
-    loop {
-        safe = session.safe(safe, IDLE).await?.unwrap_or(safe);
-        serving.release(safe);
+        announced = session.safe(announced, IDLE).await?.unwrap_or(announced);
+        safe.raise(announced);
     }
 }

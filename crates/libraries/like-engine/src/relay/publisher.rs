@@ -5,7 +5,6 @@
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -18,17 +17,17 @@ use futures_util::{
 use lapin::{Channel, Confirmation};
 use like_core::{Body, Message, Version};
 use like_redis::{Cursors, Record, Session, StoreError};
-use like_runtime::broker::{Broker, BrokerError, Refusals, accepted, within};
-use parking_lot::Mutex;
+use like_runtime::broker::{BrokerError, accepted, within};
+
 use uuid::Uuid;
 
-use super::{
-    Fault, Link,
-    events::{self, Event},
-    link::Suspicion,
+use super::events::{self, Event};
+use crate::{
+    epoch::{BrokerLink, LinkError},
+    outbox::Follower,
 };
 
-/// Past this the partition is degraded, in time for the replies that wait.
+/// After this timeout the partition is degraded, early enough for waiting requests to succeed.
 const CONFIRM_LIMIT: Duration = Duration::from_secs(2);
 /// Events that stay unanswered this long while the log is confirmed count as refused.
 const EVENT_LIMIT: Duration = Duration::from_secs(30);
@@ -38,14 +37,14 @@ const RESEND_AFTER: Duration = Duration::from_secs(1);
 /// that RabbitMQ takes.
 const WRITES_PER_MESSAGE: usize = 4000;
 
-pub struct Publisher {
-    broker: Broker,
-    suspicion: Suspicion,
-    refusals: Arc<Mutex<Refusals>>,
+pub struct Publisher<'a> {
+    link: &'a BrokerLink,
     channel: Channel,
     partition: u16,
     epoch: Version,
-    run: i64,
+    /// Identifies this publisher in the ledger's report of a gap.
+    pub run: i64,
+    pub outbox: Follower,
     /// The log is confirmed through here.
     log: Version,
     /// Events are sent through here.
@@ -56,8 +55,6 @@ pub struct Publisher {
     refused: i64,
     /// When an event was refused that is to be sent again. It stays among the unanswered.
     resend_since: Option<Instant>,
-    records_per_read: usize,
-    caught_up: bool,
 }
 
 pub struct Answers {
@@ -68,20 +65,18 @@ pub struct Answers {
     pub needs_new_channel: bool,
 }
 
-impl Publisher {
+impl<'a> Publisher<'a> {
     pub async fn open(
-        link: &Link,
+        link: &'a BrokerLink,
         partition: u16,
         epoch: Version,
         from: Cursors,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, LinkError> {
         let channel = tokio::time::timeout(CONFIRM_LIMIT, link.channel()).await;
         let channel = channel.map_err(|_| BrokerError::Timeout);
         Ok(Self {
-            broker: link.broker.clone(),
-            suspicion: link.suspicion.clone(),
-            refusals: link.refusals.clone(),
-            channel: channel.inspect_err(|error| link.suspicion.note(error))??,
+            link,
+            channel: channel.inspect_err(|error| link.report(error))??,
             partition,
             epoch,
             run: Uuid::new_v4().as_u64_pair().1 as i64,
@@ -91,18 +86,8 @@ impl Publisher {
             confirms: FuturesUnordered::new(),
             refused: 0,
             resend_since: None,
-            records_per_read: 8,
-            caught_up: false,
+            outbox: Follower::after(from.log.min(from.events), 8),
         })
-    }
-
-    pub fn run(&self) -> i64 {
-        self.run
-    }
-
-    /// Both the log and the events are sent through here.
-    pub fn sent(&self) -> Version {
-        self.log.min(self.events)
     }
 
     pub fn cursors(&self) -> Cursors {
@@ -116,23 +101,15 @@ impl Publisher {
         }
     }
 
-    /// The last read reached the end of the outbox.
-    pub fn has_caught_up(&self) -> bool {
-        self.caught_up
-    }
-
-    /// Reads the next records, about a message's worth at most.
+    /// Reads the next records. Later reads are sized to return about one message's worth.
     pub async fn read(
         &mut self,
         session: &mut Session,
         wait: Duration,
     ) -> Result<Vec<Record>, StoreError> {
-        let records = session
-            .outbox(self.sent(), self.records_per_read, wait)
-            .await?;
-        self.caught_up = records.len() < self.records_per_read;
+        let records = self.outbox.next(session, wait).await?;
         if let Some(largest) = records.iter().map(|record| record.entries.len()).max() {
-            self.records_per_read = (WRITES_PER_MESSAGE / largest.max(1)).clamp(4, 64);
+            self.outbox.records_per_read = (WRITES_PER_MESSAGE / largest.max(1)).clamp(4, 64);
         }
         Ok(records)
     }
@@ -157,19 +134,14 @@ impl Publisher {
         let events = events::of(&records, self.events);
         records.retain(|record| record.last > self.log);
         let first = records.first().map_or(self.log + 1, Record::first);
-        let entries = records
-            .into_iter()
-            .flat_map(|record| record.entries)
-            .collect();
-        self.publish(
-            &events,
-            Body::Log {
-                run: self.run,
-                first,
-                entries,
-            },
-        )
-        .await?;
+        let entries = records.into_iter().flat_map(|record| record.entries);
+        let (run, entries) = (self.run, entries.collect());
+        let log = Body::Log {
+            run,
+            first,
+            entries,
+        };
+        self.publish(&events, log).await?;
         (self.log, self.events) = (self.log.max(last), self.events.max(last));
         Ok(())
     }
@@ -179,9 +151,7 @@ impl Publisher {
     }
 
     async fn publish(&mut self, events: &[Event], body: Body) -> Result<(), BrokerError> {
-        let Self {
-            broker, channel, ..
-        } = &*self;
+        let (broker, channel) = (&self.link.broker, &self.channel);
         let message = Message {
             partition: self.partition,
             epoch: self.epoch,
@@ -206,7 +176,7 @@ impl Publisher {
             Ok((confirms, log))
         };
         let sent = within(CONFIRM_LIMIT, send).await;
-        let (confirms, log) = sent.inspect_err(|error| self.suspicion.note(error))?;
+        let (confirms, log) = sent.inspect_err(|error| self.link.report(error))?;
         for (&Event { first, .. }, confirm) in events.iter().zip(confirms) {
             self.unanswered.insert(first, Instant::now());
             self.confirms
@@ -216,11 +186,11 @@ impl Publisher {
         self.collect()
     }
 
-    /// Takes in the answers to events that have come.
+    /// Processes the broker's answers to events, without waiting for more.
     fn collect(&mut self) -> Result<(), BrokerError> {
         while let Some(Some((first, answer))) = self.confirms.next().now_or_never() {
             let is_refused = !answer.map_err(BrokerError::Amqp)?.is_ack();
-            if is_refused && self.refusals.lock().should_retry(Instant::now()) {
+            if is_refused && self.link.refusals.lock().should_retry(Instant::now()) {
                 self.resend_since.get_or_insert_with(Instant::now);
                 continue;
             }

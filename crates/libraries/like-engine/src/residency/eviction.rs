@@ -1,24 +1,26 @@
 //! Evicts items that are idle, and more of them when Redis nears its memory limit. Drops the
 //! keys that tallies no longer need.
 //!
-//! Like Redis's own eviction it works on random samples, so that a use costs no ordered index.
+//! Like Redis's own eviction it works on random samples, so reads and writes need not update an
+//! ordered index.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use like_core::Version;
 use like_events::IdType;
-use like_redis::{Memory, Resident, Session, StoreError};
-use like_runtime::telemetry::Task;
+use like_redis::{Resident, Session, StoreError};
+use like_runtime::{Config, telemetry::Task};
 use tokio::time::{Instant, sleep};
 
-use crate::serving::Serving;
+use super::memory::{ITEM_OVERHEAD, MemoryPressure, TIGHT, key_length, set_bytes, usual_length};
+use crate::epoch::Epoch;
 
-/// Shares of the memory limit. Past `HIGH`, items are evicted down to `LOW`. Past `NEARLY_FULL` with
-/// nothing left to evict, the outbox gives up some of its margin.
-const TIGHT: f64 = 0.6;
+/// Shares of the memory limit. Above `HIGH`, items are evicted down to `LOW`.
 const LOW: f64 = 0.75;
 const HIGH: f64 = 0.8;
-const NEARLY_FULL: f64 = 0.9;
 const SAMPLE: usize = 500;
 /// An item just loaded is kept for the write that asked for it.
 const GRACE: Duration = Duration::from_millis(250);
@@ -27,51 +29,14 @@ const GRACE: Duration = Duration::from_millis(250);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(1);
 /// Evicting an item used more recently than this means that those in use do not fit.
 const IN_USE: Duration = Duration::from_secs(60);
-/// What an item takes beyond its members, counted in members.
-const ITEM_OVERHEAD: f64 = 4.0;
 /// What a load costs beyond its members, counted in members.
 const LOAD_OVERHEAD: f64 = 50.0;
 
-pub fn is_tight(memory: &Memory) -> bool {
-    memory.share() > TIGHT
-}
-
-/// Whether eviction is not keeping up.
-pub fn is_nearly_full(memory: &Memory) -> bool {
-    memory.share() > NEARLY_FULL
-}
-
-/// About what a set takes in Redis, given how long its members are.
-fn set_bytes(count: i64, id_length: usize) -> f64 {
-    let member = if id_length <= 20 { 48 } else { 72 + id_length };
-    (count as f64 + ITEM_OVERHEAD) * member as f64
-}
-
-/// The same, for an item whose members have not been seen.
 fn bytes(item: &Resident, users: IdType) -> f64 {
-    let length = usual_length(users);
-    set_bytes(
-        item.size,
-        if item.is_tally {
-            key_length(length)
-        } else {
-            length
-        },
-    )
-}
-
-/// A sorted set's member takes as much as a set's member that is this long.
-pub fn key_length(length: usize) -> usize {
-    length + 36
-}
-
-pub fn usual_length(users: IdType) -> usize {
-    if users == IdType::Uuid { 36 } else { 20 }
-}
-
-/// Whether loading a set would push everything else out, and then the set itself.
-pub fn is_too_large(count: i64, id_length: usize, limit: u64) -> bool {
-    limit > 0 && set_bytes(count, id_length) > limit as f64 * TIGHT
+    match item.is_tally {
+        true => set_bytes(item.size, key_length(usual_length(users))),
+        false => set_bytes(item.size, usual_length(users)),
+    }
 }
 
 /// Idle items go first. Among equals a large one goes before a small one, which frees little and
@@ -99,71 +64,70 @@ fn choose(
     sample.into_iter().take_while(needed).collect()
 }
 
-pub async fn evict(serving: Arc<Serving>) -> Result<(), StoreError> {
-    let mut session = serving.store.session().await?;
-    session.sweep().await?;
-    let mut next_idle_pass = Instant::now();
-    let mut last_made_room = Instant::now();
-    // Its errors end the partition's service, and the supervisor reports them.
-    let task = Task::periodic("eviction", "evicting items");
-    loop {
-        let more_expired = session.expire().await?;
-        task.progressed();
-        let memory = session.memory().await?;
-        if memory.share() > HIGH {
-            // Other partitions on this node free their share too.
-            let excess = (memory.share() - LOW) * memory.limit as f64;
-            let wanted = excess / f64::from(serving.instance.config.partitions);
-            if make_room(&serving, &mut session, wanted).await? {
+/// Runs on the instance that holds the lease.
+pub struct Evictor {
+    pub epoch: Epoch,
+    pub config: Arc<Config>,
+    pub pressure: Arc<MemoryPressure>,
+}
+
+impl Evictor {
+    pub async fn run(self) -> Result<(), StoreError> {
+        let mut session = self.epoch.store.session().await?;
+        session.sweep().await?;
+        let mut next_idle_pass = Instant::now();
+        let mut last_made_room = Instant::now();
+        // An error closes the partition, and the supervisor reports it.
+        let task = Task::periodic("eviction", "evicting items");
+        loop {
+            let more_expired = session.expire().await?;
+            task.progressed();
+            let memory = session.memory().await?;
+            if memory.share() > HIGH {
+                // Other partitions on this node free their share too.
+                let excess = (memory.share() - LOW) * memory.limit as f64;
+                let wanted = excess / f64::from(self.config.partitions);
+                if self.make_room(&mut session, wanted).await? {
+                    last_made_room = Instant::now();
+                }
+            } else {
                 last_made_room = Instant::now();
+                if Instant::now() >= next_idle_pass && !self.evict_idle(&mut session).await? {
+                    next_idle_pass = Instant::now() + Duration::from_secs(1);
+                }
             }
-        } else {
-            last_made_room = Instant::now();
-            if Instant::now() >= next_idle_pass && !evict_idle(&serving, &mut session).await? {
-                next_idle_pass = Instant::now() + Duration::from_secs(1);
+            let has_failed = last_made_room.elapsed() > GIVE_UP_AFTER;
+            (self.pressure.nothing_to_evict).store(has_failed, Ordering::Relaxed);
+            let is_busy =
+                more_expired || memory.share() > TIGHT || Instant::now() >= next_idle_pass;
+            sleep(Duration::from_millis(if is_busy { 20 } else { 250 })).await;
+        }
+    }
+
+    /// False if it ran out of items before it had evicted `wanted` bytes.
+    async fn make_room(&self, session: &mut Session, mut wanted: f64) -> Result<bool, StoreError> {
+        let (epoch, users) = (&self.epoch, self.config.user_ids);
+        while wanted > 0.0 {
+            let sample = session.sample(SAMPLE).await?;
+            let chosen = choose(sample, epoch.position(), users, wanted);
+            if chosen.is_empty() {
+                break;
             }
+            wanted -= chosen.iter().map(|item| bytes(item, users)).sum::<f64>();
+            let crowded = chosen.iter().any(|item| item.idle < IN_USE);
+            session.evict(&chosen, epoch.position(), crowded).await?;
         }
-        serving.note_nothing_to_evict(last_made_room.elapsed() > GIVE_UP_AFTER);
-        let pause = if more_expired || is_tight(&memory) || Instant::now() >= next_idle_pass {
-            20
-        } else {
-            250
-        };
-        sleep(Duration::from_millis(pause)).await;
+        Ok(wanted <= 0.0)
     }
-}
 
-/// False if it ran out of items before it had evicted `wanted` bytes.
-async fn make_room(
-    serving: &Serving,
-    session: &mut Session,
-    mut wanted: f64,
-) -> Result<bool, StoreError> {
-    let users = serving.instance.config.user_ids;
-    while wanted > 0.0 {
-        let chosen = choose(
-            session.sample(SAMPLE).await?,
-            serving.position(),
-            users,
-            wanted,
-        );
-        if chosen.is_empty() {
-            break;
-        }
-        wanted -= chosen.iter().map(|item| bytes(item, users)).sum::<f64>();
-        let crowded = chosen.iter().any(|item| item.idle < IN_USE);
-        session.evict(&chosen, serving.position(), crowded).await?;
+    /// Evicts the idle items of one sample. True if there were so many that another is worth taking.
+    async fn evict_idle(&self, session: &mut Session) -> Result<bool, StoreError> {
+        let position = self.epoch.position();
+        let mut idle = session.sample(SAMPLE).await?;
+        idle.retain(|item| item.written <= position && item.idle >= self.config.idle_after);
+        session.evict(&idle, position, false).await?;
+        Ok(idle.len() > SAMPLE / 10)
     }
-    Ok(wanted <= 0.0)
-}
-
-/// Evicts the idle items of one sample. True if there were so many that another is worth taking.
-async fn evict_idle(serving: &Serving, session: &mut Session) -> Result<bool, StoreError> {
-    let position = serving.position();
-    let mut idle = session.sample(SAMPLE).await?;
-    idle.retain(|item| item.written <= position && item.idle >= serving.instance.config.idle_after);
-    session.evict(&idle, position, false).await?;
-    Ok(idle.len() > SAMPLE / 10)
 }
 
 #[cfg(test)]

@@ -3,19 +3,18 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use like_core::Item;
-use like_redis::{Contents, Loader, Session, StoreError, Turn};
+use like_redis::{Contents, StoreError};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{SMALL, eviction};
-use crate::{metrics::METRICS, serving::Serving};
+use super::{LoadTask, SMALL_SET, chunked::ChunkedLoad, memory};
 
-/// A set that finds no place here is added again by a later lookup.
+/// A set that does not fit in the queue is added again by a later lookup.
 const MOST_WAITING: usize = 2048;
-/// After so many pages in a row that an eviction has overtaken, the set is left as it is.
+/// A fill is abandoned after this many pages in a row were rejected as older than an eviction.
 const STALE_PAGES: u32 = 10;
-/// How long a set that was left so is not tried again.
-const REST: Duration = Duration::from_secs(10);
+/// How long an abandoned fill waits before it is tried again.
+const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub struct Fill {
@@ -25,12 +24,12 @@ pub struct Fill {
 }
 
 #[derive(Default)]
-pub struct Waiting {
+pub struct FillQueue {
     sets: Mutex<BTreeMap<Item, Fill>>,
     added: Notify,
 }
 
-impl Waiting {
+impl FillQueue {
     pub fn add(&self, item: &Item, fill: Fill) {
         let mut sets = self.sets.lock();
         let has_room = sets.len() < MOST_WAITING;
@@ -49,78 +48,70 @@ impl Waiting {
     }
 }
 
-pub async fn fill(serving: &Serving, waiting: &Waiting) -> Result<(), StoreError> {
-    let mut resting = BTreeMap::<Item, Instant>::new();
-    loop {
-        waiting.added.notified().await;
-        while let Some((item, fill)) = waiting.take_smallest() {
-            let usual = eviction::usual_length(serving.instance.config.user_ids);
-            resting.retain(|_, since| since.elapsed() < REST);
-            if resting.contains_key(&item) || !is_wanted(serving, fill, usual) {
-                continue;
-            }
-            let _turn = serving.instance.lanes.fill_turn.acquire().await;
-            let mut session = serving.store.session().await?;
-            if let Turn::Ours(loader) = session.begin_load(&item, serving.position()).await? {
-                let started = Instant::now();
-                if copy(serving, &item, fill, &mut session, &loader).await? {
-                    METRICS.large.sets.inc();
-                    (METRICS.large.seconds).observe(started.elapsed().as_secs_f64());
-                } else {
-                    resting.insert(item, Instant::now());
+impl LoadTask {
+    pub(super) async fn fill_sets(&self, queue: &FillQueue) -> Result<(), StoreError> {
+        let mut abandoned = BTreeMap::<Item, Instant>::new();
+        let usual = memory::usual_length(self.config.user_ids);
+        loop {
+            queue.added.notified().await;
+            while let Some((item, fill)) = queue.take_smallest() {
+                abandoned.retain(|_, since| since.elapsed() < RETRY_AFTER);
+                if abandoned.contains_key(&item) || !self.should_fill(fill, usual) {
+                    continue;
                 }
-                session.end_load(loader).await?;
+                let _permit = self.pools.fill_permit.acquire().await;
+                if let Ok(mut load) = ChunkedLoad::begin(&self.epoch, &item).await? {
+                    let is_whole = self.copy_members(&item, fill, &mut load).await?;
+                    if !is_whole {
+                        abandoned.insert(item, Instant::now());
+                    }
+                    load.end(is_whole).await?;
+                }
             }
         }
     }
-}
 
-fn is_wanted(serving: &Serving, fill: Fill, id_length: usize) -> bool {
-    (fill.when_crowded || !serving.is_crowded())
-        && !eviction::is_too_large(fill.count, id_length, serving.memory_limit())
-}
+    fn should_fill(&self, fill: Fill, id_length: usize) -> bool {
+        (fill.when_crowded || !self.pressure.is_crowded())
+            && !memory::is_too_large(fill.count, id_length, self.pressure.limit())
+    }
 
-/// False if it does not make the set whole. The lookups go on then.
-async fn copy(
-    serving: &Serving,
-    item: &Item,
-    fill: Fill,
-    session: &mut Session,
-    loader: &Loader,
-) -> Result<bool, StoreError> {
-    let (mut after, mut stale) = (String::new(), 0);
-    'pages: while stale < STALE_PAGES {
-        let lanes = &serving.instance.lanes;
-        let page =
-            lanes.read_page(|size| lanes.large.members(serving.partition, item, &after, size));
-        let page = page.await.ok().map(|(page, _)| page);
-        let Some(page) = page.filter(|page| page.epoch == serving.epoch) else {
-            break;
-        };
-        let members: Vec<&str> = page.members.iter().collect();
-        if members.is_empty() || !is_wanted(serving, fill, page.members.mean_length()) {
-            break;
-        }
-        session.keep_turn(loader).await?;
-        for lines in members.chunks(SMALL as usize) {
-            let chunk = Contents {
-                item,
-                count: None,
-                is_tally: false,
-                lines,
-            };
-            match session.load(page.position, &[chunk]).await {
-                Ok(Some(0)) => return Ok(true),
-                Ok(Some(_)) => (after, stale) = (lines[lines.len() - 1].into(), 0),
-                Err(StoreError::Stale) => {
-                    stale += 1;
-                    continue 'pages;
+    /// False if the set is still partial, in which case requests keep using lookups.
+    async fn copy_members(
+        &self,
+        item: &Item,
+        fill: Fill,
+        load: &mut ChunkedLoad,
+    ) -> Result<bool, StoreError> {
+        let (mut after, mut stale) = (String::new(), 0);
+        'pages: while stale < STALE_PAGES
+            && let Some((page, _)) = self.pools.members_after(&self.epoch, item, &after).await
+        {
+            let members: Vec<&str> = page.members.iter().collect();
+            if members.is_empty() || !self.should_fill(fill, page.members.mean_length()) {
+                break;
+            }
+            load.renew_claim().await?;
+            for lines in members.chunks(SMALL_SET as usize) {
+                let chunk = Contents {
+                    item,
+                    count: None,
+                    is_tally: false,
+                    lines,
+                };
+                match load.session.load(page.position, &[chunk]).await {
+                    Ok(Some(0)) => return Ok(true),
+                    Ok(Some(_)) => (after, stale) = (lines[lines.len() - 1].into(), 0),
+                    Err(StoreError::Stale) => {
+                        stale += 1;
+                        continue 'pages;
+                    }
+                    // It has been evicted, or does not fit.
+                    Ok(None) | Err(StoreError::OutOfMemory) => break 'pages,
+                    Err(error) => return Err(error),
                 }
-                // It has been evicted, or does not fit.
-                Ok(None) | Err(StoreError::OutOfMemory) => break 'pages,
-                Err(error) => return Err(error),
             }
         }
+        Ok(false)
     }
-    Ok(false)
 }

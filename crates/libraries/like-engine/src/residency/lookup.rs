@@ -13,41 +13,39 @@ use like_ledger::{BatchSize, Snapshot, Stored, Wanted};
 use like_redis::{Contents, Reading, Session, StoreError};
 use like_runtime::telemetry::Task;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
 
 use super::{
-    QUERY_TARGET, SMALL,
-    filling::{Fill, Waiting},
-    misses::{Conditions, Misses},
+    LoadTask, SMALL_SET,
+    chunked::QUERY_TARGET,
+    filling::{Fill, FillQueue},
+    misses::{Circumstances, Misses},
 };
 use crate::{
-    batch::{Queue, Queued},
+    batch::{Batcher, Receiver, Request},
+    error::Unavailable,
     metrics::METRICS,
-    serving::{Reply, Serving},
-    unavailable::Unavailable,
 };
 
-/// A ledger that has gone back gives stale loads until it is filled in again.
+/// After a Postgres failover, loads are rejected as stale until the ledger has caught up again.
 const STALE_PAUSE: Duration = Duration::from_millis(5);
 /// A query for more edges than this is a busy one.
 const BUSY: usize = 100;
 /// This keeps each query and each script to some milliseconds.
 const MOST_MEMBERS: usize = 10_000;
 static MEMBERS_PER_QUERY: BatchSize = BatchSize::new(MOST_MEMBERS, MOST_MEMBERS, QUERY_TARGET);
-/// This keeps sets to about a third of a busy query's time, which requests wait for.
+/// This limits loading sets to about a third of a busy query's time.
 const MEMBERS_PER_EDGE: i64 = 4;
 
 pub struct Lookup {
     /// Items, each with a user to look for in its set.
     pub edges: Vec<(Item, Option<Id>)>,
-    /// The tallies among their actions, as far as the writes tell. A job may write to one that this
-    /// instance is not configured with.
+    /// The actions that the writes show to be tallies. A job may write to one that is missing from
+    /// this instance's configuration.
     pub tallies: Vec<ActionName>,
     pub purpose: Purpose,
-    pub reply: Reply<Looked>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Purpose {
     Read,
     Write,
@@ -55,89 +53,90 @@ pub enum Purpose {
     Job,
 }
 
-pub struct Looked {
+pub struct LookupResult {
     pub position: Version,
     /// In the order asked.
-    pub findings: Vec<Finding>,
+    pub edges: Vec<LookedUpEdge>,
 }
 
-pub struct Finding {
+pub struct LookedUpEdge {
     pub reading: Reading,
-    /// Of the item's last change.
+    /// The version of the item's last change.
     pub version: Version,
-    /// It is still cold, and has to be loaded by itself before a write.
+    /// The item is a tally that is too large for a lookup, and must be loaded before a write.
     pub is_large_tally: bool,
 }
 
 /// An item that is to be installed.
-struct Set {
-    /// The place of the question that asks for its members.
-    place: usize,
+struct SetToLoad {
+    /// The index of the question that asks for its members.
+    index: usize,
     is_tally: bool,
-    /// The size up to which it is worth loading.
-    worth: i64,
+    /// The size up to which it is worth_up_to loading.
+    worth_up_to: i64,
 }
 
-/// One query: a question for each edge of the lookups, in order. One for each item asks for its set.
+/// One query, with a question for each edge in order. One of an item's questions also asks for its set.
 struct Questions<'a> {
     wanted: Vec<Wanted<'a>>,
-    sets: HashMap<&'a Item, Set>,
+    sets: HashMap<&'a Item, SetToLoad>,
 }
 
-struct Loader<'a> {
-    serving: &'a Serving,
+struct LookupWorker<'a> {
+    loads: &'a LoadTask,
     session: Session,
-    to_fill: &'a Waiting,
+    to_fill: &'a FillQueue,
     misses: &'a Mutex<Misses>,
     task: &'a Task,
 }
 
-pub async fn answer(
-    serving: &Serving,
-    lookups: mpsc::Receiver<Queued<Lookup>>,
-    to_fill: &Waiting,
-) -> Result<(), StoreError> {
-    // A slow Postgres must not refuse the requests that do not need it.
-    let queue = tokio::sync::Mutex::new(Queue::new("lookup", lookups, None));
-    let subject = format!("partition {}: loading cold items", serving.partition);
-    let (task, misses) = (&Task::on_demand("lookups", subject), &Mutex::default());
-    let size = |lookup: &Lookup| lookup.edges.len() * usize::from(!lookup.reply.is_closed());
-    let take_turns = async || {
-        let session = serving.store.session().await?;
-        let mut loader = Loader {
-            serving,
-            session,
-            to_fill,
-            misses,
-            task,
-        };
-        loop {
-            let mut turn = queue.lock().await;
-            let Some(lookups) = turn.next(size).await else {
-                return Ok(());
+impl LoadTask {
+    pub(super) async fn answer_lookups(
+        &self,
+        requests: Receiver<Lookup, LookupResult>,
+        to_fill: &FillQueue,
+    ) -> Result<(), StoreError> {
+        let batcher = tokio::sync::Mutex::new(Batcher::new("lookup", requests, None));
+        let subject = format!("partition {}: loading cold items", self.epoch.partition);
+        let (task, misses) = (&Task::on_demand("lookups", subject), &Mutex::default());
+        let work = async || {
+            let mut worker = LookupWorker {
+                loads: self,
+                session: self.epoch.store.session().await?,
+                to_fill,
+                misses,
+                task,
             };
-            let answers = loader.look_up(&lookups, turn).await?;
-            for (lookup, answer) in lookups.into_iter().zip(answers) {
-                let _ = lookup.reply.send(answer);
+            loop {
+                let mut lock = batcher.lock().await;
+                let Some(batch) = lock.next(|lookup| lookup.edges.len()).await else {
+                    return Ok(());
+                };
+                let split = |Request { body, reply, .. }| (body, reply);
+                let (lookups, replies): (Vec<_>, Vec<_>) = batch.into_iter().map(split).unzip();
+                let answers = worker.look_up(&lookups, lock).await?;
+                for (reply, answer) in replies.into_iter().zip(answers) {
+                    let _ = reply.send(answer);
+                }
             }
-        }
-    };
-    // Two, so that Postgres works on one query while Redis installs the last. Two queries at a time
-    // would only be smaller ones.
-    tokio::try_join!(take_turns(), take_turns()).map(drop)
+        };
+        // With two workers, Postgres runs one query while Redis installs the previous result. The lock
+        // allows one query at a time, since concurrent queries would only be smaller ones.
+        tokio::try_join!(work(), work()).map(drop)
+    }
 }
 
-impl Loader<'_> {
-    /// `turn` is kept until the query has ended.
+impl LookupWorker<'_> {
+    /// `lock` is held until the query has ended.
     async fn look_up(
         &mut self,
         lookups: &[Lookup],
-        turn: impl Sized,
-    ) -> Result<Vec<Result<Looked, Unavailable>>, StoreError> {
+        lock: impl Sized,
+    ) -> Result<Vec<Result<LookupResult, Unavailable>>, StoreError> {
         let started = Instant::now();
         let edges: usize = lookups.iter().map(|lookup| lookup.edges.len()).sum();
-        let now = Conditions {
-            is_crowded: self.serving.is_crowded(),
+        let now = Circumstances {
+            is_crowded: self.loads.pressure.is_crowded(),
             is_busy: edges > BUSY,
         };
         let questions = self.questions(lookups, now);
@@ -145,15 +144,16 @@ impl Loader<'_> {
             Ok(snapshot) => snapshot,
             Err(why) => return Ok(lookups.iter().map(|_| Err(why)).collect()),
         };
-        drop(turn);
+        drop(lock);
         let has_room = self.install(&questions, &snapshot, now).await?;
         (METRICS.small.seconds).observe(started.elapsed().as_secs_f64());
 
         let mut answers = snapshot.items.iter();
         let answer = |lookup: &Lookup| {
-            let finding = |((item, _), stored): (&(Item, _), &Stored)| {
-                let is_large = |set: &Set| set.is_tally && snapshot.items[set.place].size > SMALL;
-                Finding {
+            let edge = |((item, _), stored): (&(Item, _), &Stored)| {
+                let is_large =
+                    |set: &SetToLoad| set.is_tally && snapshot.items[set.index].size > SMALL_SET;
+                LookedUpEdge {
                     reading: Reading {
                         count: stored.count,
                         active: stored.active,
@@ -163,37 +163,28 @@ impl Loader<'_> {
                         && questions.sets.get(item).is_some_and(is_large),
                 }
             };
-            let findings = lookup.edges.iter().zip(&mut answers).map(finding).collect();
+            let edges = lookup.edges.iter().zip(&mut answers).map(edge).collect();
+            let position = snapshot.position;
             match has_room || lookup.purpose == Purpose::Read {
-                true => Ok(Looked {
-                    position: snapshot.position,
-                    findings,
-                }),
+                true => Ok(LookupResult { position, edges }),
                 false => Err(Unavailable::Memory),
             }
         };
         Ok(lookups.iter().map(answer).collect())
     }
 
-    fn questions<'a>(&self, lookups: &'a [Lookup], now: Conditions) -> Questions<'a> {
-        let (config, mut misses) = (&self.serving.instance.config, self.misses.lock());
+    fn questions<'a>(&self, lookups: &'a [Lookup], now: Circumstances) -> Questions<'a> {
+        let (config, mut misses) = (&self.loads.config, self.misses.lock());
         let (mut wanted, mut sets) = (Vec::new(), HashMap::new());
-        for Lookup {
-            edges,
-            tallies,
-            purpose,
-            ..
-        } in lookups
-        {
-            for (item, user) in edges {
+        for lookup in lookups {
+            for (item, user) in &lookup.edges {
                 let is_tally = config.action(&item.action).is_some_and(|a| a.is_tally())
-                    || tallies.contains(&item.action);
-                let worth = match is_tally && *purpose != Purpose::Read {
-                    true => Some(SMALL),
-                    false => misses.note(item, *purpose, now),
+                    || lookup.tallies.contains(&item.action);
+                let worth_up_to = match is_tally && lookup.purpose != Purpose::Read {
+                    true => Some(SMALL_SET),
+                    false => misses.note(item, lookup.purpose, now),
                 };
-                let place = wanted.len();
-
+                let index = wanted.len();
                 let user = user.as_ref().filter(|_| !is_tally);
                 wanted.push(Wanted {
                     item,
@@ -201,14 +192,14 @@ impl Loader<'_> {
                     user,
                     set_up_to: None,
                 });
-                if let Some(worth) = worth {
-                    let set = sets.entry(item).or_insert(Set {
-                        place,
+                if let Some(worth_up_to) = worth_up_to {
+                    let set = sets.entry(item).or_insert(SetToLoad {
+                        index,
                         is_tally,
-                        worth,
+                        worth_up_to,
                     });
-                    set.worth = worth.max(set.worth);
-                    wanted[set.place].set_up_to = Some(set.worth.min(SMALL));
+                    set.worth_up_to = worth_up_to.max(set.worth_up_to);
+                    wanted[set.index].set_up_to = Some(set.worth_up_to.min(SMALL_SET));
                 }
             }
         }
@@ -218,43 +209,38 @@ impl Loader<'_> {
     async fn ask(
         &self,
         questions: &Questions<'_>,
-        now: Conditions,
+        now: Circumstances,
     ) -> Result<Snapshot, Unavailable> {
-        let Serving {
-            instance,
-            partition,
-            epoch,
-            ..
-        } = self.serving;
-        if instance.gate.is_failing() {
+        let (epoch, ledger) = (&self.loads.epoch, &self.loads.pools.lookups);
+        if epoch.gate.is_failing() {
             return Err(Unavailable::Ledger);
         }
-        let ledger = &instance.lanes.small;
-        // A tally of up to `SMALL` keys can be loaded in no other way.
-        let most = (MEMBERS_PER_QUERY.get() as i64).max(SMALL);
+
+        // A tally of up to `SMALL_SET` keys can be loaded in no other way.
+        let most = (MEMBERS_PER_QUERY.get() as i64).max(SMALL_SET);
         let members = match now.is_busy {
-            true => (MEMBERS_PER_EDGE * questions.wanted.len() as i64).clamp(SMALL, most),
+            true => (MEMBERS_PER_EDGE * questions.wanted.len() as i64).clamp(SMALL_SET, most),
             false => most,
         };
-        let snapshot = ledger.snapshot(*partition, &questions.wanted, members);
+        let snapshot = ledger.snapshot(epoch.partition, &questions.wanted, members);
         let snapshot = MEMBERS_PER_QUERY.measure(members as usize, snapshot);
         match self.task.attempt(snapshot).await {
-            Ok(snapshot) if snapshot.epoch == *epoch => Ok(snapshot),
+            Ok(snapshot) if snapshot.epoch == epoch.id => Ok(snapshot),
             Ok(_) => Err(Unavailable::Opening),
             Err(_) => Err(Unavailable::Ledger),
         }
     }
 
-    /// False if Redis is full. After a stale load, the writes find their items cold again.
+    /// Returns false if Redis is full. If the load is stale, the writes find their items cold and retry.
     async fn install(
         &mut self,
         questions: &Questions<'_>,
         snapshot: &Snapshot,
-        now: Conditions,
+        now: Circumstances,
     ) -> Result<bool, StoreError> {
         let mut sets = Vec::with_capacity(questions.sets.len());
         for (&item, set) in &questions.sets {
-            let stored = &snapshot.items[set.place];
+            let stored = &snapshot.items[set.index];
             let lines: Option<Vec<&str>> = stored.members.as_ref().map(|all| all.iter().collect());
             if lines.is_some() || !set.is_tally {
                 sets.push((item, set, stored, lines));
@@ -285,14 +271,14 @@ impl Loader<'_> {
         for (item, set, stored, lines) in sets {
             if lines.is_some() {
                 METRICS.small.sets.inc();
-                self.misses.lock().settle(item);
-            } else if (SMALL + 1..=set.worth).contains(&stored.size) {
+                self.misses.lock().reset(item);
+            } else if (SMALL_SET + 1..=set.worth_up_to).contains(&stored.size) {
                 let fill = Fill {
                     count: stored.size,
                     when_crowded: now.is_crowded,
                 };
                 self.to_fill.add(item, fill);
-                self.misses.lock().settle(item);
+                self.misses.lock().reset(item);
             }
         }
         Ok(true)

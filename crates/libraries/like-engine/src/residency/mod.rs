@@ -1,85 +1,75 @@
-//! Residency: Redis holds the items that are in use, and the ledger holds them all.
+//! Redis holds the items that are in use, and the ledger holds them all. This module loads items
+//! into Redis and evicts them.
 //!
-//! No request waits for a set. It waits for a lookup, which brings the count and its own user's
-//! edge, and the set is filled in beside it or later. Only a tally has to be whole to be written.
+//! A request for a cold item does not wait for the item's whole set. It waits for a lookup, which
+//! returns the count and the requesting user's edge. A small set is loaded with the lookup, and a large
+//! one in the background. Only a tally must be loaded in full before it can be written.
 
+mod chunked;
 mod eviction;
 mod filling;
+mod item_filter;
 mod lookup;
+mod memory;
 mod misses;
-mod roster;
 mod tallies;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use like_ledger::{BatchSize, Ledger, LedgerError};
-use like_redis::StoreError;
-use like_runtime::{Config, config::ConfigError, telemetry::Task};
-use tokio::sync::{Semaphore, mpsc};
+use like_core::Item;
+use like_runtime::Config;
 
-pub use eviction::{evict, is_nearly_full, is_tight, is_too_large, usual_length};
-pub use lookup::{Lookup, Purpose};
-pub use roster::keep_rosters;
-pub use tallies::TallyLoad;
+use crate::{
+    batch::{self, Sender, ask},
+    epoch::{Epoch, Tasks},
+    error::Unavailable,
+};
+pub use chunked::LoadPools;
+pub use eviction::Evictor;
+pub use item_filter::ItemFilterTask;
+pub use lookup::{Lookup, LookupResult, Purpose};
+pub use memory::{MemoryPressure, is_nearly_full, is_too_large, usual_length};
 
-use crate::{batch::Queued, serving::Serving};
+/// A set up to this size is loaded with a lookup, and a larger one in chunks of this size. It must be
+/// even, since each of a tally's keys takes two lines.
+pub const SMALL_SET: i64 = 2000;
 
-/// A set up to this size comes with a lookup, and a larger one in chunks of this size. It is even,
-/// since each of a tally's keys is two lines.
-pub const SMALL: i64 = 2000;
-/// How many members or keys of a large item one query reads at most.
-const PAGE: usize = 20_000;
-/// A query of a lane has 3 s.
-const QUERY_TARGET: Duration = Duration::from_secs(1);
-
-/// Large loads have their own connections, so that no lookup queues behind one.
-pub struct Lanes {
-    pub small: Ledger,
-    pub large: Ledger,
-    page: BatchSize,
-    paging: Task,
-    tally_turns: Semaphore,
-    /// For filling a set, and for making a set's filter. Nobody waits for either.
-    fill_turn: Semaphore,
-    pub filter_turn: Semaphore,
+/// Answers lookups, fills partial sets and loads large tallies.
+pub struct LoadTask {
+    pub epoch: Epoch,
+    pub config: Arc<Config>,
+    pub pools: Arc<LoadPools>,
+    pub pressure: Arc<MemoryPressure>,
 }
 
-impl Lanes {
-    pub fn new(config: &Config) -> Result<Self, ConfigError> {
-        Ok(Self {
-            small: Ledger::new(config, u32::from(config.partitions).clamp(2, 4))?,
-            large: Ledger::new(config, 4)?,
-            page: BatchSize::new(PAGE, PAGE, QUERY_TARGET),
-            paging: Task::on_demand("large-sets", "reading a large set from the ledger"),
-            tally_turns: Semaphore::new(2),
-            fill_turn: Semaphore::new(1),
-            filter_turn: Semaphore::new(1),
-        })
-    }
-
-    /// Reads a page of a large set, of a size that Postgres delivers in time. Also returns that size.
-    pub async fn read_page<T, F>(
-        &self,
-        read: impl FnOnce(i64) -> F,
-    ) -> Result<(T, i64), LedgerError>
-    where
-        F: Future<Output = Result<T, LedgerError>>,
-    {
-        let size = self.page.get();
-        let page = self.page.measure(size, read(size as i64));
-        Ok((self.paging.attempt(page).await?, size as i64))
-    }
+/// How reads and writes reach the [`LoadTask`].
+#[derive(Clone)]
+pub struct ColdItems {
+    lookups: Sender<Lookup, LookupResult>,
+    tallies: Sender<(Item, Purpose), ()>,
 }
 
-pub async fn load(
-    serving: Arc<Serving>,
-    lookups: mpsc::Receiver<Queued<Lookup>>,
-    tallies: mpsc::Receiver<TallyLoad>,
-) -> Result<(), StoreError> {
-    let to_fill = filling::Waiting::default();
-    tokio::select! {
-        result = lookup::answer(&serving, lookups, &to_fill) => result,
-        result = filling::fill(&serving, &to_fill) => result,
-        result = tallies::load(&serving, tallies) => result,
+impl ColdItems {
+    pub fn start(task: LoadTask, tasks: &mut Tasks) -> Self {
+        let (lookups, lookup_requests) = batch::channel();
+        let (tallies, tally_requests) = batch::channel();
+        tasks.spawn(async move {
+            let to_fill = filling::FillQueue::default();
+            tokio::select! {
+                result = task.answer_lookups(lookup_requests, &to_fill) => result,
+                result = task.fill_sets(&to_fill) => result,
+                result = task.load_tallies(tally_requests) => result,
+            }
+        });
+        Self { lookups, tallies }
+    }
+
+    pub async fn look_up(&self, lookup: Lookup) -> Result<LookupResult, Unavailable> {
+        ask(&self.lookups, lookup).await
+    }
+
+    /// Loads a large tally. Success means only that the write is worth trying again.
+    pub async fn load_tally(&self, tally: Item, purpose: Purpose) -> Result<(), Unavailable> {
+        ask(&self.tallies, (tally, purpose)).await
     }
 }

@@ -6,19 +6,22 @@ use std::{collections::hash_map::Entry, time::Duration};
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use like_core::{Item, Version};
-use like_ledger::{LedgerError, Members, Stored, Wanted};
-use like_redis::{Loader, Session, Staging, StoreError, Turn};
+use like_ledger::{Members, Stored, Wanted};
+use like_redis::{Staging, StoreError};
 use tokio::{
-    sync::{Semaphore, mpsc},
+    sync::Semaphore,
     time::{Instant, sleep},
 };
 use uuid::Uuid;
 
-use super::{SMALL, eviction};
+use super::{
+    LoadTask, Purpose, SMALL_SET,
+    chunked::{ChunkedLoad, NotClaimed},
+    memory,
+};
 use crate::{
-    metrics::METRICS,
-    serving::{Reply, Serving},
-    unavailable::Unavailable,
+    batch::{Receiver, Reply, Request},
+    error::{EngineError, Unavailable},
 };
 
 const MAX_ITEMS_WAITING: usize = 2048;
@@ -26,174 +29,147 @@ const PAUSE: Duration = Duration::from_millis(25);
 /// How long a chunk waits for the evictor to make room.
 const ROOM_LIMIT: Duration = Duration::from_secs(2);
 
-pub struct TallyLoad {
-    pub tally: Item,
-    pub for_job: bool,
-    /// Success means only that the write is worth trying again.
-    pub reply: Reply<()>,
-}
-
-enum Failure {
-    /// Ends this load.
-    Refused(Unavailable),
-    /// Ends the partition's service.
-    Store(StoreError),
-}
-
-impl Failure {
-    /// What to tell those who wait, unless the partition's service ends.
-    fn sort(result: Result<(), Self>) -> Result<Result<(), Unavailable>, StoreError> {
-        match result {
-            Ok(()) => Ok(Ok(())),
-            Err(Self::Refused(why)) => Ok(Err(why)),
-            Err(Self::Store(error)) => Err(error),
-        }
-    }
-}
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::OutOfMemory => Self::Refused(Unavailable::Memory),
-            other => Self::Store(other),
-        }
-    }
-}
-
-impl From<LedgerError> for Failure {
-    fn from(_: LedgerError) -> Self {
-        Self::Refused(Unavailable::Ledger)
-    }
-}
-
-/// Runs one load for each tally, shared by all who wait. It goes on when they have given up, so that
-/// their next try succeeds.
-pub async fn load(
-    serving: &Serving,
-    mut queue: mpsc::Receiver<TallyLoad>,
-) -> Result<(), StoreError> {
-    // Jobs load one tally at a time, so that they leave a turn to live writes however many they need.
-    let jobs_turn = &Semaphore::new(1);
-    let mut waiting: HashMap<(Item, bool), Vec<Reply<()>>> = HashMap::default();
-    let mut loads = FuturesUnordered::new();
-    loop {
-        tokio::select! {
-            Some(TallyLoad { tally, for_job, reply }) = queue.recv() => {
-                let full = waiting.len() >= MAX_ITEMS_WAITING;
-                match waiting.entry((tally.clone(), for_job)) {
-                    Entry::Occupied(mut replies) => {
-                        if replies.get().len().is_power_of_two() {
-                            replies.get_mut().retain(|reply| !reply.is_closed());
-                        }
-                        replies.get_mut().push(reply);
-                    }
-                    Entry::Vacant(_) if full => drop(reply.send(Err(Unavailable::Overloaded))),
-                    Entry::Vacant(replies) => {
-                        replies.insert(vec![reply]);
-                        loads.push(async move {
-                            let _turn = if for_job { Some(jobs_turn.acquire().await) } else { None };
-                            (load_one(serving, &tally).await, (tally, for_job))
-                        });
-                    }
-                }
-            }
-            Some((result, load)) = loads.next() => {
-                let result = Failure::sort(result)?;
-                for reply in waiting.remove(&load).into_iter().flatten() {
-                    let _ = reply.send(result);
-                }
-            }
-            else => return Ok(()),
-        }
-    }
-}
-
-async fn load_one(serving: &Serving, tally: &Item) -> Result<(), Failure> {
-    let turn = serving.instance.lanes.tally_turns.acquire().await;
-    let mut session = serving.store.session().await?;
-    match session.begin_load(tally, serving.position()).await? {
-        Turn::Resident => {}
-        Turn::Theirs => {
-            drop((turn, session));
-            sleep(2 * PAUSE).await;
-        }
-        Turn::Ours(loader) => {
-            let started = Instant::now();
-            let mut staging = session.staging(Uuid::new_v4().as_u128());
-            let result = copy(serving, tally, &mut session, &loader, &mut staging).await;
-            session.unstage(staging).await?;
-            session.end_load(loader).await?;
-            result?;
-            METRICS.large.sets.inc();
-            (METRICS.large.seconds).observe(started.elapsed().as_secs_f64());
-        }
-    }
-    Ok(())
-}
-
-async fn copy(
-    serving: &Serving,
-    tally: &Item,
-    session: &mut Session,
-    loader: &Loader,
-    staging: &mut Staging,
-) -> Result<(), Failure> {
-    let lanes = &serving.instance.lanes;
-    let (ledger, start) = (&lanes.large, Members::default());
-    let (stored, _) = last_change(serving, tally).await?;
-    let first = lanes.read_page(|size| ledger.tally_keys(tally, &start, size));
-    let (mut page, mut size) = first.await?;
-    let (keys, length) = (
-        ledger.keys_of(tally).await?,
-        eviction::key_length(page.mean_length()),
-    );
-    if eviction::is_too_large(keys, length, serving.memory_limit()) {
-        return Err(Failure::Refused(Unavailable::TooLarge));
-    }
-    while !page.is_empty() {
-        let lines: Vec<&str> = page.iter().collect();
-        let next = async {
-            match (lines.len() as i64) < size {
-                true => Ok((Members::default(), size)),
-                false => {
-                    lanes
-                        .read_page(|size| ledger.tally_keys(tally, &page, size))
-                        .await
-                }
-            }
+impl LoadTask {
+    /// Runs one load for each tally, shared by all the writes that wait for it. A load continues after
+    /// they have timed out, so that their retries succeed.
+    pub(super) async fn load_tallies(
+        &self,
+        mut requests: Receiver<(Item, Purpose), ()>,
+    ) -> Result<(), StoreError> {
+        // Jobs load one tally at a time, which always leaves a permit for users' writes.
+        let jobs_permit = &Semaphore::new(1);
+        let load = |(tally, purpose): (Item, Purpose)| async move {
+            let _permit = match purpose {
+                Purpose::Job => Some(jobs_permit.acquire().await),
+                _ => None,
+            };
+            (self.load_tally(&tally).await, (tally, purpose))
         };
-        let (next, staged) = tokio::join!(next, stage(session, loader, staging, &lines));
-        staged?;
-        (page, size) = next?;
-    }
-    // The keys are right at any position at which the tally has not changed. Taking a new position
-    // lets a long load pass the evictions of other items meanwhile.
-    for _ in 0..3 {
-        let (latest, position) = last_change(serving, tally).await?;
-        if latest.version != stored.version {
-            break;
+        let mut waiting: HashMap<(Item, Purpose), Vec<Reply<()>>> = HashMap::default();
+        let mut loads = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                Some(Request { body, reply, .. }) = requests.recv() => {
+                    let full = waiting.len() >= MAX_ITEMS_WAITING;
+                    match waiting.entry(body.clone()) {
+                        Entry::Occupied(mut replies) => {
+                            if replies.get().len().is_power_of_two() {
+                                replies.get_mut().retain(|reply| !reply.is_closed());
+                            }
+                            replies.get_mut().push(reply);
+                        }
+                        Entry::Vacant(_) if full => drop(reply.send(Err(Unavailable::Overloaded))),
+                        Entry::Vacant(replies) => {
+                            replies.insert(vec![reply]);
+                            loads.push(load(body));
+                        }
+                    }
+                }
+                Some((result, key)) = loads.next() => {
+                    let result = match result {
+                        Ok(()) => Ok(()),
+                        Err(EngineError::Unavailable(why)) => Err(why),
+                        Err(EngineError::Ledger(_)) => Err(Unavailable::Ledger),
+                        Err(EngineError::Redis(StoreError::OutOfMemory)) => Err(Unavailable::Memory),
+                        Err(EngineError::Redis(error)) => return Err(error),
+                    };
+                    for reply in waiting.remove(&key).into_iter().flatten() {
+                        let _ = reply.send(result);
+                    }
+                }
+                else => return Ok(()),
+            }
         }
-        match session
-            .finish_load(loader, staging, stored.count, position)
-            .await
-        {
-            Err(StoreError::Stale) => {}
-            result => return Ok(result?),
-        }
     }
-    Ok(())
+
+    async fn load_tally(&self, tally: &Item) -> Result<(), EngineError> {
+        let permit = self.pools.tally_permits.acquire().await;
+        match ChunkedLoad::begin(&self.epoch, tally).await? {
+            Err(NotClaimed::AlreadyResident) => {}
+            Err(NotClaimed::LoadingElsewhere) => {
+                drop(permit);
+                sleep(2 * PAUSE).await;
+            }
+            Ok(mut load) => {
+                let mut staging = load.session.staging(Uuid::new_v4().as_u128());
+                let result = self.copy_keys(tally, &mut load, &mut staging).await;
+                load.session.unstage(staging).await?;
+                load.end(result.is_ok()).await?;
+                result?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn copy_keys(
+        &self,
+        tally: &Item,
+        load: &mut ChunkedLoad,
+        staging: &mut Staging,
+    ) -> Result<(), EngineError> {
+        let (pools, ledger, start) = (&self.pools, &self.pools.large_sets, Members::default());
+        let (stored, _) = self.read_tally(tally).await?;
+        let first = pools.read_page(|limit| ledger.tally_keys(tally, &start, limit));
+        let (mut page, mut limit) = first.await?;
+        let length = memory::key_length(page.mean_length());
+        if memory::is_too_large(ledger.keys_of(tally).await?, length, self.pressure.limit()) {
+            return Err(Unavailable::TooLarge.into());
+        }
+        while !page.is_empty() {
+            let lines: Vec<&str> = page.iter().collect();
+            let next = async {
+                if (lines.len() as i64) < limit {
+                    return Ok((Members::default(), limit));
+                }
+                let read = |limit| ledger.tally_keys(tally, &page, limit);
+                pools.read_page(read).await
+            };
+            let (next, staged) = tokio::join!(next, stage(load, staging, &lines));
+            staged?;
+            (page, limit) = next?;
+        }
+        // The keys are valid at any position at which the tally is unchanged. Using the latest position
+        // keeps a long load from being rejected because other items were evicted meanwhile.
+        for _ in 0..3 {
+            let (latest, position) = self.read_tally(tally).await?;
+            if latest.version != stored.version {
+                break;
+            }
+            let finish = (load.session).finish_load(&load.claim, staging, stored.count, position);
+            match finish.await {
+                Err(StoreError::Stale) => {}
+                result => return Ok(result?),
+            }
+        }
+        Ok(())
+    }
+
+    /// The tally's total and version in the ledger, and the ledger's position.
+    async fn read_tally(&self, item: &Item) -> Result<(Stored, Version), EngineError> {
+        let wanted = [Wanted {
+            item,
+            is_tally: true,
+            user: None,
+            set_up_to: None,
+        }];
+        let ledger = &self.pools.large_sets;
+        let mut snapshot = ledger.snapshot(self.epoch.partition, &wanted, 0).await?;
+        if snapshot.epoch != self.epoch.id {
+            return Err(Unavailable::Opening.into());
+        }
+        Ok((snapshot.items.swap_remove(0), snapshot.position))
+    }
 }
 
 async fn stage(
-    session: &mut Session,
-    loader: &Loader,
+    load: &mut ChunkedLoad,
     staging: &mut Staging,
     lines: &[&str],
 ) -> Result<(), StoreError> {
-    for chunk in lines.chunks(SMALL as usize) {
-        session.keep_turn(loader).await?;
+    for chunk in lines.chunks(SMALL_SET as usize) {
+        load.renew_claim().await?;
         let give_up = Instant::now() + ROOM_LIMIT;
-        while let Err(error) = session.stage(staging, chunk).await {
+        while let Err(error) = load.session.stage(staging, chunk).await {
             if !matches!(error, StoreError::OutOfMemory) || Instant::now() > give_up {
                 return Err(error);
             }
@@ -201,20 +177,4 @@ async fn stage(
         }
     }
     Ok(())
-}
-
-/// The item as of its last change in the ledger, and the ledger's position.
-async fn last_change(serving: &Serving, item: &Item) -> Result<(Stored, Version), Failure> {
-    let wanted = [Wanted {
-        item,
-        is_tally: true,
-        user: None,
-        set_up_to: None,
-    }];
-    let ledger = &serving.instance.lanes.large;
-    let mut snapshot = ledger.snapshot(serving.partition, &wanted, 0).await?;
-    if snapshot.epoch != serving.epoch {
-        return Err(Failure::Refused(Unavailable::Opening));
-    }
-    Ok((snapshot.items.swap_remove(0), snapshot.position))
 }

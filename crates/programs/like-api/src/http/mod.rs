@@ -122,7 +122,7 @@ impl Api {
         credentials: &'a Credentials,
         visit: &mut Visit<'a>,
     ) -> Result<HttpResponse, Refusal> {
-        let instance = &self.likes.instance;
+        let instance = &self.likes;
         let _in_flight = instance.stopping.admit()?;
         if cors::is_preflight(request) {
             return cors::preflight(instance.config.cors.as_ref(), request);

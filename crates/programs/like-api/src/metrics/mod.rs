@@ -5,7 +5,7 @@
 mod requests;
 
 use std::{
-    sync::{Arc, LazyLock},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -33,8 +33,6 @@ pub struct Scrapes {
 
 impl Scrapes {
     pub fn new() -> Self {
-        // A counter that is first seen above zero shows no increase.
-        LazyLock::force(&like_engine::metrics::METRICS);
         Self {
             page: Page::new("like-api"),
             last: Arc::default(),

@@ -20,11 +20,12 @@ use super::{
 };
 use crate::{
     epoch::{
-        Opener, Step,
+        EpochStep, Opener,
+        broker_link::LinkState,
         gate::{Away, View},
         is_lost,
     },
-    relay::{LinkState, Margin, Poll},
+    outbox::{LedgerPoll, Margin},
 };
 
 const TICK: Millis = 200;
@@ -69,12 +70,12 @@ impl Instance {
     pub async fn admit(&self, epoch: Version) -> Option<()> {
         while !self.sim.with(|world| world.has(Flaw::GateIgnored)) {
             let now = self.sim.with(|world| world.instant());
-            let verdict = self
+            let admission = self
                 .view
                 .borrow()
-                .verdict(now, 0, epoch, &self.link.borrow());
-            match verdict {
-                Some(verdict) => return verdict.ok(),
+                .admission(now, 0, epoch, &self.link.borrow());
+            match admission {
+                Some(admission) => return admission.ok(),
                 None => self.sim.sleep(20).await,
             }
         }
@@ -127,7 +128,7 @@ impl Instance {
             if let Some(row) = row {
                 self.view.replace(View {
                     partitions: vec![row],
-                    poll: Some(Poll {
+                    poll: Some(LedgerPoll {
                         incarnation: Incarnation(0),
                         started,
                         ended: self.sim.with(|world| world.instant()),
@@ -174,18 +175,18 @@ impl Instance {
         while now() < found + FIND_AGAIN {
             let (step, row, state) = self.look(node).await?;
             match step {
-                Step::Serve => return self.serve(node, state).await,
+                EpochStep::Serve => return self.serve(node, state).await,
                 _ if !state.holder => {}
-                Step::Wait => {}
-                Step::Install(token) => self.install(node, row.epoch, token).await?,
-                Step::Close | Step::Open => self.fence(node, step, &row).await?,
+                EpochStep::Wait => {}
+                EpochStep::Install(token) => self.install(node, row.epoch, token).await?,
+                EpochStep::Close | EpochStep::Open => self.fence(node, step, &row).await?,
             }
             self.sim.sleep(OPENING_TICK).await;
         }
         Some(())
     }
 
-    async fn look(&self, node: usize) -> Option<(Step, Partition, State)> {
+    async fn look(&self, node: usize) -> Option<(EpochStep, Partition, State)> {
         let row = self.row()?;
         let (id, has_broker) = (self.id, self.link.borrow().problem.is_none());
         let tend = self.sim.call(move |world| {
@@ -234,7 +235,7 @@ impl Instance {
         Some(())
     }
 
-    async fn fence(&self, node: usize, step: Step, row: &Partition) -> Option<()> {
+    async fn fence(&self, node: usize, step: EpochStep, row: &Partition) -> Option<()> {
         let (epoch, position) = (row.epoch, row.position);
         let (first, writes) = self
             .on(node, move |primary| Some(primary.outbox(epoch, position)))
@@ -243,7 +244,7 @@ impl Instance {
             self.publish(epoch, log(0, first, &writes)).await?;
         }
         let mut body = Body::Close;
-        if step == Step::Open {
+        if step == EpochStep::Open {
             let random = self.sim.with(|world| world.random.random());
             let token = self
                 .on(node, move |primary| Some(primary.token(epoch, random)))
@@ -272,7 +273,7 @@ impl Instance {
             .await?;
             self.sim.sleep(TICK).await;
             state = match self.look(node).await? {
-                (Step::Serve, _, state) if state.epoch == epoch => state,
+                (EpochStep::Serve, _, state) if state.epoch == epoch => state,
                 _ => return Some(()),
             };
         }

@@ -1,6 +1,6 @@
 //! A seeded simulation of one partition, in simulated time.
 //!
-//! The decisions are the real ones: the opener, `is_lost`, the gate's verdict, the outbox's margin
+//! The decisions are the real ones: the opener, `is_lost`, the gate's admission, the outbox's margin
 //! and the ledger's `accept`. The stores and the loops around those decisions are models. Calls are
 //! lost, delayed and repeated throughout, on top of the faults that each test names.
 
