@@ -19,7 +19,6 @@ use tokio::{
     sync::{Mutex, Semaphore, SemaphorePermit},
     task::JoinSet,
 };
-use uuid::Uuid;
 
 use crate::{
     error::Unavailable,
@@ -58,10 +57,10 @@ impl Engine {
         let resources = Arc::new(Resources::new(config)?);
         let config = resources.config.clone();
         Ok(Self {
-            id: Uuid::new_v4().simple().to_string(),
+            id: resources.instance.clone(),
             sinks: SinkSpec::all(&config)?,
             ledger: resources.ledger.clone(),
-            stopping: Arc::default(),
+            stopping: resources.stopping.clone(),
             partitions: (0..config.partitions).map(Partition::new).collect(),
             supervisors: Mutex::default(),
             capacity: Semaphore::new(CAPACITY),
@@ -86,8 +85,7 @@ impl Engine {
         let partitions = async {
             let (installation, incarnation) = ownership::prepare(&self.resources).await?;
             for (partition, runtime) in self.partitions.iter().zip(runtimes.await.iter().cycle()) {
-                let (resources, stopping) = (self.resources.clone(), self.stopping.clone());
-                let run = Supervisor::run(partition.clone(), resources, self.id.clone(), stopping);
+                let run = Supervisor::run(partition.clone(), self.resources.clone());
                 self.supervisors.lock().await.spawn_on(run, runtime);
             }
             tokio::try_join!(
@@ -110,7 +108,7 @@ impl Engine {
         let leased = || {
             let leased = self.partitions.iter().filter(|one| one.holds_lease());
             let open = leased.filter_map(|partition| partition.open().ok());
-            Vec::from_iter(open.map(|open| (open.epoch.clone(), open.pressure.clone())))
+            Vec::from_iter(open.map(|open| open.residency.clone()))
         };
         task.run(leased).await;
     }

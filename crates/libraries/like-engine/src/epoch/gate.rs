@@ -23,7 +23,7 @@ const POLL_LIMIT_WHEN_AWAY: Duration = Duration::from_secs(3);
 /// A poll this slow is stale almost as soon as it ends.
 const SLOW: Duration = Duration::from_millis(750);
 /// One failure is not enough, because a poll also times out when this process is paused.
-const FAILURES_TO_BE_AWAY: u32 = 2;
+const FAILURES_TO_BE_AWAY: u64 = 2;
 
 /// After losing both Postgres and the broker, an instance allows this long for the network to heal
 /// and for the ledger to show whether its Redis primary has been replaced.
@@ -46,6 +46,10 @@ pub(super) struct View {
 }
 
 impl View {
+    fn row(&self, partition: u16) -> Option<&Partition> {
+        self.partitions.get(usize::from(partition))
+    }
+
     fn read_at(&self) -> Option<Instant> {
         self.poll.map(|poll| poll.started)
     }
@@ -58,7 +62,7 @@ impl View {
         epoch: Version,
         link: &LinkState,
     ) -> Option<Result<(), Unavailable>> {
-        let row = self.partitions.get(usize::from(partition));
+        let row = self.row(partition);
         if !row.is_some_and(|row| row.open && row.epoch == epoch) {
             return Some(Err(Unavailable::Opening));
         }
@@ -109,43 +113,37 @@ impl Gate {
         let task = Task::periodic("ledger-poll", "polling the ledger (database_url)");
         let mut failures = 0;
         loop {
-            let limit = if failures < FAILURES_TO_BE_AWAY {
-                POLL_LIMIT
-            } else {
+            let is_away = failures >= FAILURES_TO_BE_AWAY;
+            let limit = if is_away {
                 POLL_LIMIT_WHEN_AWAY
+            } else {
+                POLL_LIMIT
             };
-            let started = Instant::now();
-            let (rows, problem) = match self.ledger.poll(limit).await {
-                Ok((_, None)) => (
-                    None,
-                    Some(Away::Failing("the ledger has no partitions".into())),
-                ),
+            let (started, mut read) = (Instant::now(), None);
+            let problem = match self.ledger.poll(limit).await {
+                Ok((_, None)) => Some(Away::Failing("the ledger has no partitions".into())),
                 Ok((rows, _)) if rows.len() != usize::from(partitions) => {
                     let problem = format!("is {partitions}, but the ledger now has {}", rows.len());
                     return Err(ConfigError::new("partitions", problem));
                 }
-                Ok((rows, Some(incarnation))) => (
-                    Some((rows, incarnation)),
-                    (started.elapsed() > SLOW).then_some(Away::Slow),
-                ),
-                Err(error) => (None, Some(Away::Failing(error.to_string()))),
+                Ok((rows, Some(incarnation))) => {
+                    read = Some((rows, incarnation));
+                    (started.elapsed() > SLOW).then_some(Away::Slow)
+                }
+                Err(error) => Some(Away::Failing(error.to_string())),
             };
             if problem.is_some() && self.link.borrow().is_silent() {
                 *self.cut_off_at.lock() = Some(Instant::now());
             }
-            failures = if problem.is_some() {
-                FAILURES_TO_BE_AWAY.min(failures + 1)
-            } else {
-                0
-            };
-            let away = problem.filter(|_| failures == FAILURES_TO_BE_AWAY);
+            failures = if problem.is_some() { failures + 1 } else { 0 };
+            let away = problem.filter(|_| failures >= FAILURES_TO_BE_AWAY);
             match &away {
                 Some(problem) => task.failed(problem),
                 None => task.progressed(),
             }
             self.view.send_modify(|view| {
                 view.away = away;
-                if let Some((rows, incarnation)) = rows {
+                if let Some((rows, incarnation)) = read {
                     view.partitions = rows;
                     view.poll = Some(LedgerPoll {
                         incarnation,
@@ -154,6 +152,7 @@ impl Gate {
                     });
                 }
             });
+            // The first failure is retried at once.
             if failures != 1 {
                 let _ = timeout(POLL_EVERY, self.poll_now.notified()).await;
                 sleep_until((started + POLL_AT_MOST_EVERY).into()).await;
@@ -177,26 +176,19 @@ impl Gate {
 
     /// Whether the last poll will soon be too old, after which admission depends on the broker.
     pub fn is_getting_stale(&self) -> bool {
-        self.view
-            .borrow()
-            .read_at()
-            .is_some_and(|at| at.elapsed() > FRESH_FOR / 2)
+        let read_at = self.view.borrow().read_at();
+        read_at.is_some_and(|at| at.elapsed() > FRESH_FOR / 2)
     }
 
     /// A partition as the last poll that succeeded showed it.
     pub fn partition(&self, partition: u16) -> Option<Partition> {
-        self.view
-            .borrow()
-            .partitions
-            .get(usize::from(partition))
-            .cloned()
+        self.view.borrow().row(partition).cloned()
     }
 
     /// The last poll that succeeded, and the position that it showed in a partition's epoch.
     pub fn position(&self, partition: u16, epoch: Version) -> (Option<LedgerPoll>, Version) {
         let view = self.view.borrow();
-        let row = view.partitions.get(usize::from(partition));
-        let row = row.filter(|row| row.epoch == epoch);
+        let row = view.row(partition).filter(|row| row.epoch == epoch);
         (view.poll, row.map_or(epoch - 1, |row| row.position))
     }
 
@@ -207,10 +199,8 @@ impl Gate {
         let mut view = self.view.subscribe();
         let polled = view.wait_for(|view| view.read_at() >= asked || view.away.is_some());
         let view = timeout(SLOW, polled).await.ok()?.ok()?;
-        view.partitions
-            .get(usize::from(partition))
-            .filter(|_| view.read_at() >= asked)
-            .cloned()
+        let row = view.row(partition).cloned();
+        row.filter(|_| view.read_at() >= asked)
     }
 
     /// Waits up to `limit` until the ledger has a partition's writes through a version.
@@ -221,10 +211,7 @@ impl Gate {
         limit: Duration,
         urgency: Urgency,
     ) -> Result<(), Unavailable> {
-        let has_it = |view: &View| {
-            let row = view.partitions.get(usize::from(partition));
-            row.is_some_and(|row| row.position >= version)
-        };
+        let has_it = |view: &View| view.row(partition).is_some_and(|r| r.position >= version);
         let mut view = self.view.subscribe();
         let polled = view.wait_for(|view| {
             let is_urgent = urgency == Urgency::Urgent;

@@ -24,8 +24,8 @@ type Share = (Arc<OpenPartition>, Vec<Item>);
 impl Engine {
     /// The smallest `maxmemory` of any partition's Redis, if any has one.
     pub fn memory_limit(&self) -> Result<Option<u64>, Unavailable> {
-        let limits =
-            (0..self.partitions.len()).map(|id| Ok(self.open_partition(id)?.pressure.limit()));
+        let limits = (0..self.partitions.len())
+            .map(|id| Ok(self.open_partition(id)?.residency.pressure.limit()));
         let limits = limits.collect::<Result<Vec<_>, Unavailable>>()?;
         Ok(limits.into_iter().filter(|limit| *limit > 0).min())
     }
@@ -40,6 +40,7 @@ impl Engine {
         let id_length = id_length.max(residency::usual_length(self.config.user_ids));
         let limit = self
             .open_partition(self.partition_of(item))?
+            .residency
             .pressure
             .limit();
         Ok(residency::is_too_large(count, id_length, limit))

@@ -8,9 +8,9 @@ use super::Resources;
 use crate::{
     epoch::{Epoch, Tasks},
     outbox::SafeVersion,
-    read::{PartitionReader, ReadTask},
+    read::PartitionReader,
     relay::{self, Relay},
-    residency::{ColdItems, Evictor, LoadTask, MemoryPressure},
+    residency::{ColdItems, Residency},
     write::{WriteTask, Writer},
 };
 
@@ -18,7 +18,7 @@ pub struct OpenPartition {
     pub epoch: Epoch,
     pub writer: Writer,
     pub reader: PartitionReader,
-    pub pressure: Arc<MemoryPressure>,
+    pub residency: Residency,
     /// A write has found the backlog at `max_backlog` since the supervisor's last tick.
     pub is_backlog_full: Arc<AtomicBool>,
     pub safe: SafeVersion,
@@ -27,62 +27,52 @@ pub struct OpenPartition {
 impl OpenPartition {
     /// Starts the tasks that every instance runs.
     pub fn start(epoch: Epoch, resources: &Resources) -> (Self, Tasks) {
-        let Resources { config, pools, .. } = resources;
-        let (pressure, is_backlog_full) = (Arc::default(), Arc::default());
-        // Nothing is announced before the first write, but a rejected write also waits for the head.
-        let safe = SafeVersion::new(epoch.id - 1);
-        let load = LoadTask {
+        let residency = Residency {
             epoch: epoch.clone(),
-            config: config.clone(),
-            pools: pools.clone(),
-            pressure: Arc::clone(&pressure),
-        };
-        let read = ReadTask {
-            epoch: epoch.clone(),
-            config: config.clone(),
-            pools: pools.clone(),
-            pressure: Arc::clone(&pressure),
+            config: resources.config.clone(),
+            pools: resources.pools.clone(),
+            pressure: Arc::default(),
         };
         let write = WriteTask {
             epoch: epoch.clone(),
-            config: config.clone(),
-            safe: safe.clone(),
-            is_backlog_full: Arc::clone(&is_backlog_full),
+            config: resources.config.clone(),
+            ledger: resources.pools.lookups.clone(),
+            // Nothing is announced before the first write, but a rejected write also waits for the head.
+            safe: SafeVersion::new(epoch.id - 1),
+            is_backlog_full: Arc::default(),
         };
         let mut tasks = Tasks::new();
-        let cold = ColdItems::start(load, &mut tasks);
-        let (ledger, overload) = (pools.lookups.clone(), resources.write_overload.clone());
+        let cold = ColdItems::start(residency.clone(), &mut tasks);
+        let (writes, reads) = (&resources.write_overload, &resources.read_overload);
         let open = Self {
-            writer: Writer::start(write, ledger, cold.clone(), overload, &mut tasks),
-            reader: PartitionReader::start(read, cold, resources.read_overload.clone(), &mut tasks),
             epoch,
-            pressure,
-            is_backlog_full,
-            safe,
+            safe: write.safe.clone(),
+            is_backlog_full: write.is_backlog_full.clone(),
+            writer: Writer::start(write, cold.clone(), writes.clone(), &mut tasks),
+            reader: PartitionReader::start(residency.clone(), cold, reads.clone(), &mut tasks),
+            residency,
         };
         (open, tasks)
     }
 
     /// The holder of the lease relays and evicts. The other instances follow its announcements.
-    pub fn start_role(&self, resources: &Resources, instance: &str, state: &State) -> Tasks {
+    pub fn start_role(&self, resources: &Resources, state: &State) -> Tasks {
         let (epoch, safe, mut tasks) = (self.epoch.clone(), self.safe.clone(), Tasks::new());
-        if !state.holder {
+        if state.holder {
+            let (link, instance) = (resources.link.clone(), resources.instance.clone());
+            tasks.spawn(
+                Relay {
+                    epoch,
+                    link,
+                    safe,
+                    instance,
+                }
+                .run(state.clone()),
+            );
+            tasks.spawn(self.residency.clone().evict());
+        } else {
             tasks.spawn(relay::follow(epoch, safe));
-            return tasks;
         }
-        let relay = Relay {
-            epoch: epoch.clone(),
-            link: resources.link.clone(),
-            safe,
-            instance: instance.into(),
-        };
-        let evictor = Evictor {
-            epoch,
-            config: resources.config.clone(),
-            pressure: self.pressure.clone(),
-        };
-        tasks.spawn(relay.run(state.clone()));
-        tasks.spawn(evictor.run());
         tasks
     }
 }

@@ -8,11 +8,15 @@ use crate::{
     batch::Overload,
     epoch::{BrokerLink, Gate},
     residency::LoadPools,
+    stopping::Stopping,
 };
 
 /// The connections and counters that the partitions of one process share. A supervisor hands each
 /// task the ones that it uses.
 pub struct Resources {
+    /// The name under which this process holds leases.
+    pub instance: String,
+    pub stopping: Arc<Stopping>,
     pub config: Arc<Config>,
     pub topology: Topology,
     pub link: Arc<BrokerLink>,
@@ -29,6 +33,8 @@ impl Resources {
         let topology = Topology::new(&config)?;
         let link = Arc::new(BrokerLink::new(Broker::new(&config)?));
         Ok(Self {
+            instance: uuid::Uuid::new_v4().simple().to_string(),
+            stopping: Arc::default(),
             topology,
             gate: Arc::new(Gate::new(Ledger::new(&config, 1)?, link.watch())),
             link,

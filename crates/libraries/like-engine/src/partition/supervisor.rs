@@ -16,8 +16,7 @@ use crate::{
     error::{EngineError, Unavailable},
     outbox::Margin,
     relay::{Fencer, RelayError},
-    residency::is_nearly_full,
-    stopping::Stopping,
+    residency::{Residency, is_nearly_full},
 };
 
 const TICK: Duration = Duration::from_millis(200);
@@ -35,9 +34,7 @@ const LOST: &str = "the ledger lacks writes that Redis can no longer send, as af
 pub struct Supervisor {
     partition: Arc<Partition>,
     resources: Arc<Resources>,
-    /// The name under which this instance holds leases.
-    instance: String,
-    stopping: Arc<Stopping>,
+
     opener: Opener,
     fencer: Fencer,
     task: Task,
@@ -53,18 +50,11 @@ enum Decision {
 }
 
 impl Supervisor {
-    pub async fn run(
-        partition: Arc<Partition>,
-        resources: Arc<Resources>,
-        instance: String,
-        stopping: Arc<Stopping>,
-    ) {
+    pub async fn run(partition: Arc<Partition>, resources: Arc<Resources>) {
         let mut this = Self {
             task: Task::periodic("partitions", format!("partition {}", partition.id)),
             partition,
             resources,
-            instance,
-            stopping,
             opener: Opener::default(),
             fencer: Fencer::default(),
             lost: false,
@@ -105,12 +95,12 @@ impl Supervisor {
             match self.decide(&mut session).await? {
                 (state, Decision::Take(EpochStep::Serve, _)) if state.bars_version.is_none() => {
                     let mut session = store.at(state.epoch).session().await?;
-                    let problem =
-                        match copy_blocked_users(&self.resources.ledger, &mut session).await {
-                            Ok(()) => continue,
-                            Err(EngineError::Redis(error)) => return Err(error),
-                            Err(other) => format!("cannot read the suspended users: {other}"),
-                        };
+                    let copied = copy_blocked_users(&self.resources.ledger, &mut session).await;
+                    let problem = match copied {
+                        Ok(()) => continue,
+                        Err(EngineError::Redis(error)) => return Err(error),
+                        Err(other) => format!("cannot read the suspended users: {other}"),
+                    };
                     self.close(Unavailable::Opening, Some(problem), Some(&store));
                 }
                 (state, Decision::Take(EpochStep::Serve, _)) => {
@@ -134,10 +124,10 @@ impl Supervisor {
         let (gate, partition) = (&self.resources.gate, &self.partition);
         let row = gate.partition(partition.id);
         let bid = Lease {
-            instance: &self.instance,
+            instance: &self.resources.instance,
             has_broker: self.resources.link.is_up(),
             has_ledger: !gate.is_away(),
-            stays: !self.stopping.has_begun(),
+            stays: !self.resources.stopping.has_begun(),
             term: LEASE,
         };
         let state = session.tend(Some(bid)).await?;
@@ -216,18 +206,20 @@ impl Supervisor {
         };
         let (open, mut tasks) = OpenPartition::start(epoch, &self.resources);
         let open = Arc::new(open);
-        let epoch = &open.epoch;
+        let Residency {
+            epoch, pressure, ..
+        } = &open.residency;
         let mut outbox = epoch.store.session().await?;
         *self.partition.phase.write() = Ok(open.clone());
         self.partition.has_opened.store(true, Ordering::Relaxed);
         tracing::info!("partition {}: serving epoch {}", epoch.partition, epoch.id);
 
-        let mut role = open.start_role(&self.resources, &self.instance, &state);
+        let mut role = open.start_role(&self.resources, &state);
         loop {
             self.task.progressed();
             open.is_backlog_full.store(false, Ordering::Relaxed);
-            open.pressure.update(&state);
-            self.trim(&open, &state, &mut outbox).await?;
+            pressure.update(&state);
+            self.trim(&open.residency, &state, &mut outbox).await?;
             let ended = tokio::select! {
                 ended = tasks.join_next() => ended,
                 ended = role.join_next() => ended,
@@ -242,7 +234,7 @@ impl Supervisor {
                 _ => return Ok(()),
             };
             if state.holder != held_lease {
-                role = open.start_role(&self.resources, &self.instance, &state);
+                role = open.start_role(&self.resources, &state);
             }
         }
     }
@@ -250,16 +242,18 @@ impl Supervisor {
     /// Tells Redis the ledger's position, and drops the writes and tombstones that are past their margin.
     async fn trim(
         &mut self,
-        open: &OpenPartition,
+        residency: &Residency,
         state: &State,
         outbox: &mut Session,
     ) -> Result<(), StoreError> {
-        let epoch = &open.epoch;
+        let Residency {
+            epoch, pressure, ..
+        } = residency;
         let (Some(poll), position) = epoch.gate.position(epoch.partition, epoch.id) else {
             return Ok(());
         };
         let mut margin = self.resources.config.failover_margin;
-        let nothing_to_evict = open.pressure.nothing_to_evict.load(Ordering::Relaxed);
+        let nothing_to_evict = pressure.nothing_to_evict.load(Ordering::Relaxed);
         if state.holder && nothing_to_evict && is_nearly_full(&state.memory) {
             margin = self.outbox_margin.shortened(poll, margin);
         }

@@ -16,10 +16,10 @@ use crate::{
     epoch::Tasks,
     error::Unavailable,
     metrics::METRICS,
-    residency::{ColdItems, Lookup, LookupResult, Purpose},
+    residency::{ColdItems, Lookup, LookupResult, Purpose, Residency},
 };
 pub use last_write_index::EdgeEnd;
-pub use task::ReadTask;
+
 use task::{ReadReply, ReadRequest};
 
 pub struct PartitionReader {
@@ -29,13 +29,14 @@ pub struct PartitionReader {
 
 impl PartitionReader {
     pub fn start(
-        task: ReadTask,
+        residency: Residency,
         cold_items: ColdItems,
         overload: Overload,
         tasks: &mut Tasks,
     ) -> Self {
         let (reads, requests) = batch::channel();
-        tasks.spawn(task.run(Batcher::new("read", requests, Some(overload))));
+        let batcher = Batcher::new("read", requests, Some(overload));
+        tasks.spawn(task::run(residency, batcher));
         Self { reads, cold_items }
     }
 
@@ -106,8 +107,8 @@ fn combine(found: &ReadReply, indexes: &[usize], stored: &LookupResult) -> Optio
     let mut readings = Vec::from_iter(found.readings.iter().map(|held| held.reading()));
     if stored.position >= found.min_position {
         for (&index, edge) in indexes.iter().zip(&stored.edges) {
-            let Reading { count, active } = edge.reading;
-            let count = found.readings[index].count().unwrap_or(count);
+            let count = found.readings[index].count().unwrap_or(edge.count);
+            let active = edge.active;
             readings[index].get_or_insert(Reading { count, active });
         }
     }

@@ -63,7 +63,7 @@ impl Fencer {
             },
             _ => Body::Close,
         };
-        if let Err(error) = publisher.send_fence(body).await {
+        if let Err(error) = publisher.publish(&[], body).await {
             // The broker may have lost what it had confirmed.
             self.republished = None;
             return Err(error.into());

@@ -91,13 +91,10 @@ impl<'a> Publisher<'a> {
     }
 
     pub fn cursors(&self) -> Cursors {
-        let events = self
-            .unanswered
-            .first_key_value()
-            .map_or(self.events, |(first, _)| first - 1);
+        let oldest = self.unanswered.keys().next();
         Cursors {
             log: self.log,
-            events,
+            events: oldest.map_or(self.events, |first| first - 1),
         }
     }
 
@@ -146,11 +143,7 @@ impl<'a> Publisher<'a> {
         Ok(())
     }
 
-    pub async fn send_fence(&mut self, fence: Body) -> Result<(), BrokerError> {
-        self.publish(&[], fence).await
-    }
-
-    async fn publish(&mut self, events: &[Event], body: Body) -> Result<(), BrokerError> {
+    pub async fn publish(&mut self, events: &[Event], body: Body) -> Result<(), BrokerError> {
         let (broker, channel) = (&self.link.broker, &self.channel);
         let message = Message {
             partition: self.partition,

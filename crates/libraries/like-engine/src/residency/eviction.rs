@@ -4,19 +4,18 @@
 //! Like Redis's own eviction it works on random samples, so reads and writes need not update an
 //! ordered index.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::atomic::Ordering, time::Duration};
 
 use like_core::Version;
 use like_events::IdType;
 use like_redis::{Resident, Session, StoreError};
-use like_runtime::{Config, telemetry::Task};
+use like_runtime::telemetry::Task;
 use tokio::time::{Instant, sleep};
 
-use super::memory::{ITEM_OVERHEAD, MemoryPressure, TIGHT, key_length, set_bytes, usual_length};
-use crate::epoch::Epoch;
+use super::{
+    Residency,
+    memory::{ITEM_OVERHEAD, TIGHT, key_length, set_bytes, usual_length},
+};
 
 /// Shares of the memory limit. Above `HIGH`, items are evicted down to `LOW`.
 const LOW: f64 = 0.75;
@@ -64,15 +63,9 @@ fn choose(
     sample.into_iter().take_while(needed).collect()
 }
 
-/// Runs on the instance that holds the lease.
-pub struct Evictor {
-    pub epoch: Epoch,
-    pub config: Arc<Config>,
-    pub pressure: Arc<MemoryPressure>,
-}
-
-impl Evictor {
-    pub async fn run(self) -> Result<(), StoreError> {
+impl Residency {
+    /// Runs on the instance that holds the lease.
+    pub async fn evict(self) -> Result<(), StoreError> {
         let mut session = self.epoch.store.session().await?;
         session.sweep().await?;
         let mut next_idle_pass = Instant::now();

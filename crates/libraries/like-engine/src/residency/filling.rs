@@ -7,7 +7,7 @@ use like_redis::{Contents, StoreError};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{LoadTask, SMALL_SET, chunked::ChunkedLoad, memory};
+use super::{Residency, SMALL_SET, chunked::ChunkedLoad, memory};
 
 /// A set that does not fit in the queue is added again by a later lookup.
 const MOST_WAITING: usize = 2048;
@@ -48,7 +48,7 @@ impl FillQueue {
     }
 }
 
-impl LoadTask {
+impl Residency {
     pub(super) async fn fill_sets(&self, queue: &FillQueue) -> Result<(), StoreError> {
         let mut abandoned = BTreeMap::<Item, Instant>::new();
         let usual = memory::usual_length(self.config.user_ids);

@@ -12,7 +12,7 @@ use like_redis::{Roster, StoreError};
 use like_runtime::telemetry::Task;
 use tokio::time::{Instant, sleep};
 
-use super::MemoryPressure;
+use super::Residency;
 use crate::epoch::{Epoch, Gate, Urgency};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -51,7 +51,7 @@ type Building = BTreeMap<u16, (Epoch, Roster)>;
 
 impl ItemFilterTask {
     /// `leased` lists the open partitions whose lease this instance holds.
-    pub async fn run(self, leased: impl Fn() -> Vec<(Epoch, Arc<MemoryPressure>)>) {
+    pub async fn run(self, leased: impl Fn() -> Vec<Residency>) {
         let task = Task::periodic("roster", "listing the items that have a count");
         let mut estimate = None;
         loop {
@@ -71,7 +71,7 @@ impl ItemFilterTask {
     /// Builds the filters that are missing or too small. `estimate` caches the number of items.
     async fn build(
         &self,
-        leased: Vec<(Epoch, Arc<MemoryPressure>)>,
+        leased: Vec<Residency>,
         task: &Task,
         estimate: &mut Option<(usize, Instant)>,
     ) -> Result<()> {
@@ -83,7 +83,8 @@ impl ItemFilterTask {
             None => *estimate.insert((self.ledger.most_items().await?, Instant::now())),
         };
         let mut building = Building::new();
-        for (epoch, pressure) in leased {
+        for one in leased {
+            let (epoch, pressure) = (one.epoch, one.pressure);
             let Some(size) = size(items, pressure.limit()).filter(|_| !pressure.is_tight()) else {
                 continue;
             };

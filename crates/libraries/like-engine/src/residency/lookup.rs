@@ -6,16 +6,16 @@
 
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use like_core::{ActionName, Item, Version};
 use like_events::Id;
 use like_ledger::{BatchSize, Snapshot, Stored, Wanted};
-use like_redis::{Contents, Reading, Session, StoreError};
+use like_redis::{Contents, Session, StoreError};
 use like_runtime::telemetry::Task;
 use parking_lot::Mutex;
 
 use super::{
-    LoadTask, SMALL_SET,
+    Residency, SMALL_SET,
     chunked::QUERY_TARGET,
     filling::{Fill, FillQueue},
     misses::{Circumstances, Misses},
@@ -56,15 +56,9 @@ pub enum Purpose {
 pub struct LookupResult {
     pub position: Version,
     /// In the order asked.
-    pub edges: Vec<LookedUpEdge>,
-}
-
-pub struct LookedUpEdge {
-    pub reading: Reading,
-    /// The version of the item's last change.
-    pub version: Version,
-    /// The item is a tally that is too large for a lookup, and must be loaded before a write.
-    pub is_large_tally: bool,
+    pub edges: Vec<Stored>,
+    /// The tallies that are too large for a lookup, and must be loaded before they are written.
+    pub large_tallies: HashSet<Item>,
 }
 
 /// An item that is to be installed.
@@ -72,7 +66,7 @@ struct SetToLoad {
     /// The index of the question that asks for its members.
     index: usize,
     is_tally: bool,
-    /// The size up to which it is worth_up_to loading.
+    /// The size up to which it is worth loading.
     worth_up_to: i64,
 }
 
@@ -83,14 +77,14 @@ struct Questions<'a> {
 }
 
 struct LookupWorker<'a> {
-    loads: &'a LoadTask,
+    residency: &'a Residency,
     session: Session,
     to_fill: &'a FillQueue,
     misses: &'a Mutex<Misses>,
     task: &'a Task,
 }
 
-impl LoadTask {
+impl Residency {
     pub(super) async fn answer_lookups(
         &self,
         requests: Receiver<Lookup, LookupResult>,
@@ -101,7 +95,7 @@ impl LoadTask {
         let (task, misses) = (&Task::on_demand("lookups", subject), &Mutex::default());
         let work = async || {
             let mut worker = LookupWorker {
-                loads: self,
+                residency: self,
                 session: self.epoch.store.session().await?,
                 to_fill,
                 misses,
@@ -136,7 +130,7 @@ impl LookupWorker<'_> {
         let started = Instant::now();
         let edges: usize = lookups.iter().map(|lookup| lookup.edges.len()).sum();
         let now = Circumstances {
-            is_crowded: self.loads.pressure.is_crowded(),
+            is_crowded: self.residency.pressure.is_crowded(),
             is_busy: edges > BUSY,
         };
         let questions = self.questions(lookups, now);
@@ -148,33 +142,27 @@ impl LookupWorker<'_> {
         let has_room = self.install(&questions, &snapshot, now).await?;
         (METRICS.small.seconds).observe(started.elapsed().as_secs_f64());
 
-        let mut answers = snapshot.items.iter();
+        let (position, mut sets) = (snapshot.position, questions.sets);
+        sets.retain(|_, set| set.is_tally && snapshot.items[set.index].size > SMALL_SET);
+        let mut stored = snapshot.items.into_iter();
         let answer = |lookup: &Lookup| {
-            let edge = |((item, _), stored): (&(Item, _), &Stored)| {
-                let is_large =
-                    |set: &SetToLoad| set.is_tally && snapshot.items[set.index].size > SMALL_SET;
-                LookedUpEdge {
-                    reading: Reading {
-                        count: stored.count,
-                        active: stored.active,
-                    },
-                    version: stored.version,
-                    is_large_tally: lookup.purpose != Purpose::Read
-                        && questions.sets.get(item).is_some_and(is_large),
-                }
+            let items = lookup.edges.iter().map(|(item, _)| item);
+            let result = LookupResult {
+                position,
+                edges: stored.by_ref().take(lookup.edges.len()).collect(),
+                large_tallies: items
+                    .filter(|item| sets.contains_key(item))
+                    .cloned()
+                    .collect(),
             };
-            let edges = lookup.edges.iter().zip(&mut answers).map(edge).collect();
-            let position = snapshot.position;
-            match has_room || lookup.purpose == Purpose::Read {
-                true => Ok(LookupResult { position, edges }),
-                false => Err(Unavailable::Memory),
-            }
+            let may_proceed = has_room || lookup.purpose == Purpose::Read;
+            may_proceed.then_some(result).ok_or(Unavailable::Memory)
         };
         Ok(lookups.iter().map(answer).collect())
     }
 
     fn questions<'a>(&self, lookups: &'a [Lookup], now: Circumstances) -> Questions<'a> {
-        let (config, mut misses) = (&self.loads.config, self.misses.lock());
+        let (config, mut misses) = (&self.residency.config, self.misses.lock());
         let (mut wanted, mut sets) = (Vec::new(), HashMap::new());
         for lookup in lookups {
             for (item, user) in &lookup.edges {
@@ -211,11 +199,10 @@ impl LookupWorker<'_> {
         questions: &Questions<'_>,
         now: Circumstances,
     ) -> Result<Snapshot, Unavailable> {
-        let (epoch, ledger) = (&self.loads.epoch, &self.loads.pools.lookups);
+        let (epoch, ledger) = (&self.residency.epoch, &self.residency.pools.lookups);
         if epoch.gate.is_failing() {
             return Err(Unavailable::Ledger);
         }
-
         // A tally of up to `SMALL_SET` keys can be loaded in no other way.
         let most = (MEMBERS_PER_QUERY.get() as i64).max(SMALL_SET);
         let members = match now.is_busy {

@@ -25,7 +25,7 @@ use crate::{
     error::Unavailable,
 };
 pub use chunked::LoadPools;
-pub use eviction::Evictor;
+
 pub use item_filter::ItemFilterTask;
 pub use lookup::{Lookup, LookupResult, Purpose};
 pub use memory::{MemoryPressure, is_nearly_full, is_too_large, usual_length};
@@ -34,15 +34,16 @@ pub use memory::{MemoryPressure, is_nearly_full, is_too_large, usual_length};
 /// even, since each of a tally's keys takes two lines.
 pub const SMALL_SET: i64 = 2000;
 
-/// Answers lookups, fills partial sets and loads large tallies.
-pub struct LoadTask {
+/// What it takes to move one epoch's items between the ledger and Redis.
+#[derive(Clone)]
+pub struct Residency {
     pub epoch: Epoch,
     pub config: Arc<Config>,
     pub pools: Arc<LoadPools>,
     pub pressure: Arc<MemoryPressure>,
 }
 
-/// How reads and writes reach the [`LoadTask`].
+/// How reads and writes reach the task that answers lookups and loads items.
 #[derive(Clone)]
 pub struct ColdItems {
     lookups: Sender<Lookup, LookupResult>,
@@ -50,15 +51,15 @@ pub struct ColdItems {
 }
 
 impl ColdItems {
-    pub fn start(task: LoadTask, tasks: &mut Tasks) -> Self {
+    pub fn start(residency: Residency, tasks: &mut Tasks) -> Self {
         let (lookups, lookup_requests) = batch::channel();
         let (tallies, tally_requests) = batch::channel();
         tasks.spawn(async move {
             let to_fill = filling::FillQueue::default();
             tokio::select! {
-                result = task.answer_lookups(lookup_requests, &to_fill) => result,
-                result = task.fill_sets(&to_fill) => result,
-                result = task.load_tallies(tally_requests) => result,
+                result = residency.answer_lookups(lookup_requests, &to_fill) => result,
+                result = residency.fill_sets(&to_fill) => result,
+                result = residency.load_tallies(tally_requests) => result,
             }
         });
         Self { lookups, tallies }

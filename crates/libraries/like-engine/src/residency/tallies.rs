@@ -15,7 +15,7 @@ use tokio::{
 use uuid::Uuid;
 
 use super::{
-    LoadTask, Purpose, SMALL_SET,
+    Purpose, Residency, SMALL_SET,
     chunked::{ChunkedLoad, NotClaimed},
     memory,
 };
@@ -29,7 +29,7 @@ const PAUSE: Duration = Duration::from_millis(25);
 /// How long a chunk waits for the evictor to make room.
 const ROOM_LIMIT: Duration = Duration::from_secs(2);
 
-impl LoadTask {
+impl Residency {
     /// Runs one load for each tally, shared by all the writes that wait for it. A load continues after
     /// they have timed out, so that their retries succeed.
     pub(super) async fn load_tallies(

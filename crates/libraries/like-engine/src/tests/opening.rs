@@ -3,7 +3,7 @@ use crate::partition::{Partition, Supervisor};
 
 fn supervise(rig: &mut Rig) -> Arc<Partition> {
     let (partition, resources) = (Partition::new(0), rig.resources.clone());
-    let run = Supervisor::run(partition.clone(), resources, "test".into(), Arc::default());
+    let run = Supervisor::run(partition.clone(), resources);
     rig.background.spawn(run);
     partition
 }

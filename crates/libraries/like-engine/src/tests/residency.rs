@@ -3,7 +3,7 @@ use like_redis::{Held, Probe, Verdict};
 use like_testkit::eventually_eq;
 
 use super::*;
-use crate::residency::{Evictor, ItemFilterTask, SMALL_SET};
+use crate::residency::{ItemFilterTask, SMALL_SET};
 
 /// What Redis alone can say about a user's like.
 async fn held(epoch: &Epoch, item: i64, user: i64) -> Held {
@@ -25,12 +25,9 @@ async fn an_idle_item_is_evicted_only_once_the_ledger_has_its_last_write() {
     instance.write(like(1, 7)).await;
     rig.catch_up(&epoch).await;
     instance.write(like(2, 7)).await;
-    let evictor = Evictor {
-        epoch: epoch.clone(),
-        config: instance.config.clone(),
-        pressure: Arc::default(),
-    };
-    instance.tasks.spawn(evictor.run());
+    instance
+        .tasks
+        .spawn(instance.open.residency.clone().evict());
 
     let (applied, unapplied) = (post(1), post(2));
     eventually_eq(false, || is_resident(&epoch, &applied)).await;
@@ -86,7 +83,8 @@ async fn a_large_cold_tally_still_remembers_whom_it_has_counted() {
 async fn the_item_filter_tells_a_new_item_from_a_cold_one() {
     let mut rig = Rig::new(|_| {}).await;
     let epoch = rig.open_epoch().await;
-    rig.start_without_confirms(&epoch).write(like(1, 7)).await;
+    let instance = rig.start_without_confirms(&epoch);
+    instance.write(like(1, 7)).await;
     rig.make_cold(&epoch, &post(1)).await;
     assert_eq!(held(&epoch, 2, 7).await, Held::Nothing);
 
@@ -95,7 +93,7 @@ async fn the_item_filter_tells_a_new_item_from_a_cold_one() {
         gate: epoch.gate.clone(),
         partitions: 1,
     };
-    let leased = vec![(epoch.clone(), Arc::default())];
+    let leased = vec![instance.open.residency.clone()];
     rig.background.spawn(task.run(move || leased.clone()));
     eventually_eq(Held::All(Reading::default()), || held(&epoch, 2, 7)).await;
     assert_eq!(held(&epoch, 1, 7).await, Held::Nothing);

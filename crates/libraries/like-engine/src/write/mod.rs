@@ -13,7 +13,7 @@ use std::{sync::Arc, time::Duration};
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use like_core::{Item, Origin};
-use like_ledger::Ledger;
+
 use like_redis::{Attempt, Outcome, StoredEdge, Verdict};
 use tokio::{sync::Notify, time::Instant};
 
@@ -36,19 +36,18 @@ const DROPPED: Outcome = Outcome {
     count: 0,
 };
 
+type WriteResult = Result<Outcome, Unavailable>;
+
 /// The writes of one request that have no result yet, and the index of each one's result.
 struct Unfinished<'a> {
     writes: Vec<PendingWrite>,
     indexes: Vec<usize>,
-    results: &'a mut [Result<Outcome, Unavailable>],
+    results: &'a mut [WriteResult],
 }
 
 impl Unfinished<'_> {
     /// Shows `keep` each write and its result, in order, and keeps those for which it returns true.
-    fn retain(
-        &mut self,
-        mut keep: impl FnMut(&mut PendingWrite, &mut Result<Outcome, Unavailable>) -> bool,
-    ) {
+    fn retain(&mut self, mut keep: impl FnMut(&mut PendingWrite, &mut WriteResult) -> bool) {
         let mut indexes = std::mem::take(&mut self.indexes).into_iter();
         self.writes.retain_mut(|pending| {
             let index = (indexes.next()).filter(|&index| keep(pending, &mut self.results[index]));
@@ -65,16 +64,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Spawns the write task, and the task that reads edges' timestamps from `ledger`.
     pub fn start(
         task: WriteTask,
-        ledger: Ledger,
+
         cold_items: ColdItems,
         overload: Overload,
         tasks: &mut Tasks,
     ) -> Self {
         let (timestamps, requests) = batch::channel();
-        tasks.spawn(edge_timestamps::run(task.epoch.clone(), ledger, requests));
+        let (epoch, ledger) = (task.epoch.clone(), task.ledger.clone());
+        tasks.spawn(edge_timestamps::run(epoch, ledger, requests));
         let (writes, requests) = batch::channel();
         tasks.spawn(task.run(Batcher::new("write", requests, Some(overload))));
         Self {
@@ -91,7 +90,7 @@ impl Writer {
         writes: Vec<PendingWrite>,
         deadline: Instant,
         applied: Option<&Arc<Notify>>,
-        results: &mut [Result<Outcome, Unavailable>],
+        results: &mut [WriteResult],
     ) {
         let indexes = (0..writes.len()).collect();
         let mut left = Unfinished {
@@ -197,19 +196,14 @@ impl Writer {
             purpose,
         };
         let found = self.cold_items.look_up(lookup).await?;
-        let mut large_tallies = HashSet::default();
         for (pending, range) in left.writes.iter_mut().zip(ranges) {
-            let own = &found.edges[range];
-            if own[0].is_large_tally {
-                large_tallies.insert(pending.write.item.clone());
-            }
             pending.stored = Some(Box::new(StoredEdge {
                 position: found.position,
-                active: own.iter().map(|edge| edge.reading.active).collect(),
+                active: found.edges[range].iter().map(|edge| edge.active).collect(),
             }));
         }
-        if !large_tallies.is_empty() {
-            self.load_tallies(large_tallies, purpose, left).await;
+        if !found.large_tallies.is_empty() {
+            self.load_tallies(found.large_tallies, purpose, left).await;
         }
         Ok(())
     }

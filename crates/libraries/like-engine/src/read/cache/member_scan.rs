@@ -4,16 +4,13 @@
 //! The cache records who joins the set after some version. Every other member is in any ledger that
 //! has reached that version, so the pages need not come from one snapshot.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use foldhash::quality::RandomState;
 use like_core::{Item, Version};
 
 use super::filter::{Fingerprint, MemberFilter};
-use crate::{
-    epoch::{Epoch, Urgency},
-    residency::LoadPools,
-};
+use crate::{epoch::Urgency, residency::Residency};
 
 const CATCH_UP: Duration = Duration::from_secs(10);
 
@@ -29,12 +26,13 @@ pub struct MemberScan {
 }
 
 impl MemberScan {
-    pub async fn run(mut self, epoch: Epoch, pools: Arc<LoadPools>) -> Self {
-        self.filter = self.read(&epoch, &pools).await;
+    pub async fn run(mut self, residency: Residency) -> Self {
+        self.filter = self.read(&residency).await;
         self
     }
 
-    async fn read(&self, epoch: &Epoch, pools: &LoadPools) -> Option<MemberFilter> {
+    async fn read(&self, residency: &Residency) -> Option<MemberFilter> {
+        let Residency { epoch, pools, .. } = residency;
         let reached = epoch.wait_for_ledger(self.since, CATCH_UP, Urgency::Background);
         reached.await.ok()?;
         let _permit = pools.scan_permit.acquire().await;

@@ -126,12 +126,8 @@ impl ReadCache {
         let cached = self.items.get_all(plan.reads.iter().map(|(item, _)| *item));
         let reading = |(cached, fingerprint): (Option<&CachedItem>, Option<Fingerprint>)| {
             let cached = cached.filter(|cached| plan.is_recent(cached))?;
-            let is_out = |fingerprint| {
-                cached
-                    .filter
-                    .as_ref()
-                    .is_some_and(|f| !f.may_contain(fingerprint))
-            };
+            let filter = cached.filter.as_ref();
+            let is_out = |user| filter.is_some_and(|filter| !filter.may_contain(user));
             fingerprint.is_none_or(is_out).then_some(Reading {
                 count: cached.count,
                 active: false,
@@ -155,14 +151,10 @@ impl ReadCache {
     fn pay_for_probe(&mut self, item: &Item) -> u16 {
         let (count, probe_cost) = match self.items.get_mut(item) {
             None => (0, MEMBERS_PER_PROBE),
-            Some(CachedItem {
-                filter: Some(_), ..
-            }) => return 0,
-            Some(CachedItem {
-                count, probe_cost, ..
-            }) => {
-                *probe_cost = probe_cost.saturating_add(MEMBERS_PER_PROBE);
-                (*count, *probe_cost)
+            Some(cached) if cached.filter.is_some() => return 0,
+            Some(cached) => {
+                cached.probe_cost = cached.probe_cost.saturating_add(MEMBERS_PER_PROBE);
+                (cached.count, cached.probe_cost)
             }
         };
         if count <= SMALL_SET {
@@ -220,12 +212,9 @@ impl ReadCache {
     /// Brings the cache to Redis's head and answers the plan as of it. If the cache could not
     /// follow the outbox, it starts afresh and the reads need a new plan.
     pub fn answer(&mut self, mut plan: Plan<'_>, found: &Readings<'_>) -> Option<Vec<Held>> {
-        let followed = found
-            .tail
-            .as_ref()
-            .filter(|_| found.mended == self.generation);
+        let was_repaired = found.mended != self.generation;
         (self.head, self.generation) = (found.head, found.mended);
-        match followed {
+        match found.tail.as_ref().filter(|_| !was_repaired) {
             Some(tail) => self.follow(tail, &mut plan),
             None => {
                 (self.items, self.filter_bytes) = (ItemMap::default(), 0);
