@@ -1,45 +1,31 @@
 //! Measures the like service against two baselines, on private servers that it starts itself.
 //!
-//! Each [`Command`] is a module. They share these:
+//! `scenarios.toml` says what is measured, and each module uses only those below it:
 //!
-//! | To | Modules |
+//! | Module | Job |
 //! |---|---|
-//! | Start a system and fill it | `system`, `baseline`, `stock`, `seeding` |
-//! | Send a load and time it | `load`, `workload`, `interaction`, `measure`, `column` |
-//! | Check the results | `model` for replies and counts; `recount` for counts, without a history |
-//! | Read what was spent | `usage`, `storage`, `histogram` |
-//! | Print | `markdown`, `report` |
+//! | `commands` | Each subcommand: which scenarios it runs, and what it prints. |
+//! | `scenarios`, `runner` | Read `scenarios.toml`; prepare, time and check one run. |
+//! | `site` | Starts a system, fills it, and checks its stores. |
+//! | `model`, `baseline` | What the replies and counts must be; the two systems to compare with. |
+//! | `load` | The load generator, and the history that it records. |
+//! | `input`, `usage`, `report` | Requests and likes; CPU and memory; statistics and tables. |
 
 mod baseline;
-mod bytes;
-mod client;
-mod column;
-mod compare;
-mod events;
-mod histogram;
-mod interaction;
-mod likectl;
+mod commands;
+mod input;
 mod load;
-mod markdown;
-mod measure;
 mod model;
-mod recount;
 mod report;
-mod scale;
-mod seeding;
-mod soak;
-mod stock;
-mod storage;
-mod survey;
-mod system;
+mod runner;
+mod scenarios;
+mod site;
 mod usage;
-mod workload;
 
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
-use compare::sweep;
-use likectl::import;
+use commands::{bytes, client, compare, events, likectl, scale, soak, survey};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -47,57 +33,58 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Measures the like service against two baselines, on private servers.
 ///
 /// A wrong count or an unexpected reply ends it with a failure. A missed target is only reported.
+/// LIKES_TEST_PROGRAMS names a directory with another build of the product to measure.
 #[derive(Parser)]
-#[command(
-    version,
-    propagate_version = true,
-    args_conflicts_with_subcommands = true
-)]
+#[command(version, propagate_version = true)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    compare: compare::Options,
+    compare: compare::Compare,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Times every route, with keys and JWTs and on many inputs, beside the table baseline
-    Survey(survey::Options),
+    Survey(survey::Survey),
     /// Measures the product on a large ledger and through outages
-    Scale(scale::Options),
+    Scale(scale::Scale),
     /// Holds 80% of the peak for ten minutes, on a large ledger
-    Soak(soak::Options),
+    Soak(soak::Soak),
     /// Measures how late events reach a subscriber, and what it costs
-    Events(events::Options),
+    Events(events::Events),
     /// Measures like-client, beside the bare generator
-    Client(client::Options),
+    Client(client::Calls),
     /// Measures the bytes that a like takes, for each type of id
-    Bytes(bytes::Options),
+    Bytes(bytes::Bytes),
     /// Measures each command of likectl, beside a plain table
-    Likectl(likectl::Options),
+    Likectl(likectl::Commands),
     /// Measures likectl import, beside a plain COPY
-    Import(import::Options),
+    Import(likectl::Import),
     /// Searches for each baseline's best settings
-    Sweep(sweep::Options),
+    Sweep(compare::Choice),
     /// Runs one process of a baseline, as the benchmark does
-    Baseline(baseline::Settings),
+    Baseline {
+        #[arg(env = "LIKES_BASELINE", hide_env_values = true)]
+        settings: String,
+    },
 }
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match arguments.command {
-        None => until_interrupted(compare::run(arguments.compare)),
-        Some(Command::Survey(options)) => until_interrupted(survey::run(options)),
-        Some(Command::Scale(options)) => until_interrupted(scale::run(options)),
-        Some(Command::Soak(options)) => until_interrupted(soak::run(options)),
-        Some(Command::Events(options)) => until_interrupted(events::run(options)),
-        Some(Command::Client(options)) => until_interrupted(client::run(options)),
-        Some(Command::Bytes(options)) => until_interrupted(bytes::run(options)),
-        Some(Command::Likectl(options)) => until_interrupted(likectl::run(options)),
-        Some(Command::Import(options)) => until_interrupted(import::run(options)),
-        Some(Command::Sweep(options)) => until_interrupted(sweep::run(options)),
-        Some(Command::Baseline(settings)) => baseline::run(settings),
+        None => until_interrupted(arguments.compare.run()),
+        Some(Command::Survey(survey)) => until_interrupted(survey.run()),
+        Some(Command::Scale(scale)) => until_interrupted(scale.run()),
+        Some(Command::Soak(soak)) => until_interrupted(soak.run()),
+        Some(Command::Events(events)) => until_interrupted(events.run()),
+        Some(Command::Client(calls)) => until_interrupted(calls.run()),
+        Some(Command::Bytes(bytes)) => until_interrupted(bytes.run()),
+        Some(Command::Likectl(commands)) => until_interrupted(commands.run()),
+        Some(Command::Import(import)) => until_interrupted(import.run()),
+        Some(Command::Sweep(choice)) => until_interrupted(choice.sweep()),
+        Some(Command::Baseline { settings }) => baseline::run(serde_json::from_str(&settings)?),
     }
 }
 

@@ -1,183 +1,192 @@
-//! The load generator: a closed loop over keep-alive connections, on one thread.
+//! The load generator, which uses keep-alive connections on one thread.
 //!
-//! It shares the machine with what it measures, so it only writes requests and notes what came
+//! It shares the machine with what it measures, so it only writes requests and records what came
 //! back. Percentiles and checks are worked out afterwards, from the [`History`].
 
-mod batches;
 mod connection;
 mod history;
-mod ids;
-mod pace;
-mod request;
-mod steady;
-mod traffic;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
-use rand::seq::IndexedRandom;
+use futures_util::{StreamExt, TryStreamExt};
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use tokio::task::unconstrained;
+use tokio::time::{sleep, sleep_until, timeout};
 
-use crate::usage;
-pub use batches::{BATCH, Batches, send_batches};
+use crate::input::{Ids, Request, Requests, Route};
+use crate::usage::thread_cpu;
 use connection::Connection;
-pub use history::{Exchange, History, Latency, Sample};
-pub use ids::Ids;
-pub use pace::Pace;
-pub use request::{Edge, List, Request};
-pub use steady::{CONNECTIONS, Liked, send_likes};
-pub use traffic::{Draws, ITEMS, PAGE, Traffic, USERS, item_of_rank};
+pub use history::{Exchange, History, Sample};
 
 /// How long a connection rests after a refusal, as a caller would.
 const BACK_OFF: Duration = Duration::from_millis(50);
 /// A reply that is this late at the end of a run will never come.
 const GRACE: Duration = Duration::from_secs(60);
+/// An open loop leaves out what is still unsent this long after the end of its schedule.
+const OVERTIME: Duration = Duration::from_secs(1);
 
-/// Where a service listens, and the key that it takes.
-#[derive(Clone)]
-pub struct Endpoint {
-    pub address: SocketAddr,
-    pub token: String,
+/// What the generator does after a 503. Any other error always fails the run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnRefusal {
+    Fail,
+    Continue,
+    Retry,
 }
 
-/// The JWTs of users 1, 2 and so on.
-pub type Tokens = Arc<[String]>;
-
 pub struct Load {
-    pub endpoint: Endpoint,
+    /// New connections go to each of these in turn, as through a load balancer.
+    pub addresses: watch::Receiver<Vec<SocketAddr>>,
+    pub connections_opened: Cell<usize>,
     pub ids: Ids,
-    /// With these, a request has its user's token in place of the key.
-    pub tokens: Option<Tokens>,
-    /// A new connection goes to any of these, as through a load balancer, if there is one.
-    pub balancer: Option<watch::Receiver<Vec<SocketAddr>>>,
+    pub key: String,
+    /// The JWTs of users 1, 2 and so on. A request whose user has none carries the key.
+    pub tokens: Arc<[String]>,
+    /// The most requests in flight.
     pub connections: usize,
+    /// The requests a second of an open loop. Without it the loop is closed.
+    pub rate: Option<f64>,
     /// Sending stops after this long, or earlier if the requests run out.
     pub duration: Duration,
-    /// Whether a 503 is noted. Otherwise it fails the run, as any other error does.
-    pub allow_refusals: bool,
-    /// One reply in this many is kept whole, to be checked against the model.
+    pub on_refusal: OnRefusal,
+    /// One reply in this many is kept whole.
     pub sample_every: usize,
 }
 
-/// A load that is being sent.
-pub struct Running(JoinHandle<Result<History>>);
-
-impl Running {
-    pub async fn finish(self) -> Result<History> {
-        self.0.await?
-    }
-}
-
 impl Load {
-    pub fn new(endpoint: Endpoint, connections: usize, duration: Duration) -> Self {
-        Self {
-            endpoint,
-            ids: Ids::Int,
-            tokens: None,
-            balancer: None,
-            connections,
-            duration,
-            allow_refusals: false,
-            sample_every: 32,
-        }
+    /// Starts sending at once, on a thread of its own.
+    pub fn start(self, requests: Requests) -> impl Future<Output = Result<History>> {
+        let thread = tokio::task::spawn_blocking(move || {
+            let history = RefCell::new(History::new(self.sample_every));
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            let runtime = runtime.enable_all().build()?;
+            runtime.block_on(self.send(requests, &history))?;
+            Ok(history.into_inner())
+        });
+        async { thread.await? }
     }
 
-    pub fn start(self, requests: impl Iterator<Item = Request> + Send + 'static) -> Running {
-        Running(tokio::task::spawn_blocking(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()?;
-            runtime.block_on(async {
-                tokio::time::timeout(self.duration + GRACE, self.send(requests))
-                    .await
-                    .context("a request was never answered")?
-            })
-        }))
+    /// Sends on the calling thread, so that a long run can empty `history` as it goes.
+    pub async fn send(&self, requests: Requests, history: &RefCell<History>) -> Result<()> {
+        let cpu_before = thread_cpu();
+        let sending = async {
+            match self.rate {
+                None => self.closed_loop(requests, history).await,
+                Some(rate) => self.open_loop(rate, requests, history).await,
+            }
+        };
+        // Tokio's budget would make every caller yield once the first hundred had been served.
+        let sent = timeout(self.duration + GRACE, unconstrained(sending)).await;
+        history.borrow_mut().generator_cpu = thread_cpu() - cpu_before;
+        sent.context("a request was never answered")?
     }
 
-    pub async fn run(
-        self,
-        requests: impl Iterator<Item = Request> + Send + 'static,
-    ) -> Result<History> {
-        self.start(requests).finish().await
-    }
-
-    async fn send(&self, requests: impl Iterator<Item = Request>) -> Result<History> {
+    async fn closed_loop(&self, requests: Requests, history: &RefCell<History>) -> Result<()> {
         let mut connections = Vec::new();
         for _ in 0..self.connections {
             connections.push(self.connect().await?);
         }
-        let cpu_before = usage::thread_cpu();
-        let requests = RefCell::new(requests);
-        let history = RefCell::new(History::starting_now(self.sample_every));
-        let callers: FuturesUnordered<_> = connections
-            .into_iter()
-            .map(|connection| self.call(connection, &requests, &history))
-            .collect();
-        // Tokio's budget would make every caller yield once the first hundred had been served.
-        tokio::task::unconstrained(callers.try_collect::<()>()).await?;
-        let mut history = history.into_inner();
-        history.generator_cpu = usage::thread_cpu() - cpu_before;
-        Ok(history)
+        let (requests, started) = (RefCell::new(requests), Instant::now());
+        history.borrow_mut().started = started;
+        let next = || {
+            let now = Some(Instant::now()).filter(|now| *now < started + self.duration)?;
+            Some((requests.borrow_mut().next()?, now))
+        };
+        let caller = async |mut connection| {
+            while let Some((request, now)) = next() {
+                self.call(&mut connection, &request, now, history).await?;
+            }
+            anyhow::Ok(())
+        };
+        let callers: FuturesUnordered<_> = connections.into_iter().map(caller).collect();
+        callers.try_collect().await
+    }
+
+    /// Sends on a fixed schedule whatever comes back. A request is timed from when it was due, so
+    /// a generator that falls behind hides nothing. Its timer adds up to a millisecond.
+    async fn open_loop(
+        &self,
+        rate: f64,
+        mut all: Requests,
+        history: &RefCell<History>,
+    ) -> Result<()> {
+        let call = async |idle: Option<Connection>, request: Request, due| {
+            let mut connection = match idle {
+                Some(connection) => connection,
+                None => self.connect().await?,
+            };
+            self.call(&mut connection, &request, due, history).await?;
+            anyhow::Ok(connection)
+        };
+        // Connections take turns, so that the service closes none for being idle.
+        let (mut idle, mut in_flight) = (VecDeque::new(), FuturesUnordered::new());
+        let (started, mut sent, mut has_more) = (Instant::now(), 0.0, true);
+        loop {
+            let due = started + Duration::from_secs_f64(sent / rate);
+            has_more &= due < started + self.duration;
+            has_more &= started.elapsed() < self.duration + OVERTIME;
+            let is_due = async {
+                if due > Instant::now() {
+                    sleep_until(due.into()).await;
+                }
+            };
+            let may_send = has_more && in_flight.len() < self.connections;
+            tokio::select! {
+                biased;
+                Some(connection) = in_flight.next() => idle.push_back(connection?),
+                () = is_due, if may_send => {
+                    let request = all.next();
+                    (has_more, sent) = (request.is_some(), sent + 1.0);
+                    in_flight.extend(request.map(|request| call(idle.pop_front(), request, due)));
+                }
+                else => return Ok(()),
+            }
+        }
     }
 
     async fn connect(&self) -> Result<Connection> {
-        let mut endpoint = self.endpoint.clone();
-        if let Some(balancer) = &self.balancer {
-            let chosen = balancer.borrow().choose(&mut rand::rng()).copied();
-            endpoint.address = chosen.context("no instance is in rotation")?;
-        }
-        Connection::open(&endpoint, self.ids, self.tokens.clone()).await
+        let addresses = self.addresses.borrow().clone();
+        let turn = self.connections_opened.get();
+        self.connections_opened.set(turn + 1);
+        Connection::open(addresses[turn % addresses.len()]).await
     }
 
     async fn call(
         &self,
-        mut connection: Connection,
-        requests: &RefCell<impl Iterator<Item = Request>>,
+        connection: &mut Connection,
+        request: &Request,
+        due: Instant,
         history: &RefCell<History>,
     ) -> Result<()> {
-        let end = history.borrow().started + self.duration;
+        let token = self.tokens.get(request.edges[0].user as usize - 1);
+        let token = token.unwrap_or(&self.key);
+        let starts_job = request.route == Route::EraseItem;
+        let success = if starts_job { 202 } else { 200 };
         loop {
-            let sent = Instant::now();
-            if sent >= end {
-                return Ok(());
+            if connection.is_closed {
+                *connection = self.connect().await?;
             }
-            let Some(request) = requests.borrow_mut().next() else {
-                return Ok(());
+            let reply = connection.send(request, self.ids, token).await;
+            let (status, body) = reply.with_context(|| format!("no reply to {request:?}"))?;
+            let exchange = Exchange::new(request, due, Instant::now(), status == 503);
+            let refused = history.borrow_mut().record(request, exchange, body)?;
+            let is_allowed = match refused {
+                true => self.on_refusal != OnRefusal::Fail,
+                false => status == success,
             };
-            if connection.is_spent {
-                connection = self.connect().await?;
+            let text = || String::from_utf8_lossy(body);
+            ensure!(is_allowed, "{request:?} got {status}: {}", text());
+            let retries = refused && self.on_refusal == OnRefusal::Retry;
+            if retries || refused && self.rate.is_none() {
+                sleep(BACK_OFF).await;
             }
-            let (status, body) = connection
-                .send(&request)
-                .await
-                .with_context(|| format!("no reply to {request:?}"))?;
-            let mut exchange = Exchange {
-                edge: request.edge(),
-                sent,
-                answered: Instant::now(),
-                refused: status == 503,
-            };
-            let likes = history::likes_of_batch(&request, exchange, body)?;
-            exchange.refused |= likes.iter().any(|like| like.refused);
-            ensure!(
-                match exchange.refused {
-                    true => self.allow_refusals,
-                    false => status == request.success(),
-                },
-                "{request:?} was answered {status}: {}",
-                String::from_utf8_lossy(body)
-            );
-            history.borrow_mut().batched.extend(likes);
-            history.borrow_mut().note(exchange, request, body);
-            if exchange.refused {
-                tokio::time::sleep(BACK_OFF).await;
+            if !retries {
+                return Ok(());
             }
         }
     }

@@ -2,99 +2,128 @@
 //!
 //! A reply must include every write that was acknowledged before its request was sent, and may
 //! include any that was sent before it arrived. With nothing in flight, that leaves one answer.
-//!
-//! Writes come in rounds, each of only likes or only unlikes, so an edge changes once in a round.
+//! An edge may change once between two calls of [`Model::commit`].
 
+mod lists;
 mod replies;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use foldhash::HashMap;
 
-use crate::load::{Edge, Exchange, History, ITEMS, Ids};
-use crate::stock::Stock;
+use crate::input::{Edge, ITEMS, Ids, Stock};
+use crate::load::{Exchange, History};
+pub use lists::Lists;
 
-/// The tries at one change.
-struct Tries {
-    count: u32,
+/// The requests that asked for one change of an edge.
+struct Change {
+    active: bool,
+    tries: u32,
     first_sent: Instant,
     first_acknowledged: Option<Instant>,
 }
 
-/// One item's changes in this round. The times are sorted.
-#[derive(Clone, Default)]
-struct Item {
-    stocked: u32,
-    /// Its count when the round began.
-    before: i64,
+/// When some changes were sent, and when they were acknowledged. Both lists are sorted.
+#[derive(Default)]
+struct Times {
     sent: Vec<Instant>,
     acknowledged: Vec<Instant>,
 }
 
 pub struct Model {
-    pub ids: Ids,
-    items: Vec<Item>,
-    /// The states that earlier rounds left.
-    earlier: HashMap<Edge, bool>,
-    /// The state that this round's writes ask for.
-    liking: bool,
-    changes: HashMap<Edge, Tries>,
+    ids: Ids,
+    /// By item: the count of its stock, its committed count, and its likes plus its dislikes.
+    stocked: Vec<i64>,
+    counts: Vec<i64>,
+    pub votes: Vec<i64>,
+    /// The committed state of each edge that has changed.
+    states: HashMap<Edge, bool>,
+    changes: HashMap<Edge, Change>,
+    /// `changes` by item and new state.
+    times: HashMap<(u32, bool), Times>,
+    pub lists: Lists,
 }
 
 impl Model {
-    /// Begins with a round of likes.
-    pub fn new(stock: Stock) -> Self {
-        let mut items = vec![Item::default(); stock.items.max(ITEMS) as usize + 1];
+    pub fn new(stock: Stock, posts: u32, ids: Ids) -> Self {
+        let mut counts = vec![0; posts.max(ITEMS) as usize + 1];
         for (item, count) in stock.counts() {
-            let item = &mut items[item as usize];
-            (item.stocked, item.before) = (count, count.into());
+            counts[item as usize] = count.into();
         }
         Self {
-            ids: Ids::Int,
-            items,
-            earlier: HashMap::new(),
-            liking: true,
-            changes: HashMap::new(),
+            ids,
+            stocked: counts.clone(),
+            votes: vec![0; counts.len()],
+            counts,
+            states: HashMap::default(),
+            changes: HashMap::default(),
+            times: HashMap::default(),
+            lists: Lists::default(),
         }
     }
 
-    /// Begins a round of likes or of unlikes. No write of the last one may be in doubt.
-    pub fn begin_round(&mut self, liking: bool) {
-        for (edge, _) in self.changes.drain() {
-            self.earlier.insert(edge, self.liking);
-            self.items[edge.item as usize].before += if self.liking { 1 } else { -1 };
+    pub fn items(&self) -> RangeInclusive<u32> {
+        1..=self.counts.len() as u32 - 1
+    }
+
+    /// Commits writes that are known to have happened, and whose replies need no check.
+    pub fn set(&mut self, edges: impl IntoIterator<Item = Edge>, active: bool) {
+        for edge in edges {
+            if self.was_active(edge) != active {
+                self.states.insert(edge, active);
+                self.counts[edge.item as usize] += if active { 1 } else { -1 };
+            }
         }
-        self.liking = liking;
-        self.sort_by_item();
     }
 
-    /// Takes in the writes of these loads.
-    pub fn note(&mut self, histories: &[&History]) {
-        for (edge, exchange) in histories.iter().flat_map(|history| history.writes()) {
-            self.note_write(edge, exchange);
+    /// Takes in the writes of a load.
+    pub fn record(&mut self, history: &History) {
+        for (edge, active, exchange) in history.writes() {
+            if self.was_active(edge) == active {
+                continue;
+            }
+            let change = self.changes.entry(edge).or_insert(Change {
+                active,
+                tries: 0,
+                first_sent: exchange.sent,
+                first_acknowledged: None,
+            });
+            change.tries += 1;
+            change.first_sent = change.first_sent.min(exchange.sent);
+            if !exchange.refused {
+                let first = change.first_acknowledged.get_or_insert(exchange.answered);
+                *first = exchange.answered.min(*first);
+            }
         }
-        self.sort_by_item();
-    }
-
-    /// Checks a load's sampled replies. All loads that ran beside it must have been noted.
-    pub fn check_replies(&self, history: &History) -> Result<()> {
-        history.check_samples(|sample| self.check_reply(sample))
-    }
-
-    /// How many edges this round has changed, if none is in doubt.
-    pub fn changed(&self) -> usize {
-        self.changes.len()
+        self.times.clear();
+        for (edge, change) in &self.changes {
+            let times = self.times.entry((edge.item, change.active)).or_default();
+            times.sent.push(change.first_sent);
+            times.acknowledged.extend(change.first_acknowledged);
+        }
+        for times in self.times.values_mut() {
+            times.sent.sort_unstable();
+            times.acknowledged.sort_unstable();
+        }
     }
 
     /// The writes that were refused and never acknowledged.
-    pub fn in_doubt(&self) -> Vec<Edge> {
-        let unsure =
-            |(edge, tries): (&Edge, &Tries)| tries.first_acknowledged.is_none().then_some(*edge);
-        self.changes.iter().filter_map(unsure).collect()
+    pub fn in_doubt(&self) -> impl Iterator<Item = (Edge, bool)> {
+        let changes = self.changes.iter();
+        let unsure = changes.filter(|(_, change)| change.first_acknowledged.is_none());
+        unsure.map(|(edge, change)| (*edge, change.active))
+    }
+
+    /// Makes the recorded writes final. None may be in doubt, and their replies must be checked.
+    pub fn commit(&mut self) {
+        for (edge, change) in std::mem::take(&mut self.changes) {
+            self.set([edge], change.active);
+        }
+        self.times.clear();
     }
 
     /// What the counts of these items may add up to by now.
@@ -104,82 +133,42 @@ impl Model {
         counts.fold(0..=0, |a, b| a.start() + b.start()..=a.end() + b.end())
     }
 
-    pub fn total(&self) -> RangeInclusive<i64> {
-        self.sum(1..self.items.len() as u32)
-    }
-
-    /// Checks the business column, given as every item's count in the order of their ids.
+    /// Checks a count column, given as every item's count in order.
     pub fn check_column(&self, counts: &[i64]) -> Result<()> {
-        ensure!(counts.len() == ITEMS as usize, "the table has lost rows");
+        ensure!(counts.len() == self.items().count(), "rows are missing");
         let now = Instant::now();
-        for (item, count) in (1..).zip(counts) {
+        for (item, count) in self.items().zip(counts) {
             let allowed = self.count(item, now, now);
-            ensure!(
-                allowed.contains(count),
-                "the column of item {item} is {count}, not in {allowed:?}"
-            );
+            let is_right = allowed.contains(count);
+            ensure!(is_right, "the column of {item} is {count}, not {allowed:?}");
         }
         Ok(())
     }
 
-    /// The edge's state when the round began.
     fn was_active(&self, edge: Edge) -> bool {
-        let stocked = (self.items.get(edge.item as usize)).map_or(0, |item| item.stocked);
-        (self.earlier.get(&edge).copied()).unwrap_or(Stock::index(edge) < stocked)
-    }
-
-    fn note_write(&mut self, edge: Edge, exchange: &Exchange) {
-        if self.was_active(edge) == self.liking {
-            return;
-        }
-        let tries = self.changes.entry(edge).or_insert(Tries {
-            count: 0,
-            first_sent: exchange.sent,
-            first_acknowledged: None,
-        });
-        tries.count += 1;
-        tries.first_sent = tries.first_sent.min(exchange.sent);
-        if !exchange.refused {
-            let first = tries.first_acknowledged.get_or_insert(exchange.answered);
-            *first = exchange.answered.min(*first);
-        }
-    }
-
-    fn sort_by_item(&mut self) {
-        for item in &mut self.items {
-            item.sent.clear();
-            item.acknowledged.clear();
-        }
-        for (edge, tries) in &self.changes {
-            let item = &mut self.items[edge.item as usize];
-            item.sent.push(tries.first_sent);
-            item.acknowledged.extend(tries.first_acknowledged);
-        }
-        for item in &mut self.items {
-            item.sent.sort_unstable();
-            item.acknowledged.sort_unstable();
-        }
+        let is_stocked = i64::from(Stock::index(edge)) < self.stocked[edge.item as usize];
+        self.states.get(&edge).copied().unwrap_or(is_stocked)
     }
 
     /// The counts that a request may see between these two moments.
     fn count(&self, item: u32, sent: Instant, answered: Instant) -> RangeInclusive<i64> {
-        let Some(item) = self.items.get(item as usize) else {
-            return 0..=0;
+        let certain_and_possible = |times: &Times| {
+            let certain = times.acknowledged.partition_point(|at| *at < sent);
+            let possible = times.sent.partition_point(|at| *at <= answered);
+            (certain as i64, possible as i64)
         };
-        let certain = item.acknowledged.partition_point(|at| *at < sent) as i64;
-        let possible = item.sent.partition_point(|at| *at <= answered) as i64;
-        match self.liking {
-            true => item.before + certain..=item.before + possible,
-            false => item.before - possible..=item.before - certain,
-        }
+        let times = [true, false].map(|active| self.times.get(&(item, active)));
+        let [added, removed] = times.map(|times| times.map_or((0, 0), certain_and_possible));
+        let count = self.counts[item as usize];
+        count + added.0 - removed.1..=count + added.1 - removed.0
     }
 
     /// Whether an exchange may see an edge in this state.
     fn may_see(&self, edge: Edge, active: bool, during: &Exchange) -> bool {
         match self.changes.get(&edge) {
             None => active == self.was_active(edge),
-            Some(tries) if active == self.liking => tries.first_sent <= during.answered,
-            Some(tries) => tries.first_acknowledged.is_none_or(|at| at >= during.sent),
+            Some(change) if active == change.active => change.first_sent <= during.answered,
+            Some(change) => change.first_acknowledged.is_none_or(|at| at >= during.sent),
         }
     }
 }

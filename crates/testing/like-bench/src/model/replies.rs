@@ -1,99 +1,95 @@
-//! Holds each route's reply against the model.
+//! Checks each route's reply against the model.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::Model;
-use crate::load::{Edge, Exchange, Request, Sample};
+use crate::input::{Edge, Route};
+use crate::load::{Exchange, History, Sample};
 
 impl Model {
-    pub(super) fn check_reply(&self, sample: &Sample) -> Result<()> {
-        if let Request::RemarkLike(_) = sample.request {
-            ensure!(sample.body.is_empty(), "it has a body");
-            return Ok(());
+    /// Checks a load's sampled replies. Every load that ran beside it must have been recorded.
+    pub fn check_replies(&self, history: &History) -> Result<()> {
+        for sample in &history.samples {
+            let (request, body) = (&sample.request, String::from_utf8_lossy(&sample.body));
+            let is_right = self.is_right(sample).unwrap_or(false);
+            ensure!(is_right, "wrong reply to {request:?}: {body}");
         }
-        let reply: Value = serde_json::from_slice(&sample.body)?;
-        let seen = Seen(self, &sample.exchange);
-        match &sample.request {
-            Request::Like(edge) | Request::LikeAt { edge, .. } | Request::Unlike(edge) => {
-                seen.toggle(*edge, &reply)
-            }
-            // A view that counts once for each user is a like by another name.
-            Request::View { edge, .. } => seen.write(*edge, &reply),
-            Request::Batch(edges) => one_for_each(edges, &reply["results"])?
-                .try_for_each(|(edge, result)| seen.toggle(edge, result)),
-            Request::State(edge) => {
-                seen.count(edge.item, &reply["count"])?;
-                seen.state(*edge, &reply["active"])
-            }
-            Request::Page { items, user } | Request::Lookup { items, user } => {
-                for (item, entry) in one_for_each(items, &reply["items"])? {
-                    let id = self.ids.spell(item);
-                    ensure!(entry["id"] == id.as_str(), "item {id} is out of place");
-                    seen.count(item, &entry["counts"]["like"])?;
-                    seen.state(Edge { item, user: *user }, &entry["active"]["like"])?;
-                }
-                Ok(())
-            }
-            Request::RemarkState(edge) => seen.state(*edge, &reply["liked"]),
-            Request::RemarkList { items, user } => {
-                let mut liked = reply.as_array().context("it is no list")?.iter().peekable();
-                for &item in items {
-                    let is_listed = liked.next_if(|id| **id == item).is_some();
-                    seen.state(Edge { item, user: *user }, &is_listed.into())?;
-                }
-                ensure!(liked.next().is_none(), "it has other items");
-                Ok(())
-            }
-            _ => bail!("it is no part of this workload"),
-        }
-    }
-}
-
-fn one_for_each<'a, T: Copy>(
-    asked: &'a [T],
-    answers: &'a Value,
-) -> Result<impl Iterator<Item = (T, &'a Value)>> {
-    let answers = answers.as_array().context("it has no list")?;
-    ensure!(answers.len() == asked.len(), "its list has another length");
-    Ok(asked.iter().copied().zip(answers))
-}
-
-/// The model during one exchange.
-struct Seen<'a>(&'a Model, &'a Exchange);
-
-impl Seen<'_> {
-    fn count(&self, item: u32, count: &Value) -> Result<()> {
-        let allowed = self.0.count(item, self.1.sent, self.1.answered);
-        ensure!(
-            count.as_i64().is_some_and(|count| allowed.contains(&count)),
-            "the count of item {item} is not in {allowed:?}"
-        );
         Ok(())
     }
 
-    fn state(&self, edge: Edge, active: &Value) -> Result<()> {
-        let allowed = |active| self.0.may_see(edge, active, self.1);
-        let is_right = active.as_bool().is_some_and(allowed);
-        ensure!(is_right, "the state of item {} is wrong", edge.item);
-        Ok(())
+    fn is_right(&self, sample: &Sample) -> Result<bool> {
+        use Route::*;
+        let (route, edges) = (sample.request.route, &sample.request.edges);
+        let (during, edge) = (&sample.exchange, edges[0]);
+        let reply: Value = match route {
+            RemarkLike => return Ok(sample.body.is_empty()),
+            Health => return Ok(sample.body == b"ok\n"),
+            _ => serde_json::from_slice(&sample.body)?,
+        };
+        let has_count = |edge: Edge, count: &Value| {
+            let allowed = self.count(edge.item, during.sent, during.answered);
+            let votes = self.votes[edge.item as usize];
+            let likes = |count| {
+                if route == Dislike {
+                    votes - count
+                } else {
+                    count
+                }
+            };
+            (count.as_i64()).is_some_and(|count| allowed.contains(&likes(count)))
+        };
+        let has_state = |edge: Edge, active: &Value| {
+            (active.as_bool()).is_some_and(|active| self.may_see(edge, active, during))
+        };
+        let is_written = |edge: Edge, reply: &Value| {
+            let changed = self.must_change(edge, route.writes() == Some(true), during);
+            (matches!(route, View | ViewOnce) || reply["active"] == (route != Unlike))
+                && changed.is_none_or(|changed| reply["changed"] == changed)
+                && has_count(edge, &reply["count"])
+        };
+        let is_listed = |edge: Edge, entry: &Value| {
+            entry["id"] == self.ids.spell(edge.item).to_string()
+                && has_count(edge, &entry["counts"]["like"])
+                && has_state(edge, &entry["active"]["like"])
+        };
+        let one_for_each = |list: &Value, check: &dyn Fn(Edge, &Value) -> bool| {
+            let list = list.as_array().filter(|list| list.len() == edges.len());
+            list.is_some_and(|list| edges.iter().zip(list).all(|(edge, one)| check(*edge, one)))
+        };
+        let is_erasure = || reply["type"] == "erase_items" && reply["changed"] == 0;
+        Ok(match route {
+            Batch => one_for_each(&reply["results"], &is_written),
+            Page | Lookup => one_for_each(&reply["items"], &is_listed),
+            State => has_count(edge, &reply["count"]) && has_state(edge, &reply["active"]),
+            RemarkState => has_state(edge, &reply["liked"]),
+            RemarkList => {
+                let mut liked = reply.as_array().context("no list")?.iter().peekable();
+                let mut is_next = |item: u32| liked.next_if(|id| **id == item).is_some();
+                let agrees = |edge: &Edge| self.may_see(*edge, is_next(edge.item), during);
+                edges.iter().all(agrees) && liked.next().is_none()
+            }
+            Likers | UserLikes | Totals | Ranking | DayRanking => {
+                self.lists.is_right(route, edge, &reply)
+            }
+            EraseItem => is_erasure() && reply["state"] == "running",
+            Job => {
+                let is_same = reply["id"].as_str() == sample.request.parameter.as_deref();
+                is_same && is_erasure() && reply["state"] == "done"
+            }
+            Status => {
+                let is_at_rest = reply["settled"] == true && reply["accepted"] == reply["applied"];
+                is_at_rest && reply["healthy"] == true
+            }
+            _ => is_written(edge, &reply),
+        })
     }
 
-    fn toggle(&self, edge: Edge, reply: &Value) -> Result<()> {
-        ensure!(reply["active"] == self.0.liking, "the write does not stand");
-        self.write(edge, reply)
-    }
-
-    fn write(&self, edge: Edge, reply: &Value) -> Result<()> {
-        let Self(model, exchange) = self;
-        if !model.may_see(edge, !model.liking, exchange) {
-            ensure!(
-                reply["changed"] == false,
-                "a second write changed something"
-            );
-        } else if (model.changes.get(&edge)).is_some_and(|tries| tries.count == 1) {
-            ensure!(reply["changed"] == true, "a first write changed nothing");
+    /// Whether a write must say that it changed the edge. Of racing writes, any one may.
+    fn must_change(&self, edge: Edge, active: bool, during: &Exchange) -> Option<bool> {
+        if !self.may_see(edge, !active, during) {
+            return Some(false);
         }
-        self.count(edge.item, &reply["count"])
+        (self.changes.get(&edge)?.tries == 1).then_some(true)
     }
 }
