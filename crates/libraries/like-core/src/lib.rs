@@ -1,45 +1,17 @@
-//! The writes and fences that travel from like-api to the ledger.
-//!
-//! These types are stored data: they sit in the outbox and in the ledger queue. They are encoded
-//! with postcard, which goes by order and not by name, so add enum variants only at the end and
-//! give any other change a new [`FORMAT`].
+//! The plain types that all layers of the like service share. This crate does no I/O.
 
+mod format;
 mod item;
+mod job;
 mod message;
+mod scope;
+mod word;
 mod write;
 
+pub use format::{FORMAT, NUMBERS, Unreadable, Version, decode, encode};
 pub use item::{ActionName, Item, partition_of};
+pub use job::{JobState, JobType};
 pub use message::{Body, Message};
+pub use scope::Scope;
+pub use word::{of_word, word};
 pub use write::{Entry, Op, Origin, Request, Write};
-
-use serde::{Serialize, de::DeserializeOwned};
-
-/// The number of a write within its partition. An epoch is named by its first version.
-pub type Version = i64;
-
-/// The versions, counts and times that Lua and JavaScript hold exactly.
-pub const NUMBERS: std::ops::Range<i64> = 0..1 << 53;
-
-/// The first byte of every encoded value.
-pub const FORMAT: u8 = 1;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Unreadable {
-    #[error("it is not in log format {FORMAT}")]
-    Format,
-    #[error("it is malformed: {0}")]
-    Malformed(#[from] postcard::Error),
-    #[error("it holds a version, count or time that is out of range")]
-    OutOfRange,
-}
-
-pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
-    postcard::to_extend(value, vec![FORMAT]).expect("log types serialize into memory")
-}
-
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
-    match bytes.split_first() {
-        Some((&FORMAT, rest)) => Ok(postcard::from_bytes(rest)?),
-        _ => Err(Unreadable::Format),
-    }
-}

@@ -4,7 +4,7 @@
 
 use crate::{
     FileError, Options, Schema,
-    cells::{Clock, is_null},
+    cells::{Clock, boolean, is_null, is_same},
     layout::Layout,
     names::{Meaning, Role, meaning, normal},
     records::Record,
@@ -138,27 +138,6 @@ impl Filter {
         (self.unknown.iter())
             .try_for_each(|(column, variety)| variety.check(&layout.columns.label(*column)))
     }
-}
-
-/// Each program spells a boolean in its own way. The last of each is MySQL's BIT(1).
-pub fn boolean(cell: &str) -> Option<bool> {
-    let is_among = |words: [&str; 7]| words.iter().any(|word| word.eq_ignore_ascii_case(cell));
-    let yes = is_among(["true", "t", "yes", "y", "1", "1.0", "\u{1}"]);
-    (yes || is_among(["false", "f", "no", "n", "0", "0.0", "\0"])).then_some(yes)
-}
-
-pub fn is_same(cell: &str, value: &str) -> bool {
-    cell == value
-        || (is_null(cell) && is_null(value))
-        || boolean(cell).is_some_and(|cell| Some(cell) == boolean(value))
-        || is_same_number(cell, value)
-}
-
-/// As -1 and -1.00 are. Two strings of digits, or large numbers, may be ids and are compared as text.
-fn is_same_number(one: &str, other: &str) -> bool {
-    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let small = |text: &str| text.parse::<f64>().ok().filter(|number| number.abs() < 1e9);
-    !(is_digits(one) && is_digits(other)) && small(one).is_some_and(|one| Some(one) == small(other))
 }
 
 fn is_on(cell: &str) -> bool {

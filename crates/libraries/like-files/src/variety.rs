@@ -3,8 +3,7 @@
 
 use crate::{
     FileError,
-    cells::{Bad, Clock, is_null},
-    filter::{boolean, is_same},
+    cells::{Bad, Clock, boolean, is_null, is_same},
     shown,
 };
 

@@ -8,17 +8,16 @@ mod problem;
 mod routes;
 mod status;
 mod toggle;
-mod word;
 
 pub use audit::{AuditPage, Difference, Place, Repair, Verify};
-pub use job::{Job, JobRequest, JobState, JobType};
+pub use job::{Job, JobRequest};
+pub use like_core::{JobState, JobType, Scope, of_word, word};
 pub use lists::{ItemEntry, ListPage, Ranked, Ranking, Totals, UserEntry};
 pub use page::{ItemState, Page};
 pub use problem::Problem;
-pub use routes::{Access, Endpoint, ROUTES, Route, Scope};
+pub use routes::{Access, Endpoint, ROUTES, Route};
 pub use status::{
     PartitionState, PartitionStatus, SinkState, SinkStatus, Status, StoreState, StoreStatus,
     Stores, TaskState, TaskStatus,
 };
 pub use toggle::{BatchReply, BatchResult, Tallied, ToggleState, Written};
-pub use word::{of_word, word};

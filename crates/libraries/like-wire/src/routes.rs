@@ -1,28 +1,7 @@
 //! Every route, and who may call it. The server dispatches from this table, and the OpenAPI
 //! document and the test of access take their routes from it.
 
-use std::fmt;
-
-use serde::Deserialize;
-
-/// What a key may do. None implies another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase", variant_identifier)]
-pub enum Scope {
-    Read,
-    Write,
-    Admin,
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Admin => "admin",
-        })
-    }
-}
+use like_core::Scope;
 
 /// Who gets as far as a route's handler. There, each action and user that the request names is
 /// checked against the caller.

@@ -8,12 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use futures_util::{FutureExt, StreamExt};
 use lapin::{Connection, Consumer, message::Delivery, options::BasicAckOptions};
+use like_broker::{Broker, within};
 use like_core::Message;
 use like_ledger::Ledger;
-use like_runtime::{
-    broker::{Broker, within},
-    telemetry::{Alarm, Task},
-};
+use like_runtime::telemetry::{Alarm, Task};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use like_broker::Broker;
 use like_ledger::{CONSUMER, Ledger};
-use like_runtime::{broker::Broker, config::ConfigArgs, installation::Ownership, shutdown};
+use like_runtime::{config::ConfigArgs, installation::Ownership, shutdown};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 

@@ -10,11 +10,9 @@ use std::{
 };
 
 use lapin::{Channel, Connection};
+use like_broker::{Broker, BrokerError, Refusals, accepted, within};
 use like_core::Message;
-use like_runtime::{
-    broker::{Broker, BrokerError, Refusals, accepted, within},
-    telemetry::Task,
-};
+use like_runtime::telemetry::Task;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::sleep};
 

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
+use like_broker::Broker;
 use like_ledger::Ledger;
 use like_redis::Topology;
-use like_runtime::{Config, broker::Broker, config::ConfigError};
+use like_runtime::{Config, config::ConfigError};
 
 use crate::{
     batch::Overload,

@@ -13,8 +13,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use like_broker::BrokerError;
 use like_redis::{Cursors, Session, State, StoreError};
-use like_runtime::{broker::BrokerError, telemetry::Task};
+use like_runtime::telemetry::Task;
 use tokio::sync::watch;
 
 use crate::{

@@ -15,9 +15,9 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 use lapin::{Channel, Confirmation};
+use like_broker::{BrokerError, accepted, within};
 use like_core::{Body, Message, Version};
 use like_redis::{Cursors, Record, Session, StoreError};
-use like_runtime::broker::{BrokerError, accepted, within};
 
 use uuid::Uuid;
 

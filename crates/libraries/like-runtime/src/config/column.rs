@@ -3,8 +3,7 @@ use std::path::PathBuf;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::{Config, ConfigError, secret};
-use crate::postgres_url::PostgresUrl;
+use super::{Config, ConfigError, postgres_url::PostgresUrl, secret};
 
 /// A count column in one of the business's own tables. Names are exact, with no quotes.
 #[derive(Clone, Debug, Deserialize)]

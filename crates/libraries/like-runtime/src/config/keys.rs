@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use like_wire::Scope;
+use like_core::Scope;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 

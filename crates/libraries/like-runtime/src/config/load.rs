@@ -8,10 +8,14 @@ use super::{Config, ConfigError, secret::read_text};
 
 const PREFIX: &str = "LIKES";
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct ConfigArgs {
     /// The TOML configuration file. LIKES_* variables override it.
-    #[arg(long, env = "LIKES_CONFIG", value_name = "FILE", global = true)]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, env = "LIKES_CONFIG", value_name = "FILE", global = true)
+    )]
     pub config: Option<PathBuf>,
 }
 

@@ -39,6 +39,7 @@ impl Config {
 
 impl PrivateCa {
     /// Begins an HTTP client that trusts the system's roots and these.
+    #[cfg(feature = "http-client")]
     pub fn http_client(ca: Option<&Self>) -> reqwest::Result<reqwest::ClientBuilder> {
         let mut client = reqwest::Client::builder();
         for certificate in ca.iter().flat_map(|ca| ca.0.iter()) {

@@ -3,10 +3,10 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use futures_util::future::try_join_all;
 use lapin::{Channel, Confirmation, Connection};
+use like_broker::{Broker, BrokerError, Refusals, within};
 use like_core::ActionName;
 use like_events::{Count, Counts, Id, SCHEMA};
 use like_ledger::Hold;
-use like_runtime::broker::{Broker, BrokerError, Refusals, within};
 use tokio::sync::Mutex;
 
 const COUNTS_PER_MESSAGE: usize = 1000;

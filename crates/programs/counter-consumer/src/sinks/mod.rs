@@ -8,8 +8,9 @@ mod heartbeat;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
+use like_broker::Broker;
 use like_ledger::{ColumnSource, Ledger, SinkSpec};
-use like_runtime::{Config, broker::Broker, config::ConfigError};
+use like_runtime::{Config, config::ConfigError};
 use secrecy::ExposeSecret;
 use tokio::{
     sync::{Mutex, watch},

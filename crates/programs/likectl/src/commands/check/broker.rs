@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use lapin::Connection;
+use like_broker::{Broker, accepted, within};
 use like_core::Message;
-use like_runtime::{
-    Config,
-    broker::{Broker, accepted, within},
-};
+use like_runtime::Config;
 
 const LIMIT: Duration = Duration::from_secs(5);
 

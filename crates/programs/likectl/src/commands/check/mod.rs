@@ -9,12 +9,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use like_broker::{Broker, within};
 use like_jwt::Verifier;
 use like_ledger::{Inspection, Ledger, SinkSpec};
 use like_redis::Topology;
 use like_runtime::{
     Config,
-    broker::{Broker, within},
     config::{EndUsers, KeySource, Scope},
     installation::{InstallationId, Ownership},
 };

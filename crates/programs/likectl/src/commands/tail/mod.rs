@@ -12,7 +12,7 @@ use lapin::{
     options::QueueDeclareOptions,
     types::{AMQPValue, FieldTable},
 };
-use like_runtime::broker::{Broker, BrokerError, within};
+use like_broker::{Broker, BrokerError, within};
 
 use crate::{
     console::{self, Console},

@@ -14,7 +14,7 @@ const QUIET: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Refusals {
-    /// The first and the last of those that have come close together.
+    /// The times of the first and the last refusal in the current series.
     span: Option<(Instant, Instant)>,
 }
 

@@ -1,22 +1,22 @@
-//! Which installation our names on the broker belong to.
+//! Records which installation owns the namespace on the broker.
 //!
 //! AMQP cannot read an attribute back, but it refuses to declare an exchange again with another
-//! `alternate-exchange`. So the mark is an unused exchange, with the id in that argument.
+//! `alternate-exchange`. So the owner is recorded as an unused exchange, with its id in that argument.
 
 use std::time::Duration;
 
 use lapin::{
-    Connection, ErrorKind, ExchangeKind,
+    Connection, ExchangeKind,
     options::ExchangeDeclareOptions,
-    protocol::{AMQPErrorKind, AMQPSoftError},
+    protocol::AMQPSoftError,
     types::{AMQPValue, FieldTable},
 };
-
-use super::{Broker, BrokerError, SETUP_TIMEOUT, within};
-use crate::{
+use like_runtime::{
     config::ConfigError,
     installation::{InstallationId, OtherInstallation, Ownership},
 };
+
+use crate::{Broker, BrokerError, error::SETUP_TIMEOUT, within};
 
 const START_LIMIT: Duration = Duration::from_secs(2);
 
@@ -26,11 +26,11 @@ impl Broker {
         *self.ownership.lock() = Some(ownership);
     }
 
-    /// Connects only to check the mark, or to make it. False if the broker is away.
+    /// Connects only to check or to record the owner. Returns false if the broker is unreachable.
     pub async fn confirm(&self, ownership: Ownership) -> Result<bool, ConfigError> {
         let check = async {
             let connection = self.connect("installation check").await?;
-            self.check_mark(&connection, ownership).await
+            self.check_owner(&connection, ownership).await
         };
         match tokio::time::timeout(START_LIMIT, check).await {
             Ok(Err(error @ BrokerError::OtherInstallation(_))) => {
@@ -40,7 +40,7 @@ impl Broker {
         }
     }
 
-    pub(super) async fn check_mark(
+    pub(crate) async fn check_owner(
         &self,
         connection: &Connection,
         ownership: Ownership,
@@ -55,9 +55,9 @@ impl Broker {
                     ..Default::default()
                 };
                 let mut arguments = FieldTable::default();
-                let id = AMQPValue::LongString(format!("{}.{id}", self.mark).into());
+                let id = AMQPValue::LongString(format!("{}.{id}", self.owner_exchange).into());
                 arguments.insert("alternate-exchange".into(), id);
-                let name = self.mark.as_str().into();
+                let name = self.owner_exchange.as_str().into();
                 (channel.exchange_declare(name, ExchangeKind::Fanout, options, arguments)).await
             };
             match ownership {
@@ -69,27 +69,17 @@ impl Broker {
             }
         };
         let result = within(SETUP_TIMEOUT, declare).await;
-        match result.as_ref().err().and_then(refusal) {
+        match result.as_ref().err().and_then(BrokerError::refusal) {
             Some(AMQPSoftError::PRECONDITIONFAILED) => Err(OtherInstallation {
                 leftovers: format!(
                     "the exchange {} and the queue {}",
-                    self.mark, self.ledger_queue
+                    self.owner_exchange, self.ledger_queue
                 ),
             }
             .into()),
-            // A user whose permissions name only the events and the queue goes without the mark.
+            // No owner is recorded yet, or the user may only access the events and the queue.
             Some(AMQPSoftError::NOTFOUND | AMQPSoftError::ACCESSREFUSED) => Ok(()),
             _ => result,
         }
     }
-}
-
-fn refusal(error: &BrokerError) -> Option<&AMQPSoftError> {
-    if let BrokerError::Amqp(error) = error
-        && let ErrorKind::ProtocolError(error) = error.kind()
-        && let AMQPErrorKind::Soft(refusal) = error.kind()
-    {
-        return Some(refusal);
-    }
-    None
 }

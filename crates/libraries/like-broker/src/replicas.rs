@@ -7,20 +7,21 @@
 use std::hash::{BuildHasher, RandomState};
 
 use lapin::{
-    Connection, ErrorKind, ExchangeKind,
+    Connection, ExchangeKind,
     options::{ExchangeDeclareOptions, QueueDeclareOptions},
-    protocol::{AMQPErrorKind, AMQPSoftError},
+    protocol::AMQPSoftError,
     types::{AMQPValue, FieldTable},
     uri::AMQPUri,
 };
+use like_runtime::config::PrivateCa;
 use tokio::task::JoinSet;
 
-use super::{
-    Broker, BrokerError, SETUP_TIMEOUT,
+use crate::{
+    Broker, BrokerError, declare,
+    error::SETUP_TIMEOUT,
     hosts::{address, connect_to},
-    ledger_queue_arguments, within,
+    within,
 };
-use crate::config::PrivateCa;
 
 /// How many replicas RabbitMQ gives a quorum queue by default.
 const REPLICAS: usize = 3;
@@ -44,10 +45,8 @@ impl Broker {
                 passive: true,
                 ..Default::default()
             };
-            let (channel, record) = (connection.create_channel().await?, self.record().into());
-            channel
-                .exchange_declare(record, ExchangeKind::Fanout, passive, FieldTable::default())
-                .await
+            let channel = connection.create_channel().await?;
+            declare::exchange(&channel, &self.marker(), ExchangeKind::Fanout, passive).await
         };
         let queue = &self.ledger_queue;
         if exists(within(SETUP_TIMEOUT, look).await)? {
@@ -64,7 +63,7 @@ impl Broker {
     }
 
     /// Creates the ledger queue if it is missing, and fails if it would get too few replicas.
-    pub(super) async fn create_replicated_queue(
+    pub(crate) async fn create_replicated_queue(
         &self,
         connection: &Connection,
     ) -> Result<(), BrokerError> {
@@ -74,24 +73,18 @@ impl Broker {
         self.require_cluster(connection).await?;
         within(SETUP_TIMEOUT, async {
             let channel = connection.create_channel().await?;
-            let (queue, record) = (|| self.ledger_queue.as_str().into(), self.record());
-            let durable = QueueDeclareOptions::durable();
-            channel
-                .queue_declare(queue(), durable, ledger_queue_arguments())
-                .await?;
+            declare::ledger_queue(&channel, &self.ledger_queue).await?;
             let options = ExchangeDeclareOptions {
                 durable: true,
                 auto_delete: true,
                 internal: true,
                 ..Default::default()
             };
-            let (record, none) = (|| record.as_str().into(), FieldTable::default);
-            channel
-                .exchange_declare(record(), ExchangeKind::Fanout, options, none())
-                .await?;
-            channel
-                .queue_bind(queue(), record(), "".into(), Default::default(), none())
-                .await
+            declare::exchange(&channel, &self.marker(), ExchangeKind::Fanout, options).await?;
+            let (queue, marker) = (self.ledger_queue.as_str().into(), self.marker().into());
+            let (options, arguments) = Default::default();
+            let bind = channel.queue_bind(queue, marker, "".into(), options, arguments);
+            bind.await
         })
         .await
     }
@@ -130,12 +123,13 @@ impl Broker {
         })
     }
 
-    fn record(&self) -> String {
+    /// The exchange that records that the ledger queue was created with its replicas.
+    fn marker(&self) -> String {
         format!("{}.replicated", self.ledger_queue)
     }
 }
 
-/// Whether a host knows another connection's exclusive queue, or else why not.
+/// Succeeds if a host can see the probe queue, and so is in the same cluster.
 async fn sees(uri: AMQPUri, ca: Option<PrivateCa>, probe: String) -> Result<(), String> {
     let host = address(&uri);
     let look = async {
@@ -149,7 +143,7 @@ async fn sees(uri: AMQPUri, ca: Option<PrivateCa>, probe: String) -> Result<(), 
     }
 }
 
-/// It takes a channel of its own, since a refusal closes the channel.
+/// Uses a channel of its own, because RabbitMQ closes the channel if the queue is missing.
 async fn look_for_queue(connection: &Connection, name: &str) -> Result<(), BrokerError> {
     within(SETUP_TIMEOUT, async {
         let passive = QueueDeclareOptions::default().passive();
@@ -162,14 +156,9 @@ async fn look_for_queue(connection: &Connection, name: &str) -> Result<(), Broke
 
 /// Reads the answer to a passive declaration.
 fn exists(answer: Result<(), BrokerError>) -> Result<bool, BrokerError> {
-    if let Err(BrokerError::Amqp(error)) = &answer
-        && let ErrorKind::ProtocolError(refusal) = error.kind()
-    {
-        match refusal.kind() {
-            AMQPErrorKind::Soft(AMQPSoftError::NOTFOUND) => return Ok(false),
-            AMQPErrorKind::Soft(AMQPSoftError::RESOURCELOCKED) => return Ok(true),
-            _ => {}
-        }
+    match answer.as_ref().err().and_then(BrokerError::refusal) {
+        Some(AMQPSoftError::NOTFOUND) => Ok(false),
+        Some(AMQPSoftError::RESOURCELOCKED) => Ok(true),
+        _ => answer.map(|()| true),
     }
-    answer.map(|()| true)
 }

@@ -6,14 +6,14 @@ use std::{
 };
 
 use lapin::{Connection, ConnectionProperties, tcp::OwnedTLSConfig, uri::AMQPUri};
+use like_runtime::config::PrivateCa;
 use tokio::{task::JoinSet, time::timeout};
 
-use super::{BrokerError, SETUP_TIMEOUT, within};
-use crate::config::PrivateCa;
+use crate::{BrokerError, error::SETUP_TIMEOUT, within};
 
 /// A paused consumer keeps the ledger queue to itself until it misses its heartbeats.
 const HEARTBEAT_SECONDS: u16 = 5;
-/// How long a host has to answer before the next one is tried beside it.
+/// How long a host has to answer before the next one is tried in parallel.
 const HEAD_START: Duration = Duration::from_millis(500);
 
 pub struct Hosts {
@@ -90,11 +90,8 @@ pub async fn connect_to(
         cert_chain: ca.map(|ca| ca.pem()),
     };
     let runtime = lapin::runtime::default_runtime().map_err(BrokerError::Amqp)?;
-    within(
-        SETUP_TIMEOUT,
-        Connection::connect_uri_with_config(uri, properties, tls, runtime),
-    )
-    .await
+    let connect = Connection::connect_uri_with_config(uri, properties, tls, runtime);
+    within(SETUP_TIMEOUT, connect).await
 }
 
 pub fn address(uri: &AMQPUri) -> String {

@@ -3,7 +3,7 @@
 
 use url::Url;
 
-use crate::config::ConfigError;
+use super::ConfigError;
 
 const FORMS: &str = "must look like postgres://user:password@host:5432/name, \
     postgres://user:password@one:5432,two:5432/name or \
