@@ -21,6 +21,8 @@ mod roster;
 mod scripts;
 mod sets;
 mod store;
+#[cfg(test)]
+mod tests;
 mod topology;
 mod writes;
 
