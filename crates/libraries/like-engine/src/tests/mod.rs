@@ -9,7 +9,7 @@ mod write;
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt};
 use like_core::{ActionName, Body, Item, Message, Version, Write};
 use like_events::Id;
 use like_redis::{Outcome, Reading, Session};
@@ -157,36 +157,30 @@ impl Rig {
     async fn ledger_queue(&self) -> LedgerQueue {
         let link = &self.resources.link;
         let channel = eventually("a channel", || link.channel().map(Result::ok)).await;
+        let queue = link.broker.ledger_queue.as_str().into();
+        let consume =
+            channel.basic_consume(queue, "".into(), Default::default(), Default::default());
         LedgerQueue {
-            channel,
-            name: link.broker.ledger_queue.clone(),
+            deliveries: consume.await.unwrap(),
+            _channel: channel,
         }
     }
 }
 
 struct LedgerQueue {
-    channel: lapin::Channel,
-    name: String,
+    deliveries: lapin::Consumer,
+    _channel: lapin::Channel,
 }
 
 impl LedgerQueue {
-    async fn take(&self) -> Message {
-        loop {
-            let get = self
-                .channel
-                .basic_get(self.name.as_str().into(), Default::default());
-            match get.await.unwrap() {
-                Some(delivery) => {
-                    delivery.ack(Default::default()).await.unwrap();
-                    return Message::read(&delivery.data).unwrap();
-                }
-                None => tokio::time::sleep(Duration::from_millis(10)).await,
-            }
-        }
+    async fn take(&mut self) -> Message {
+        let delivery = self.deliveries.next().await.unwrap().unwrap();
+        delivery.ack(Default::default()).await.unwrap();
+        Message::read(&delivery.data).unwrap()
     }
 
     /// Applies every message from now on.
-    fn consume(self, rig: &mut Rig) {
+    fn consume(mut self, rig: &mut Rig) {
         let ledger = rig.resources.ledger.clone();
         rig.background.spawn(async move {
             loop {

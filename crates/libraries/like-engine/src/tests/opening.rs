@@ -21,7 +21,7 @@ async fn opened_after(rig: &Rig, partition: &Partition, epoch: Version) -> Insta
 async fn a_new_partition_opens_once_the_ledger_has_applied_its_fence() {
     let mut rig = Rig::new(|_| {}).await;
     rig.connect_to_broker();
-    let (queue, partition) = (rig.ledger_queue().await, supervise(&mut rig));
+    let (mut queue, partition) = (rig.ledger_queue().await, supervise(&mut rig));
     let fence = async { while !matches!(queue.take().await.body, Body::Open { .. }) {} };
     tokio::time::timeout(PATIENCE, fence).await.unwrap();
     assert!(!partition.has_opened());
