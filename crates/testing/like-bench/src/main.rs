@@ -23,7 +23,7 @@ mod site;
 mod usage;
 
 use anyhow::{Result, bail};
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, value_parser};
 
 use commands::{bytes, client, compare, events, likectl, scale, soak, survey};
 
@@ -49,19 +49,50 @@ enum Command {
     /// Times every route, with keys and JWTs and on many inputs, beside the table baseline
     Survey(survey::Survey),
     /// Measures the product on a large ledger and through outages
-    Scale(scale::Scale),
+    Scale {
+        /// Points to measure, such as wipe or overload [default: all]
+        points: Vec<String>,
+        /// The size of the large ledger
+        #[arg(long, default_value_t = 10_000_000)]
+        #[arg(value_parser = value_parser!(u32).range(100_000..=50_000_000))]
+        edges: u32,
+    },
     /// Holds 80% of the peak for ten minutes, on a large ledger
     Soak(soak::Soak),
     /// Measures how late events reach a subscriber, and what it costs
-    Events(events::Events),
+    Events {
+        /// Seconds of load in each run
+        #[arg(long, default_value_t = 5, value_parser = value_parser!(u64).range(1..=60))]
+        seconds: u64,
+        /// Runs with a subscriber, and without
+        #[arg(short, long, default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
+        rounds: u64,
+    },
     /// Measures like-client, beside the bare generator
-    Client(client::Calls),
+    Client {
+        /// Seconds of load in each run
+        #[arg(long, default_value_t = 2, value_parser = value_parser!(u64).range(1..=60))]
+        seconds: u64,
+    },
     /// Measures the bytes that a like takes, for each type of id
-    Bytes(bytes::Bytes),
+    Bytes {
+        /// About how many likes are sent for each type of id
+        #[arg(long, default_value_t = 200_000, value_parser = value_parser!(u32).range(1000..))]
+        likes: u32,
+    },
     /// Measures each command of likectl, beside a plain table
-    Likectl(likectl::Commands),
+    Likectl {
+        /// The size of the large installation
+        #[arg(long, default_value_t = 1_000_000)]
+        #[arg(value_parser = value_parser!(u32).range(1000..=20_000_000))]
+        edges: u32,
+    },
     /// Measures likectl import, beside a plain COPY
-    Import(likectl::Import),
+    Import {
+        /// About how many rows each file has
+        #[arg(default_values_t = [1_000_000, 10_000_000])]
+        rows: Vec<u32>,
+    },
     /// Searches for each baseline's best settings
     Sweep(compare::Choice),
     /// Runs one process of a baseline, as the benchmark does
@@ -76,13 +107,15 @@ fn main() -> Result<()> {
     match arguments.command {
         None => until_interrupted(arguments.compare.run()),
         Some(Command::Survey(survey)) => until_interrupted(survey.run()),
-        Some(Command::Scale(scale)) => until_interrupted(scale.run()),
+        Some(Command::Scale { points, edges }) => until_interrupted(scale::run(points, edges)),
         Some(Command::Soak(soak)) => until_interrupted(soak.run()),
-        Some(Command::Events(events)) => until_interrupted(events.run()),
-        Some(Command::Client(calls)) => until_interrupted(calls.run()),
-        Some(Command::Bytes(bytes)) => until_interrupted(bytes.run()),
-        Some(Command::Likectl(commands)) => until_interrupted(commands.run()),
-        Some(Command::Import(import)) => until_interrupted(import.run()),
+        Some(Command::Events { seconds, rounds }) => {
+            until_interrupted(events::run(seconds, rounds))
+        }
+        Some(Command::Client { seconds }) => until_interrupted(client::run(seconds)),
+        Some(Command::Bytes { likes }) => until_interrupted(bytes::run(likes)),
+        Some(Command::Likectl { edges }) => until_interrupted(likectl::each::run(edges)),
+        Some(Command::Import { rows }) => until_interrupted(likectl::import::run(rows)),
         Some(Command::Sweep(choice)) => until_interrupted(choice.sweep()),
         Some(Command::Baseline { settings }) => baseline::run(serde_json::from_str(&settings)?),
     }

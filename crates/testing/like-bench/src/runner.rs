@@ -2,8 +2,9 @@
 //! checks everything that came of it.
 
 use std::collections::HashSet;
+use std::fs;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
-use std::{fs, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use chrono::{SecondsFormat, Utc};
@@ -98,12 +99,8 @@ impl Run {
     ) -> Result<Measurement> {
         let (mut load, mut traffic) = (site.load(self.connections(), duration), self.traffic);
         // A view or a vote that is in doubt cannot be sent again.
-        if self.strict
-            || matches!(
-                traffic.route,
-                Route::View | Route::ViewOnce | Route::Dislike
-            )
-        {
+        let is_once = [Route::View, Route::ViewOnce, Route::Dislike].contains(&traffic.route);
+        if self.strict || is_once {
             load.on_refusal = OnRefusal::Fail;
         }
         load.tokens = sign_tokens(site, caller, duration).await?;
@@ -113,8 +110,7 @@ impl Run {
         let requests = self.prepare(site, traffic, duration).await?;
         let likes_beside = self.beside_likes.then(|| {
             // They leave the lists that are read as they are.
-            let (users, defaults) = ((READERS + 1, USERS), Traffic::default());
-            let likes = site.requests(Traffic { users, ..defaults });
+            let likes = site.requests(Traffic::likes_by(READERS + 1, USERS));
             site.load(64, duration).start(likes)
         });
 
@@ -157,8 +153,8 @@ impl Run {
             Some(Preparation::MakeResident) => site.make_resident(ITEMS, ALL_PAGES).await?,
             _ => {}
         }
-        let (route, defaults) = (Route::Like, traffic);
-        let likes = Traffic { route, ..defaults };
+        let mut likes = traffic;
+        likes.route = Route::Like;
         let parameter: Arc<str> = match traffic.route {
             Route::Unlike => {
                 let load = site.load(self.connections(), duration);
@@ -186,22 +182,30 @@ impl Run {
 /// Makes like-api trust the caller's issuer, and returns its users' tokens. They are signed before
 /// the load, so that the generator does not take the CPU for that from the product.
 async fn sign_tokens(site: &mut Site, caller: Caller, load: Duration) -> Result<Arc<[String]>> {
-    let (signer, users) = match caller {
-        Caller::Key => (Signer::secret(SECRET), 0.0),
-        // Twice as many tokens as like-api remembers.
-        Caller::Hs256 => (Signer::secret(SECRET), 200_000.0),
-        // Each of these tokens is sent once, and signing is slow.
-        Caller::Rs256 => (Signer::generate("RS256"), 4_000.0 * load.as_secs_f64()),
-        Caller::Es256 => (Signer::generate("ES256"), 15_000.0 * load.as_secs_f64()),
-    };
-    let tokens = (1..=users as u32).map(|user| signer.sign(&claims(user)));
-    let (tokens, mut config) = (tokens.collect(), site.config.clone());
-    if matches!(caller, Caller::Rs256 | Caller::Es256) {
-        let path = site.app.directory().join(format!("{caller:?}.pem"));
+    fn sign(signer: &Signer, users: u32) -> Arc<[String]> {
+        (1..=users).map(|user| signer.sign(&claims(user))).collect()
+    }
+    // All runs share these. They are twice as many as like-api remembers.
+    static HS256: LazyLock<Arc<[String]>> =
+        LazyLock::new(|| sign(&Signer::secret(SECRET), 200_000));
+    let mut config = site.config.clone();
+    // Each token with a public key is sent once, and signing is slow.
+    let mut with_public_key = |algorithm: &str, tokens_a_second: f64| {
+        let (signer, path) = (
+            Signer::generate(algorithm),
+            site.app.directory().join(algorithm),
+        );
         fs::write(&path, signer.public_pem())?;
         let setting = format!("public_key_file = '{}'", path.display());
         config = config.replace(&format!("secret = '{SECRET}'"), &setting);
-    }
+        anyhow::Ok(sign(&signer, (tokens_a_second * load.as_secs_f64()) as u32))
+    };
+    let tokens = match caller {
+        Caller::Key => Arc::default(),
+        Caller::Hs256 => HS256.clone(),
+        Caller::Rs256 => with_public_key("RS256", 4_000.0)?,
+        Caller::Es256 => with_public_key("ES256", 15_000.0)?,
+    };
     if config != fs::read_to_string(site.app.config_path())? {
         site.restart_apis(config).await?;
         site.read_pages(ALL_PAGES).await?;

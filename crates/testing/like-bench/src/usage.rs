@@ -60,6 +60,11 @@ pub fn thread_cpu() -> f64 {
     Stat::read("thread-self").map_or(0.0, |stat| stat.own_cpu)
 }
 
+/// The seconds of CPU that this process's finished children have used.
+pub fn reaped_cpu() -> f64 {
+    Stat::read("self").map_or(0.0, |stat| stat.reaped_cpu)
+}
+
 /// Lists each program's figure, multiplied by `scale`.
 pub fn list(figures: &ByProgram, scale: f64) -> String {
     let show = |(name, figure): (_, &f64)| format!("{name} {:.1}", figure * scale);

@@ -1,7 +1,6 @@
 //! The bytes that a like takes in Redis and in the ledger, for each type of id.
 
 use anyhow::{Result, ensure};
-use clap::{Args, value_parser};
 use like_testkit::{Installation, Servers, toggle};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
@@ -9,50 +8,38 @@ use crate::input::{Edge, ITEMS, Ids, Stock};
 use crate::report::table;
 use crate::site::{redis_key, redis_memory};
 
-#[derive(Args)]
-pub struct Bytes {
-    /// About how many likes are sent for each type of id
-    #[arg(long, default_value_t = 200_000, value_parser = value_parser!(u32).range(1000..))]
-    likes: u32,
-}
-
-impl Bytes {
-    pub async fn run(self) -> Result<()> {
-        let mut servers = Servers::start().await?;
-        let items = |likes_of_each: u32| (self.likes / likes_of_each).min(ITEMS);
-        // The second stock shows what an item costs.
-        for stock in [
-            Stock::over(items(100), self.likes),
-            Stock::over(items(10), 1),
+pub async fn run(likes: u32) -> Result<()> {
+    let mut servers = Servers::start().await?;
+    let items = |likes_of_each: u32| (likes / likes_of_each).min(ITEMS);
+    // The second stock shows what an item costs.
+    for stock in [Stock::over(items(100), likes), Stock::over(items(10), 1)] {
+        println!(
+            "\n## Bytes a like: {} likes of {} items",
+            stock.size(),
+            stock.items
+        );
+        table("Ids | Redis: sets | Redis: outbox | Ledger");
+        for (ids, is_long) in [
+            (Ids::Int, false),
+            (Ids::Int, true),
+            (Ids::Uuid, false),
+            (Ids::Text, false),
         ] {
+            let spell = |id: u32| match is_long {
+                true => SmallRng::seed_from_u64(id.into())
+                    .random_range(1 << 60..i64::MAX)
+                    .to_string(),
+                false => ids.spell(id).to_string(),
+            };
+            let bytes = measure(&servers, ids.setting(), spell, stock).await?;
+            let [sets, outbox, ledger] = bytes.map(|bytes| bytes / f64::from(stock.size()));
             println!(
-                "\n## Bytes a like: {} likes of {} items",
-                stock.size(),
-                stock.items
+                "| As `{}` | {sets:.1} | {outbox:.1} | {ledger:.1} |",
+                spell(1)
             );
-            table("Ids | Redis: sets | Redis: outbox | Ledger");
-            for (ids, is_long) in [
-                (Ids::Int, false),
-                (Ids::Int, true),
-                (Ids::Uuid, false),
-                (Ids::Text, false),
-            ] {
-                let spell = |id: u32| match is_long {
-                    true => SmallRng::seed_from_u64(id.into())
-                        .random_range(1 << 60..i64::MAX)
-                        .to_string(),
-                    false => ids.spell(id).to_string(),
-                };
-                let bytes = measure(&servers, ids.setting(), spell, stock).await?;
-                let [sets, outbox, ledger] = bytes.map(|bytes| bytes / f64::from(stock.size()));
-                println!(
-                    "| As `{}` | {sets:.1} | {outbox:.1} | {ledger:.1} |",
-                    spell(1)
-                );
-            }
         }
-        servers.stop().await
     }
+    servers.stop().await
 }
 
 /// What Redis frees when the sets and the outbox are deleted, and what the ledger has grown by.
@@ -75,17 +62,13 @@ async fn measure(
     api.write_all(stock.shuffled().into_iter().map(like)).await;
     api.settle().await;
     let counts = format!("SELECT sum(count) FROM {ledger}.counts");
-    let (edges, likes) = (
-        app.ledger_rows("edges", "true").await,
-        i64::from(stock.size()),
-    );
+    let edges = app.ledger_rows("edges", "true").await;
+    let likes = i64::from(stock.size());
     let is_whole = edges == likes && app.number(&counts).await == Some(likes);
     let resident = &api.status().await["partitions"][0]["resident_items"];
     ensure!(is_whole && *resident == stock.items, "likes are missing");
-    let (outbox, filter) = (
-        redis_key(&app, "outbox").await,
-        redis_key(&app, "roster").await,
-    );
+    let outbox = redis_key(&app, "outbox").await;
+    let filter = redis_key(&app, "roster").await;
     app.stop().await;
 
     let mut used = Vec::new();
@@ -93,7 +76,7 @@ async fn measure(
     for command in [["DEL", &filter], ["DEL", &outbox], ["FLUSHALL", "SYNC"]] {
         let was_missing = redis.command::<redis::Value>(&command).await? == redis::Value::Int(0);
         ensure!(!was_missing || used.is_empty(), "Redis has no {outbox}");
-        used.push(redis_memory(redis, "used_memory").await? * 1e6);
+        used.push(redis_memory(redis, "used_memory").await?);
     }
     let grown = app.number(&size).await.unwrap_or(0) - empty;
     Ok([used[1] - used[2], used[0] - used[1], grown as f64])

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use clap::{Args, value_parser};
 use futures_util::future::try_join_all;
 use like_client::{Client, Edge, Feed, wire::Page};
 use like_testkit::Servers;
@@ -14,44 +13,34 @@ use crate::load::{Exchange, History};
 use crate::site::{Layout, Site};
 use crate::usage::thread_cpu;
 
-#[derive(Args)]
-pub struct Calls {
-    /// Seconds of load in each run
-    #[arg(long, default_value_t = 2, value_parser = value_parser!(u64).range(1..=60))]
-    seconds: u64,
-}
-
-impl Calls {
-    pub async fn run(self) -> Result<()> {
-        let (mut servers, duration) = (Servers::start().await?, Duration::from_secs(self.seconds));
-        let (items, top) = (5000, 10_000);
-        let mut site =
-            Site::product(&mut servers, &Layout::with_ledger(Stock { items, top })).await?;
-        site.make_resident(items, 0).await?;
-        let client = Client::new(site.api().url(), &site.app.token)?;
-        for (mut traffic, calls) in [
-            (Traffic::default(), "likes"),
-            (Traffic::pages(0.0), "pages"),
-        ] {
-            traffic.ranks = (1, items);
-            for (tasks, caller) in [1, 64]
-                .into_iter()
-                .flat_map(|tasks| [(tasks, "generator"), (tasks, "like-client")])
-            {
-                let requests = site.requests(traffic);
-                let history = match caller {
-                    "generator" => site.load(tasks, duration).start(requests).await?,
-                    _ => send(&client, requests, tasks, duration).await?,
-                };
-                site.check(&history).await?;
-                let cpu = history.generator_cpu * 1e6 / history.exchanges.len() as f64;
-                println!(
-                    "- {calls}, {tasks} at a time, {caller}: {history}; {cpu:.1} µs of its CPU each"
-                );
-            }
+pub async fn run(seconds: u64) -> Result<()> {
+    let (mut servers, duration) = (Servers::start().await?, Duration::from_secs(seconds));
+    let (items, top) = (5000, 10_000);
+    let mut site = Site::product(&mut servers, &Layout::with_ledger(Stock { items, top })).await?;
+    site.make_resident(items, 0).await?;
+    let client = Client::new(site.api().url(), &site.app.token)?;
+    for (mut traffic, calls) in [
+        (Traffic::default(), "likes"),
+        (Traffic::pages(0.0), "pages"),
+    ] {
+        traffic.ranks = (1, items);
+        for (tasks, caller) in [1, 64]
+            .into_iter()
+            .flat_map(|tasks| [(tasks, "generator"), (tasks, "like-client")])
+        {
+            let requests = site.requests(traffic);
+            let history = match caller {
+                "generator" => site.load(tasks, duration).start(requests).await?,
+                _ => send(&client, requests, tasks, duration).await?,
+            };
+            site.check(&history).await?;
+            let cpu = history.generator_cpu * 1e6 / history.exchanges.len() as f64;
+            println!(
+                "- {calls}, {tasks} at a time, {caller}: {history}; {cpu:.1} µs of its CPU each"
+            );
         }
-        site.remove().await
     }
+    site.remove().await
 }
 
 async fn send(

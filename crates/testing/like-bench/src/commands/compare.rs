@@ -8,11 +8,11 @@ use clap::{Args, value_parser};
 use like_testkit::Servers;
 
 use crate::baseline::Tuning;
-use crate::report::{grouped, judge, median, table};
+use crate::report::{Latency, grouped, judge, median, table};
 use crate::runner::{Caller, Measurement};
 use crate::scenarios::{self, Target, Workload};
 use crate::site::{Action, Site, System};
-use crate::usage::{self, ByProgram};
+use crate::usage;
 
 #[derive(Args)]
 pub struct Choice {
@@ -125,15 +125,14 @@ impl Choice {
         }
         if let Some((_, Workload { run, about, .. })) = all.first() {
             println!("\n## {}\n\n{about}; median of {}.", run.name, self.rounds);
-            table("| A second | Range | p50, ms | p99, ms | Peak MB | CPU for each, µs");
+            table("| A second | Each run | p50, ms | p99, ms | Peak MB | CPU for each, µs");
         }
-        let results = all.iter().zip(&runs).map(|((system, workload), runs)| {
-            (
-                *system,
-                summarize(&format!("{} on {system}", workload.run.name), runs),
-            )
-        });
-        Ok(results.collect())
+        let mut results = Results::new();
+        for ((system, workload), runs) in all.iter().zip(&runs) {
+            let label = format!("{} on {system}", workload.run.name);
+            results.push((*system, summarize(&label, runs)));
+        }
+        Ok(results)
     }
 
     /// Tunes one setting at a time, each from the best point found so far.
@@ -157,7 +156,8 @@ impl Choice {
                     let points = values.iter().map(|value| {
                         let (mut point, mut tuning) = (workload.clone(), best);
                         *setting(&mut tuning) = *value;
-                        (point.run.table, point.run.textbook) = (Some(tuning), tuning);
+                        point.run.table = Some(tuning);
+                        point.run.textbook = tuning;
                         point.run.name += &format!(" with {tuning:?}");
                         (system, point)
                     });
@@ -178,30 +178,24 @@ type Results = Vec<(System, Measurement)>;
 /// Prints a row with the medians of these runs and their highest memory, and returns them.
 fn summarize(label: &str, runs: &[Measurement]) -> Measurement {
     let middle = |figure: &dyn Fn(&Measurement) -> f64| median(runs.iter().map(figure));
-    let highest =
-        |figure: &dyn Fn(&Measurement) -> f64| runs.iter().map(figure).fold(f64::MIN, f64::max);
-    let (p50, p99) = (
-        middle(&|run| run.latency.p50),
-        middle(&|run| run.latency.p99),
-    );
-    let (mut all, mut cpu) = (Measurement::default(), ByProgram::new());
-    (all.rate, all.latency.p50, all.latency.p99) = (middle(&|run| run.rate), p50, p99);
+    let mut all = Measurement {
+        rate: middle(&|run| run.rate),
+        ..Measurement::default()
+    };
+    all.latency.p50 = middle(&|run| run.latency.p50);
+    all.latency.p99 = middle(&|run| run.latency.p99);
     for name in runs[0].peak_memory.keys() {
-        all.peak_memory
-            .insert(name, highest(&|run| run.peak_memory[name]));
+        let peaks = runs.iter().map(|run| run.peak_memory[name]);
+        all.peak_memory.insert(name, peaks.fold(0.0, f64::max));
     }
     for name in runs[0].cpu.keys() {
-        cpu.insert(name, middle(&|run| run.cpu[name]));
+        all.cpu.insert(name, middle(&|run| run.cpu[name]));
     }
-    cpu.insert("all", middle(&|run| run.cpu.values().sum()));
-    let rates = [
-        all.rate,
-        -highest(&|run| -run.rate),
-        highest(&|run| run.rate),
-    ];
-    let [rate, low, high] = rates.map(grouped);
-    let [memory, cpu] = [&all.peak_memory, &cpu].map(|figures| usage::list(figures, 1.0));
-    println!("| {label} | {rate} | {low} to {high} | {p50:.2} | {p99:.2} | {memory} | {cpu} |");
+    all.cpu.insert("all", middle(&|run| run.cpu.values().sum()));
+    let each = Vec::from_iter(runs.iter().map(|run| grouped(run.rate))).join("; ");
+    let (rate, Latency { p50, p99, .. }) = (grouped(all.rate), all.latency);
+    let [memory, cpu] = [&all.peak_memory, &all.cpu].map(|figures| usage::list(figures, 1.0));
+    println!("| {label} | {rate} | {each} | {p50:.2} | {p99:.2} | {memory} | {cpu} |");
     all
 }
 
@@ -213,7 +207,10 @@ fn verdicts(target: Target, all: &Results) -> Vec<(bool, String)> {
     };
     let mut verdicts = Vec::new();
     let mut check = |what: &str, figure: f64, least: f64, most: f64| {
-        let claim = format!("{what} is {figure:.2} (from {least} to {most:.2})");
+        let claim = match most.is_finite() {
+            true => format!("{what} is {figure:.2} (at most {most:.2})"),
+            false => format!("{what} is {figure:.2} (at least {least})"),
+        };
         verdicts.push((least <= figure && figure <= most, claim));
     };
     let any = f64::INFINITY;
@@ -248,8 +245,12 @@ mod tests {
     fn met(target: Target, all: &[(System, &[f64], f64)]) -> Vec<bool> {
         let results = all.iter().map(|&(system, rates, latency)| {
             let runs = rates.iter().map(|rate| {
-                let mut run = Measurement::default();
-                (run.rate, run.latency.p50, run.latency.p99) = (*rate, latency, latency);
+                let mut run = Measurement {
+                    rate: *rate,
+                    ..Measurement::default()
+                };
+                run.latency.p50 = latency;
+                run.latency.p99 = latency;
                 run.peak_memory.insert("service", 151.0);
                 run
             });

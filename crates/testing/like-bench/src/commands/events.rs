@@ -4,77 +4,62 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, value_parser};
 use like_testkit::{Event, Servers, wait_for};
 use serde_json::Value;
 
 use crate::input::{Edge, Traffic};
-use crate::load::OnRefusal;
 use crate::report::{Latency, median};
 use crate::runner::Caller;
 use crate::scenarios;
 use crate::site::{Layout, Site};
 
-#[derive(Args)]
-pub struct Events {
-    /// Seconds of load in each run
-    #[arg(long, default_value_t = 5, value_parser = value_parser!(u64).range(1..=60))]
-    seconds: u64,
-    /// Runs with a subscriber, and without
-    #[arg(short, long, default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
-    rounds: u64,
-}
-
-impl Events {
-    pub async fn run(self) -> Result<()> {
-        let (mut servers, duration) = (Servers::start().await?, Duration::from_secs(self.seconds));
-        let (likes, mut rates) = (scenarios::all().workloads.remove(0).run, [vec![], vec![]]);
-        for turn in 0..2 * self.rounds {
-            let mut site = Site::product(&mut servers, &Layout::default()).await?;
-            site.seed = turn / 2;
-            let subscriber = match turn % 2 {
-                0 => Some(site.app.subscribe("#").await),
-                _ => None,
-            };
-            rates[turn as usize % 2].push(likes.time(&mut site, Caller::Key, duration).await?.rate);
-            if let Some(subscriber) = subscriber {
-                let made = *site.model.sum(site.model.items()).end() as usize;
-                let count = || async {
-                    Some(subscriber.changes("post.like").len()).filter(|count| *count >= made)
-                };
-                let published = wait_for("an event for every change", count).await?;
-                ensure!(published == made, "{published} events for {made} changes");
-            }
-            site.remove().await?;
-        }
-        let [peak, alone] = rates.map(median);
-        println!(
-            "- {peak:.0} likes a second with a subscriber, {:.2} of the rate without",
-            peak / alone
-        );
-
+pub async fn run(seconds: u64, rounds: u64) -> Result<()> {
+    let (mut servers, duration) = (Servers::start().await?, Duration::from_secs(seconds));
+    let (likes, mut rates) = (scenarios::all().workloads.remove(0).run, [vec![], vec![]]);
+    for turn in 0..2 * rounds {
         let mut site = Site::product(&mut servers, &Layout::default()).await?;
-        let (subscriber, mut liked) = (site.app.subscribe("#").await, HashSet::new());
-        // At the first rate each like travels alone, and in step with no timer.
-        for rate in [23.0, peak * 0.8] {
-            let mut load = site.load(256, duration);
-            (load.rate, load.on_refusal) = (Some(rate), OnRefusal::Retry);
-            let history = load.start(site.requests(Traffic::default())).await?;
-            site.api().settle().await;
-            let new = history.writes().filter(|(edge, ..)| liked.insert(*edge));
-            let due = new.map(|(edge, _, like)| (edge, like.sent)).collect();
-            let mut heard = Heard::default();
-            let look = || {
-                let noted = subscriber.take().iter().try_for_each(|one| heard.note(one));
-                std::future::ready(noted.and_then(|()| heard.delays(&due)).transpose())
+        site.seed = turn / 2;
+        let subscriber = match turn % 2 {
+            0 => Some(site.app.subscribe("#").await),
+            _ => None,
+        };
+        rates[turn as usize % 2].push(likes.time(&mut site, Caller::Key, duration).await?.rate);
+        if let Some(subscriber) = subscriber {
+            let made = *site.model.sum(site.model.items()).end() as usize;
+            let count = || async {
+                Some(subscriber.changes("post.like").len()).filter(|count| *count >= made)
             };
-            let [changed, count] = wait_for("both events of every like", look).await??;
-            println!("- At {rate:.0} likes a second, `.changed`: {changed}; `.count`: {count}");
-            site.check(&history).await?;
+            let published = wait_for("an event for every change", count).await?;
+            ensure!(published == made, "{published} events for {made} changes");
         }
-        site.check_ledger().await?;
-        site.remove().await
+        site.remove().await?;
     }
+    let [peak, alone] = rates.map(median);
+    println!(
+        "- {peak:.0} likes a second with a subscriber, {:.2} of the rate without",
+        peak / alone
+    );
+
+    let mut site = Site::product(&mut servers, &Layout::default()).await?;
+    let (subscriber, mut liked) = (site.app.subscribe("#").await, HashSet::new());
+    // At the first rate each like travels alone, and in step with no timer.
+    for rate in [23.0, peak * 0.8] {
+        let load = site.steady_load(rate, duration);
+        let history = load.start(site.requests(Traffic::default())).await?;
+        site.api().settle().await;
+        let new = history.writes().filter(|(edge, ..)| liked.insert(*edge));
+        let due = new.map(|(edge, _, like)| (edge, like.sent)).collect();
+        let mut heard = Heard::default();
+        let look = || {
+            let noted = subscriber.take().iter().try_for_each(|one| heard.note(one));
+            std::future::ready(noted.and_then(|()| heard.delays(&due)).transpose())
+        };
+        let [changed, count] = wait_for("both events of every like", look).await??;
+        println!("- At {rate:.0} likes a second, `.changed`: {changed}; `.count`: {count}");
+        site.check(&history).await?;
+    }
+    site.check_ledger().await?;
+    site.remove().await
 }
 
 /// The counts that events carried, and when the subscriber had each.

@@ -10,7 +10,7 @@ use like_testkit::{PATIENCE, Servers};
 use tokio::time::{sleep, sleep_until};
 
 use crate::input::{Edge, ITEMS, Request, Route, Stock};
-use crate::load::{Exchange, History, OnRefusal};
+use crate::load::{Exchange, History};
 use crate::report::{Latency, judge, median};
 use crate::runner::{Caller, Run};
 use crate::site::{Layout, Site, redis_key, redis_memory};
@@ -46,7 +46,8 @@ impl Soak {
         let (minute, stock) = (Duration::from_secs(self.minute), Stock::of(self.edges));
         let (duration, mut layout) = (minute * self.minutes, Layout::with_ledger(stock));
         let probes = ITEMS + 1..=ITEMS + duration.div_duration_f64(PROBE_INTERVAL) as u32;
-        (layout.posts, layout.postgres) = (*probes.end(), self.postgres.clone());
+        layout.posts = *probes.end();
+        layout.postgres = self.postgres.clone();
         let mut servers = Servers::start().await?;
         let mut site = Site::product(&mut servers, &layout).await?;
         site.make_resident(stock.items, 0).await?;
@@ -56,13 +57,11 @@ impl Soak {
         let peak = likes.time(&mut site, Caller::Key, minute / 2).await?.rate;
         println!("- The peak is {peak:.0} likes a second");
 
-        let (mut load, requests) = (site.load(256, duration), site.requests(likes.traffic));
-        (load.rate, load.on_refusal) = (Some(peak * 0.8), OnRefusal::Retry);
+        let load = site.steady_load(peak * 0.8, duration);
+        let requests = site.requests(likes.traffic);
         let probes = Vec::from_iter(probes.map(|item| Edge { item, user: 1 }));
-        let (wal, cpu) = (
-            site.app.number(WAL).await,
-            site.cpu_since(&ByProgram::new()),
-        );
+        let wal = site.app.number(WAL).await;
+        let cpu = site.cpu_since(&ByProgram::new());
         let history = RefCell::new(History::new(usize::MAX));
         let ((), delays, mut looks) = tokio::try_join!(
             load.send(requests, &history),
@@ -79,10 +78,8 @@ impl Soak {
 
         let all = || looks.iter().flat_map(|look| &look.likes);
         let refusals = all().filter(|like| like.refused).count();
-        let (sent, scheduled) = (
-            (all().count() - refusals) as f64,
-            peak * 0.8 * duration.as_secs_f64(),
-        );
+        let sent = (all().count() - refusals) as f64;
+        let scheduled = peak * 0.8 * duration.as_secs_f64();
         let claim = format!("{sent} of {scheduled:.0} likes were sent, with {refusals} refusals");
         judge(sent >= scheduled * 0.999 && refusals == 0, &claim);
         report_minutes(&looks, peak * 0.8);
@@ -104,8 +101,9 @@ impl Soak {
         history: &RefCell<History>,
     ) -> Result<Vec<Look>> {
         let (started, step) = (Instant::now(), Duration::from_secs(self.minute) / LOOKS);
-        let (app, outbox, mut looks) =
-            (&site.app, redis_key(&site.app, "outbox").await, Vec::new());
+        let app = &site.app;
+        let outbox = redis_key(&site.app, "outbox").await;
+        let mut looks = Vec::new();
         let mut redis = [0.0; 2];
         for number in 1..=self.minutes * LOOKS {
             sleep_until((started + step * number).into()).await;
@@ -116,7 +114,7 @@ impl Soak {
                     .command(&["MEMORY", "USAGE", &outbox, "SAMPLES", "0"])
                     .await?;
                 let all = redis_memory(&servers.redis, "used_memory").await?;
-                redis = [bytes / 1e6, all - bytes / 1e6];
+                redis = [bytes / 1e6, (all - bytes) / 1e6];
             }
             let backlog = app.api(0).status().await["partitions"][0]["backlog"].as_f64();
             let [api, consumer] =
@@ -187,8 +185,10 @@ fn growth(figures: &[f64], slack: f64) -> [f64; 3] {
 /// own, since on a shared one the update for an earlier like would carry it too.
 async fn probe(site: &Site, edges: Vec<Edge>) -> Result<Latency> {
     let (count, history) = (edges.len(), RefCell::new(History::new(usize::MAX)));
-    let mut load = site.load(256, PROBE_INTERVAL * count as u32 + PATIENCE);
-    (load.rate, load.on_refusal) = (Some(1.0 / PROBE_INTERVAL.as_secs_f64()), OnRefusal::Retry);
+    let load = site.steady_load(
+        1.0 / PROBE_INTERVAL.as_secs_f64(),
+        PROBE_INTERVAL * count as u32 + PATIENCE,
+    );
     let poll = async {
         let (mut waiting, mut delays) = (HashMap::new(), Vec::new());
         while delays.len() < count {

@@ -85,10 +85,8 @@ async fn time(sites: &mut [Site], run: &Run, duration: Duration) -> Result<()> {
         1.0
     };
     for (site, caller) in turns {
-        let (system, timed) = (
-            sites[site].system,
-            run.time(&mut sites[site], caller, duration).await?,
-        );
+        let system = sites[site].system;
+        let timed = run.time(&mut sites[site], caller, duration).await?;
         let ratio = table_rate.map_or(String::new(), |rate: f64| {
             format!("{:.2}", timed.rate / rate)
         });

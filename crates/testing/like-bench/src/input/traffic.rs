@@ -64,9 +64,19 @@ impl Default for Traffic {
 impl Traffic {
     /// Feed pages, with this share of likes among them.
     pub fn pages(likes: f64) -> Self {
-        let mut traffic = Self::default();
-        (traffic.route, traffic.likes) = (Route::Page, likes);
-        traffic
+        Self {
+            route: Route::Page,
+            likes,
+            ..Self::default()
+        }
+    }
+
+    /// Likes by the users from `first` to `last`.
+    pub fn likes_by(first: u32, last: u32) -> Self {
+        Self {
+            users: (first, last),
+            ..Self::default()
+        }
     }
 
     pub fn requests(self, stock: Stock, seed: u64) -> Requests {

@@ -82,7 +82,8 @@ impl History {
             };
             for (place, edge) in request.edges.iter().enumerate() {
                 let (error, mut like) = (&reply["results"][place]["error"], exchange);
-                (like.write, like.refused) = (Some((*edge, true)), !error.is_null());
+                like.write = Some((*edge, true));
+                like.refused = !error.is_null();
                 ensure!(!like.refused || error["status"] == 503, "{edge:?}: {error}");
                 refused |= like.refused;
                 self.batched.push(like);

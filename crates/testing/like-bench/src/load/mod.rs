@@ -141,7 +141,8 @@ impl Load {
                 Some(connection) = in_flight.next() => idle.push_back(connection?),
                 () = is_due, if may_send => {
                     let request = all.next();
-                    (has_more, sent) = (request.is_some(), sent + 1.0);
+                    has_more = request.is_some();
+                    sent = sent + 1.0;
                     in_flight.extend(request.map(|request| call(idle.pop_front(), request, due)));
                 }
                 else => return Ok(()),

@@ -132,11 +132,9 @@ fn each_route_has_its_reply_checked() {
     assert_checked(Batch, &[NEW, OLD], batch(false), batch(true));
     let view = |changed| json!({"changed": changed, "count": 4});
     assert_checked(ViewOnce, &[NEW], view(true), view(false));
-    let (page, one, two) = (
-        [Edge { item: 2, ..OLD }, OLD],
-        entry("1", 3, true),
-        entry("2", 0, false),
-    );
+    let page = [Edge { item: 2, ..OLD }, OLD];
+    let one = entry("1", 3, true);
+    let two = entry("2", 0, false);
     let (right, swapped) = (json!({"items": [two, one]}), json!({"items": [one, two]}));
     assert_checked(Lookup, &page, right, swapped);
     assert_checked(RemarkList, &page, json!([1]), json!([]));

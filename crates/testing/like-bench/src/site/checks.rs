@@ -23,7 +23,8 @@ impl Site {
     ) -> Result<History> {
         let count = requests.len();
         let mut load = self.load(connections.min(count), PATIENCE * 10);
-        (load.on_refusal, load.sample_every) = (OnRefusal::Retry, 1);
+        load.on_refusal = OnRefusal::Retry;
+        load.sample_every = 1;
         let history = load.start(Box::new(requests.into_iter())).await?;
         ensure!(history.samples.len() == count, "the system is too slow");
         self.model.record(&history);

@@ -71,8 +71,7 @@ impl Site {
             self.app.sql(baseline::LIST_INDEXES).await;
             edges = "post_id AS item, user_id FROM post_likes".into();
         }
-        let (users, defaults) = ((1, READERS), Traffic::default());
-        let likes = self.requests(Traffic { users, ..defaults });
+        let likes = self.requests(Traffic::likes_by(1, READERS));
         let likes = likes.take(100 * READERS as usize).map(|like| like.edges[0]);
         self.like_all(likes.collect()).await?;
         self.vacuum(true).await;

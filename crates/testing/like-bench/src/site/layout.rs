@@ -81,8 +81,10 @@ impl Default for Layout {
 impl Layout {
     /// The product with these likes in its ledger, and none of them in Redis.
     pub fn with_ledger(stock: Stock) -> Self {
-        let defaults = Self::default();
-        Self { stock, ..defaults }
+        Self {
+            stock,
+            ..Self::default()
+        }
     }
 
     /// Every action is counted in `posts.like_count`, and every system has the same table.

@@ -94,7 +94,8 @@ impl Site {
             System::Table => &["table"],
             System::Textbook => &["textbook", "textbook-consumer"],
         };
-        (self.baselines, self.tuning) = (Vec::new(), Some(tuning));
+        self.baselines = Vec::new();
+        self.tuning = Some(tuning);
         let (api, stores) = (self.api(), &self.app.stores);
         for &program in programs {
             let settings = serde_json::to_string(&Settings {
@@ -143,8 +144,11 @@ impl Site {
 
     /// A caller of the first instance in rotation.
     pub fn api(&self) -> Api {
-        let url = format!("http://{}", self.rotation.borrow()[0]);
-        Api::new(url, Some(&self.app.token))
+        let address = self.rotation.borrow()[0];
+        match self.app.apis.iter().find(|api| api.address() == address) {
+            Some(instance) => instance.api(),
+            None => Api::new(format!("http://{address}"), Some(&self.app.token)),
+        }
     }
 
     /// A closed loop over all instances in rotation, which goes on after a refusal.
@@ -160,6 +164,15 @@ impl Site {
             duration,
             on_refusal: OnRefusal::Continue,
             sample_every: 32,
+        }
+    }
+
+    /// An open loop on up to 256 connections, which sends a refused request again.
+    pub fn steady_load(&self, rate: f64, duration: Duration) -> Load {
+        Load {
+            rate: Some(rate),
+            on_refusal: OnRefusal::Retry,
+            ..self.load(256, duration)
         }
     }
 
@@ -233,10 +246,10 @@ impl Drop for Site {
     }
 }
 
-/// A figure from Redis's `INFO memory`, in MB.
+/// A figure from Redis's `INFO memory`, in bytes.
 pub async fn redis_memory(redis: &Redis, field: &str) -> Result<f64> {
     let info: redis::InfoDict = redis.command(&["INFO", "memory"]).await?;
-    Ok(info.get::<f64>(field).context("Redis hides its memory")? / 1e6)
+    info.get(field).context("Redis hides its memory")
 }
 
 /// A key of the first partition's epoch, such as its `outbox`.

@@ -6,7 +6,6 @@ use std::time::Instant;
 use std::{fs, process::Stdio};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, value_parser};
 use futures_util::TryStreamExt;
 use like_testkit::{PATIENCE, Servers, toggle};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -40,40 +39,31 @@ const REPAIR: &str = "
 const DIFF: &str = "SELECT count(*) FROM likes FULL JOIN source USING (post_id, user_id)
                     WHERE likes.at IS NULL OR source.at IS NULL";
 
-#[derive(Args)]
-pub struct Commands {
-    /// The size of the large installation
-    #[arg(long, default_value_t = 1_000_000)]
-    #[arg(value_parser = value_parser!(u32).range(1000..=20_000_000))]
-    edges: u32,
-}
-
-impl Commands {
-    pub async fn run(self) -> Result<()> {
-        let (mut servers, mut layout) = (Servers::start().await?, Layout::default());
-        for stock in [1000, self.edges].map(Stock::of) {
-            layout.posts = 0;
-            let mut site = Site::product(&mut servers, &layout).await?;
-            let posts = format!(
-                "INSERT INTO posts (id) SELECT item FROM {} ORDER BY 1",
-                stock.sql()
-            );
-            site.app.sql(&format!("{posts}; {PLAIN_TABLES}")).await;
-            // An erasure of users waits for this margin, and is to be timed by its work.
-            site.restart_with("failover_margin = '3s'").await?;
-            site.settle().await?;
-            table(&format!(
-                "{} edges | Time | Peak MB | Plain SQL",
-                stock.size()
-            ));
-            let edges = scattered(stock);
-            files_and_repairs(&mut site, stock, &edges).await?;
-            jobs(&mut site, stock, &edges).await?;
-            tail(&mut site, &edges).await?;
-            site.remove().await?;
-        }
-        servers.stop().await
+pub async fn run(edges: u32) -> Result<()> {
+    let (mut servers, mut layout) = (Servers::start().await?, Layout::default());
+    // The table gets only the rows of the stock's items.
+    layout.posts = 0;
+    for stock in [1000, edges].map(Stock::of) {
+        let mut site = Site::product(&mut servers, &layout).await?;
+        let posts = format!(
+            "INSERT INTO posts (id) SELECT item FROM {} ORDER BY 1",
+            stock.sql()
+        );
+        site.app.sql(&format!("{posts}; {PLAIN_TABLES}")).await;
+        // An erasure of users waits for this margin, and is to be timed by its work.
+        site.restart_with("failover_margin = '3s'").await?;
+        site.settle().await?;
+        table(&format!(
+            "{} edges | Time | Peak MB | Plain SQL",
+            stock.size()
+        ));
+        let edges = scattered(stock);
+        files_and_repairs(&mut site, stock, &edges).await?;
+        jobs(&mut site, stock, &edges).await?;
+        tail(&mut site, &edges).await?;
+        site.remove().await?;
     }
+    servers.stop().await
 }
 
 /// What the plain table runs in place of a command, and how many rows that must find or change.
@@ -142,10 +132,8 @@ async fn step(
 async fn files_and_repairs(site: &mut Site, stock: Stock, edges: &[Edge]) -> Result<()> {
     let (file, rows) = (write_csv(&site.app, edges)?, edges.len());
     site.model.set(edges.to_vec(), true);
-    let (import, plain) = (
-        ["import", "post.like", &file],
-        Plain::Import(&file, stock.items as usize),
-    );
+    let import = ["import", "post.like", &file];
+    let plain = Plain::Import(&file, stock.items as usize);
     step(site, &import, &[("added", rows)], plain).await?;
     site.vacuum(true).await;
     for command in ["check", "migrate", "status"] {
@@ -206,10 +194,8 @@ async fn jobs(site: &mut Site, stock: Stock, edges: &[Edge]) -> Result<()> {
         )?;
         site.model.set(edges.clone(), command == "restore");
         let keep = to.map(|to| format!("kept AS (INSERT INTO {to} SELECT * FROM taken),"));
-        let (keep, sign) = (
-            keep.unwrap_or_default(),
-            if command == "restore" { '+' } else { '-' },
-        );
+        let keep = keep.unwrap_or_default();
+        let sign = if command == "restore" { '+' } else { '-' };
         let sql = format!(
             "WITH taken AS (DELETE FROM {from} WHERE {column} = ANY('{ids:?}') RETURNING *), {keep}
              counted AS (

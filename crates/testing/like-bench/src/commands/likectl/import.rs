@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use clap::Args;
 use like_testkit::{Servers, wait_for};
 
 use super::{copy_in, likectl, scattered, write_csv};
@@ -13,86 +12,78 @@ use crate::report::judge;
 use crate::site::{Layout, Site, redis_memory};
 use crate::usage::{self, ByProgram};
 
-#[derive(Args)]
-pub struct Import {
-    /// About how many rows each file has
-    #[arg(default_values_t = [1_000_000, 10_000_000])]
-    rows: Vec<u32>,
-}
+pub async fn run(rows: Vec<u32>) -> Result<()> {
+    for rows in rows {
+        let mut servers = Servers::start().await?;
+        (servers
+            .redis
+            .command::<()>(&["CONFIG", "SET", "maxmemory", "256mb"]))
+        .await?;
+        let mut site = Site::product(&mut servers, &Layout::default()).await?;
+        let edges = scattered(Stock::of(rows));
+        let (file, rows) = (write_csv(&site.app, &edges)?, edges.len() as f64);
+        println!("\n## Import of {rows} rows\n");
 
-impl Import {
-    pub async fn run(self) -> Result<()> {
-        for rows in self.rows {
-            let mut servers = Servers::start().await?;
-            (servers
-                .redis
-                .command::<()>(&["CONFIG", "SET", "maxmemory", "256mb"]))
-            .await?;
-            let mut site = Site::product(&mut servers, &Layout::default()).await?;
-            let edges = scattered(Stock::of(rows));
-            let (file, rows) = (write_csv(&site.app, &edges)?, edges.len() as f64);
-            println!("\n## Import of {rows} rows\n");
+        // The live likes end when `importing` is dropped.
+        let importing = Arc::new(());
+        let mut live = site.load(usize::MAX, Duration::from_secs(86_400));
+        let watch = Arc::downgrade(&importing);
+        let likes = site.requests(Traffic::default());
+        live.rate = Some(200.0);
+        let live = live.start(Box::new(
+            likes.take_while(move |_| watch.strong_count() > 0),
+        ));
+        let (cpu, started) = (site.cpu_since(&ByProgram::new()), Instant::now());
+        let reaped = usage::reaped_cpu();
+        let is_staged = || async {
+            site.app.apis[0]
+                .log()
+                .contains("started import")
+                .then(|| started.elapsed())
+        };
+        let (args, added) = (["import", "post.like", &file], [("added", edges.len())]);
+        let (run, staging) = tokio::join!(
+            likectl(&site.app, &args, 0, &added),
+            wait_for("staging", is_staged)
+        );
+        drop(importing);
+        let (run, live) = (run?, live.await?);
+        site.api().settle().await;
+        let (took, mut cpu) = (started.elapsed(), site.cpu_since(&cpu));
+        cpu.insert("likectl", usage::reaped_cpu() - reaped);
+        let staging = staging.unwrap_or(took);
+        site.model.set(edges, true);
+        site.model.record(&live);
+        site.check_ledger().await?;
 
-            // The live likes end when `importing` is dropped.
-            let (importing, mut live) = (
-                Arc::new(()),
-                site.load(usize::MAX, Duration::from_secs(86_400)),
-            );
-            let (watch, likes) = (
-                Arc::downgrade(&importing),
-                site.requests(Traffic::default()),
-            );
-            live.rate = Some(200.0);
-            let live = live.start(Box::new(
-                likes.take_while(move |_| watch.strong_count() > 0),
-            ));
-            let (cpu, started) = (site.cpu_since(&ByProgram::new()), Instant::now());
-            let is_staged = || async {
-                site.app.apis[0]
-                    .log()
-                    .contains("started import")
-                    .then(|| started.elapsed())
-            };
-            let (args, added) = (["import", "post.like", &file], [("added", edges.len())]);
-            let (run, staging) = tokio::join!(
-                likectl(&site.app, &args, 0, &added),
-                wait_for("staging", is_staged)
-            );
-            drop(importing);
-            let (run, live) = (run?, live.await?);
-            site.api().settle().await;
-            let (took, cpu) = (started.elapsed(), site.cpu_since(&cpu));
-            site.model.set(edges, true);
-            site.model.record(&live);
-            site.check_ledger().await?;
+        let (rate, mut peaks) = (rows / took.as_secs_f64(), site.peak_memory());
+        let claim =
+            format!("{rate:.0} rows/s (at least 50,000), in {took:.1?}; staging: {staging:.1?}");
+        judge(rate >= 50_000.0, &claim);
+        peaks.insert("likectl", run.peak_mb);
+        let claim = format!("peak MB: {} (under 200)", usage::list(&peaks, 1.0));
+        judge(peaks.values().all(|peak| *peak < 200.0), &claim);
+        let is_prompt = live.latency(|_| true).p99 < 100.0 && live.refusals() == 0;
+        judge(is_prompt, &format!("live likes: {live} (p99 under 100 ms)"));
+        let peak = redis_memory(&servers.redis, "used_memory_peak").await?;
+        println!(
+            "- Redis peaked at {:.0} of its 256 MB",
+            peak / f64::from(1 << 20)
+        );
+        println!("- CPU a row, in µs: {}", usage::list(&cpu, 1e6 / rows));
 
-            let (rate, mut peaks) = (rows / took.as_secs_f64(), site.peak_memory());
-            let claim = format!(
-                "{rate:.0} rows/s (at least 50,000), in {took:.1?}; staging: {staging:.1?}"
-            );
-            judge(rate >= 50_000.0, &claim);
-            peaks.insert("likectl", run.peak_mb);
-            let claim = format!("peak MB: {} (under 200)", usage::list(&peaks, 1.0));
-            judge(peaks.values().all(|peak| *peak < 200.0), &claim);
-            let is_prompt = live.latency(|_| true).p99 < 100.0 && live.refusals() == 0;
-            judge(is_prompt, &format!("live likes: {live} (p99 under 100 ms)"));
-            let peak = redis_memory(&servers.redis, "used_memory_peak").await?;
-            println!("- Redis peaked at {peak:.0} MB");
-            println!("- CPU a row, in µs: {}", usage::list(&cpu, 1e6 / rows));
-
-            let plain = format!(
-                "CREATE TABLE plain (LIKE {0}.edges INCLUDING ALL);
-                 ALTER TABLE plain ALTER action SET DEFAULT 1; TRUNCATE {0}.edges",
-                site.app.namespace
-            );
-            site.app.sql(&plain).await;
-            site.app.sql("CHECKPOINT").await;
-            let started = Instant::now();
-            copy_in(&site.app, &file, "plain (item, user_id, at)").await?;
-            let rate = rows / started.elapsed().as_secs_f64();
-            println!("- A plain COPY into a table with the same indexes: {rate:.0} rows/s");
-            site.remove().await?;
-        }
-        Ok(())
+        let plain = format!(
+            "CREATE TABLE plain (LIKE {0}.edges INCLUDING ALL);
+             ALTER TABLE plain ALTER action SET DEFAULT 1; TRUNCATE {0}.edges",
+            site.app.namespace
+        );
+        site.app.sql(&plain).await;
+        site.app.sql("CHECKPOINT").await;
+        let started = Instant::now();
+        copy_in(&site.app, &file, "plain (item, user_id, at)").await?;
+        let rate = rows / started.elapsed().as_secs_f64();
+        println!("- A plain COPY into a table with the same indexes: {rate:.0} rows/s");
+        site.remove().await?;
     }
+    Ok(())
 }

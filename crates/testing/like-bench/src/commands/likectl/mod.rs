@@ -1,7 +1,7 @@
 //! likectl's commands, each beside what a site with a plain likes table would run in its place.
 
-mod each;
-mod import;
+pub mod each;
+pub mod import;
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
@@ -15,7 +15,6 @@ use tokio::{process::Command, time::timeout};
 
 use crate::input::{Edge, Stock, USERS};
 use crate::usage::{self, PEAK_RSS};
-pub use {each::Commands, import::Import};
 
 /// The likes of `stock` in random order, from scattered users whom no load has.
 fn scattered(stock: Stock) -> Vec<Edge> {
@@ -29,10 +28,8 @@ fn scattered(stock: Stock) -> Vec<Edge> {
 
 /// Writes likes as CSV, with times in the years 2019 to 2024, and returns the file's path.
 fn write_csv(app: &Installation, edges: &[Edge]) -> Result<String> {
-    let (path, mut rng) = (
-        app.directory().join("likes.csv"),
-        SmallRng::seed_from_u64(1),
-    );
+    let path = app.directory().join("likes.csv");
+    let mut rng = SmallRng::seed_from_u64(1);
     let mut file = BufWriter::new(File::create(&path)?);
     writeln!(file, "post_id,user_id,created_at")?;
     for Edge { item, user } in edges {
@@ -66,10 +63,8 @@ async fn likectl(
     code: i32,
     counts: &[(&str, usize)],
 ) -> Result<Finished> {
-    let (path, mut command) = (
-        app.directory().join("likectl.out"),
-        Command::from(app.likectl(args)),
-    );
+    let path = app.directory().join("likectl.out");
+    let mut command = Command::from(app.likectl(args));
     command.args(["--json", "--yes"]).kill_on_drop(true);
     command.stdout(File::create(&path)?);
     command.stderr(File::create(path.with_extension("log"))?);

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use crate::input::{ITEMS, Request, Route, Stock, Traffic, USERS, item_of_rank};
 use crate::report::{judge, median};
-use crate::runner::{Caller, Run};
 use crate::site::Site;
 
 pub const SMALL_REDIS: &str = "64mb";
@@ -30,9 +29,8 @@ pub async fn is_crowded(site: &Site) -> bool {
 }
 
 pub async fn fitting(site: &mut Site, servers: &mut Servers) -> Result<()> {
-    let (mut run, ranks) = (Run::default(), 3_001..=13_000);
-    (run.traffic, run.connections) = (Traffic::pages(0.5), Some(256));
-    run.traffic.ranks = ranks.clone().into_inner();
+    let (mut traffic, ranks) = (Traffic::pages(0.5), 3_001..=13_000);
+    traffic.ranks = ranks.clone().into_inner();
     let like_again = |rank| Request::new(Route::Like, [Stock::like(item_of_rank(rank), 0)]);
     let (mut rates, mut was_crowded) = ([Vec::new(), Vec::new()], false);
     // Each goes first equally often, since every run leaves the items larger.
@@ -41,12 +39,12 @@ pub async fn fitting(site: &mut Site, servers: &mut Servers) -> Result<()> {
         site.send_each(ranks.clone().map(like_again).collect(), 64)
             .await?;
         // Longer runs add so many likes that the items stop fitting.
-        rates[side].push(
-            run.time(site, Caller::Key, Duration::from_secs(3))
-                .await?
-                .rate,
-        );
+        let load = site.load(256, Duration::from_secs(3));
+        let history = load.start(site.requests(traffic)).await?;
         was_crowded |= is_crowded(site).await;
+        site.api().settle().await;
+        rates[side].push(history.rate_until(Instant::now()));
+        site.check(&history).await?;
     }
     let [uncapped, capped] = rates.map(median);
     let claim = format!("{capped:.0}/s, against {uncapped:.0}/s uncapped (at least 0.9 of it)");
@@ -98,10 +96,8 @@ pub async fn erase(site: &mut Site, servers: &mut Servers) -> Result<()> {
         site.app.stop().await;
         site.app.sql(&like_everything).await;
         restart(site, servers, "0").await?;
-        let (erasure, began) = (
-            json!({"type": "erase_users", "users": [user]}),
-            Instant::now(),
-        );
+        let erasure = json!({"type": "erase_users", "users": [user]});
+        let began = Instant::now();
         let job = api.post("/v1/jobs", &erasure).await;
         let id = job.body["id"].as_str().context(job.text)?;
         let until = |reached: fn(&Value) -> bool| {

@@ -34,10 +34,15 @@ pub async fn measure(servers: &Servers, edges: u32) -> Result<()> {
             }
         }
     }
-    table("Median of 41 requests; a cursor is the last page's | At a tenth, ms | Full size, ms");
+    table(
+        "Median of 41 requests; a cursor is the last page's | At a tenth, ms | Full size, ms | Growth",
+    );
     for (path, times) in sites[1].0.iter().zip(times) {
         let [tenth, full] = times.map(median);
-        println!("| `{path}` | {tenth:.2} | {full:.2} |");
+        println!(
+            "| `{path}` | {tenth:.2} | {full:.2} | {:.1} |",
+            full / tenth
+        );
     }
     Ok(())
 }

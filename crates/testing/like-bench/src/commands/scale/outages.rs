@@ -19,10 +19,8 @@ const SECOND: Duration = Duration::from_secs(1);
 pub async fn measure(site: &mut Site, servers: &mut Servers, outage: Outage) -> Result<()> {
     prepare(site, servers, outage.fault).await?;
     let load = site.load(outage.connections.unwrap_or(256), SECOND * outage.seconds);
-    let (end, load) = (
-        Instant::now() + load.duration,
-        load.start(site.requests(Traffic::pages(0.5))),
-    );
+    let end = Instant::now() + load.duration;
+    let load = load.start(site.requests(Traffic::pages(0.5)));
     sleep(SECOND * outage.lead).await;
     let began = Instant::now();
     let (over, effective) = inject(site, servers, outage.fault, end).await?;
@@ -167,7 +165,8 @@ async fn longest_pause(database: &PgPool, ledger: &str, end: Instant) -> Result<
         let position: i64 = read.fetch_one(database).await?;
         longest = longest.max(moved.elapsed());
         if position != last {
-            (last, moved) = (position, Instant::now());
+            last = position;
+            moved = Instant::now();
         }
         sleep(Duration::from_millis(20)).await;
     }

@@ -24,11 +24,13 @@ async fn press(
     offered: Option<f64>,
     seconds: u64,
 ) -> Result<(f64, History)> {
-    let (mut load, mut batches) = (
-        site.load(connections, Duration::from_secs(seconds)),
-        Traffic::default(),
-    );
-    (batches.route, batches.size, batches.ranks) = (Route::Batch, BATCH, RANKS);
+    let mut load = site.load(connections, Duration::from_secs(seconds));
+    let batches = Traffic {
+        route: Route::Batch,
+        size: BATCH,
+        ranks: RANKS,
+        ..Traffic::default()
+    };
     load.rate = offered.map(|likes| likes / BATCH as f64);
     let history = load.start(site.requests(batches)).await?;
     site.api().settle().await;
@@ -52,10 +54,8 @@ pub async fn overload(site: &mut Site) -> Result<()> {
         for _ in 0..3 {
             site.restart_with(setting).await?;
             let (rate, history) = press(site, usize::MAX, Some(3.0 * before), 5).await?;
-            let (accepted, memory) = (
-                history.latency(|one| !one.refused),
-                site.peak_memory()["like-api"],
-            );
+            let accepted = history.latency(|one| !one.refused);
+            let memory = site.peak_memory()["like-api"];
             println!(
                 "- {rate:.0}/s after a peak of {before:.0}/s; accepted: {accepted}; like-api {memory:.0} MB"
             );
@@ -88,15 +88,11 @@ pub async fn overload(site: &mut Site) -> Result<()> {
 async fn run_with_telemetry(site: &mut Site, is_on: bool) -> Result<[f64; 2]> {
     site.app.apis[0].env("RUST_LOG", if is_on { "" } else { "off" });
     site.restart_with(&format!("metrics = {is_on}")).await?;
-    let (mut traffic, load) = (
-        Traffic::pages(0.5),
-        site.load(256, Duration::from_millis(1500)),
-    );
+    let mut traffic = Traffic::pages(0.5);
+    let load = site.load(256, Duration::from_millis(1500));
     traffic.ranks = RANKS;
-    let (cpu, load) = (
-        site.cpu_since(&ByProgram::new()),
-        load.start(site.requests(traffic)),
-    );
+    let cpu = site.cpu_since(&ByProgram::new());
+    let load = load.start(site.requests(traffic));
     sleep(Duration::from_millis(500)).await;
     let has_metrics = site.api().is_ok("/metrics").await;
     ensure!(has_metrics == is_on, "`metrics` is ignored");
