@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::LedgerError;
+use crate::Result;
 
 /// Shrinks after a timeout, and grows again while batches take less than the target.
 ///
@@ -36,8 +36,8 @@ impl BatchSize {
     pub async fn measure<T>(
         &self,
         size: usize,
-        batch: impl Future<Output = Result<T, LedgerError>>,
-    ) -> Result<T, LedgerError> {
+        batch: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let started = Instant::now();
         let result = batch.await;
         match &result {

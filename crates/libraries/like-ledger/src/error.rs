@@ -3,22 +3,22 @@ use std::sync::Arc;
 use like_runtime::config::ConfigError;
 use sea_orm::{DbErr, RuntimeErr};
 
+pub(crate) type Result<T, E = LedgerError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
     #[error("{0}")]
     Sql(sqlx::Error),
-    #[error("{0}")]
-    Orm(DbErr),
     #[error("Postgres did not answer in time")]
     Timeout,
     #[error("end users are using all of their share of the queries")]
     ShareIsFull,
     #[error("the ledger holds {0}")]
     Corrupt(&'static str),
-    /// The failure of a query that many had asked for.
+    /// The failure of one query that was answering several requests.
     #[error("{0}")]
     Shared(Arc<Self>),
-    /// The business table does not fit its setting.
+    /// The application's table does not match the column's settings.
     #[error("{0}")]
     Column(String),
     /// The configuration would misread stored data. Trying again does not help.
@@ -33,9 +33,13 @@ impl From<sqlx::Error> for LedgerError {
     }
 }
 
+// An error from Postgres is the same whether an entity or a SQL statement caused it.
 impl From<DbErr> for LedgerError {
     fn from(error: DbErr) -> Self {
-        Self::Orm(error)
+        let DbErr::Query(RuntimeErr::SqlxError(error)) = error else {
+            return Self::Sql(sqlx::Error::Decode(error.into()));
+        };
+        Self::Sql(Arc::try_unwrap(error).unwrap_or_else(|error| sqlx::Error::Decode(error.into())))
     }
 }
 
@@ -50,13 +54,8 @@ impl LedgerError {
 
     /// The SQLSTATE, if Postgres answered with an error.
     pub(crate) fn code(&self) -> Option<String> {
-        let error = match self {
-            Self::Sql(error) => error,
-            Self::Orm(
-                DbErr::Exec(RuntimeErr::SqlxError(error))
-                | DbErr::Query(RuntimeErr::SqlxError(error)),
-            ) => error,
-            _ => return None,
+        let Self::Sql(error) = self else {
+            return None;
         };
         Some(error.as_database_error()?.code()?.into_owned())
     }
@@ -71,17 +70,12 @@ impl LedgerError {
         matches!(self, Self::Timeout) || self.is_statement_timeout()
     }
 
-    /// Whether the pool's other connections are likely to be of no use either: the server went
+    /// Whether the pool's other connections are probably unusable too, because the server has gone
     /// away, is shutting down, or has become a standby.
-    pub(crate) fn spoils_connections(&self) -> bool {
+    pub(crate) fn breaks_pool(&self) -> bool {
         match self.code() {
-            Some(code) => {
-                code == "25006"
-                    || code == "0A000"
-                    || code.starts_with("57P")
-                    || code.starts_with("08")
-            }
-            None => matches!(self, Self::Sql(_) | Self::Orm(_) | Self::Timeout),
+            Some(code) => (["25006", "0A000", "57P", "08"].iter()).any(|c| code.starts_with(c)),
+            None => matches!(self, Self::Sql(_) | Self::Timeout),
         }
     }
 }

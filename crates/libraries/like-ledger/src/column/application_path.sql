@@ -1,5 +1,5 @@
--- Moves the ledger's schema to the end of the search path for this transaction. It comes first for
--- a role that is named like the namespace, and would hide the application's jobs or settings.
+-- Moves the ledger's schema to the end of the search path for this transaction. For a role that is
+-- named like the namespace it comes first, and would hide application tables such as jobs or settings.
 SELECT set_config('search_path', string_agg(
     quote_ident(name), ', ' ORDER BY to_regclass(format('%I.held_marks', name)) IS NOT NULL, n
 ), true)

@@ -1,21 +1,18 @@
 //! Finds out whether a column can be written, and what else our update would set off.
 
 use like_events::Count;
-use sqlx::{AssertSqlSafe, Row, query_as, query_scalar};
+use sqlx::{AssertSqlSafe, Row, postgres::PgRow, query};
 
-use super::{
-    CountColumn,
-    read::read_settings,
-    rows::{Timeouts, refusal},
-};
-use crate::{Hold, Ledger, LedgerError, prepare::MIGRATIONS};
+use super::CountColumn;
+use super::rows::{Timeouts, refusal};
+use crate::{Result, RetryReason};
 
 const NO_PRIVILEGE: &str = "42501";
-/// How many of the first rows are tried for one that the application does not hold.
+/// The trial write looks among this many rows for one that the application has not locked.
 const TRIAL_ROWS: usize = 20;
 
 #[derive(Debug, Default)]
-pub struct Fitness {
+pub struct ColumnCheck {
     /// Each reason why counts could not be written, or only slowly, with what to do.
     pub faults: Vec<String>,
     /// The triggers that our update fires.
@@ -24,69 +21,54 @@ pub struct Fitness {
     pub write_tried: bool,
 }
 
-/// The role's search path has the ledger's schema before another.
-#[derive(Debug)]
-pub struct HiddenTables {
-    pub role: String,
-    /// The application's tables that have the name of one of ours.
-    pub tables: Vec<String>,
-}
-
 impl CountColumn {
-    pub async fn fitness(&self) -> Result<Fitness, LedgerError> {
-        let triggers = query_scalar(include_str!("triggers.sql"));
+    pub async fn check(&self) -> Result<ColumnCheck> {
+        let triggers = query(include_str!("triggers.sql"));
         let triggers = triggers.bind(&self.table).bind(&self.count);
-        let triggers = async |to: &mut _| triggers.fetch_all(to).await;
-        let mut fitness = Fitness {
+        let mut check = ColumnCheck {
             faults: self.planning_faults().await?,
-            triggers: self.database.alone(&read_settings(), triggers).await?,
+            triggers: first_column(&self.read(triggers).await?)?,
             write_tried: false,
         };
-        if !fitness.faults.is_empty() {
-            return Ok(fitness);
+        if !check.faults.is_empty() {
+            return Ok(check);
         }
         match self.try_write().await {
             Ok(None) => {}
             Ok(Some(plan)) => {
-                fitness.write_tried = true;
+                check.write_tried = true;
                 // The plan leaves out a trigger whose WHEN condition exempts the update.
-                fitness.triggers.retain(|name| has_fired(&plan, name));
+                check.triggers.retain(|name| has_fired(&plan, name));
                 if plan.first().is_some_and(|update| update.contains("rows=0")) {
                     let fault = "a trial write changed no row; look for a trigger or a rule that \
                                  skips the update";
-                    fitness.faults.push(fault.into());
+                    check.faults.push(fault.into());
                 }
             }
             Err(error) if error.code().is_some() => {
-                fitness
-                    .faults
-                    .push(format!("a trial write failed: {error}"));
+                check.faults.push(format!("a trial write failed: {error}"));
             }
             Err(error) => return Err(error),
         }
-        Ok(fitness)
+        Ok(check)
     }
 
-    async fn planning_faults(&self) -> Result<Vec<String>, LedgerError> {
+    async fn planning_faults(&self) -> Result<Vec<String>> {
         let (table, key, count) = (&self.table, &self.key, &self.count);
-        let settings = read_settings();
-        let facts = query_as(include_str!("fitness.sql")).bind(table).bind(key);
-        let facts = async |to: &mut _| facts.fetch_one(to).await;
-        let (writable, indexed): (bool, bool) = self.database.alone(&settings, facts).await?;
+        let facts = query(include_str!("writable.sql")).bind(table).bind(key);
+        let (writable, indexed): (bool, bool) = self.read_one(facts).await?;
         let mut faults = Vec::new();
         if !writable {
             faults.push("its database is read-only; point database_url at the primary".into());
         }
         // Planning an update checks the privileges even if the table is empty, and runs nothing.
-        let plan = query_scalar(AssertSqlSafe(format!(
+        let plan = query(AssertSqlSafe(format!(
             "EXPLAIN UPDATE {table} SET {count} = 0 \
              WHERE {key} {} (SELECT NULL::{}) AND {count} IS DISTINCT FROM 0",
             self.key_operator("="),
             self.id_type
         )));
-        let plan = async |to: &mut _| plan.fetch_all(to).await;
-        let plan: Result<Vec<String>, _> = self.database.alone(&settings, plan).await;
-        match plan {
+        match self.read(plan).await.and_then(|plan| first_column(&plan)) {
             Ok(plan) if indexed && plan.iter().any(|line| line.contains("Index Cond")) => {}
             Ok(_) => faults.push(format!(
                 "no index finds a row by {key}, so every update reads the whole table; run CREATE \
@@ -106,7 +88,7 @@ impl CountColumn {
 
     /// Changes one row's count by one as the sink would, and rolls that back. Returns the lines of
     /// the executed plan, or `None` if the table has no free row.
-    async fn try_write(&self) -> Result<Option<Vec<String>>, LedgerError> {
+    async fn try_write(&self) -> Result<Option<Vec<String>>> {
         let rows = self.rows_after(None, TRIAL_ROWS).await?;
         let explain = format!(
             "EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) {} RETURNING 1",
@@ -123,11 +105,8 @@ impl CountColumn {
             let plan = row.run(explain.clone()).await;
             row.roll_back().await?;
             match plan {
-                Ok(plan) if is_free => {
-                    let lines = plan.iter().map(|line| line.try_get::<String, _>(0));
-                    return Ok(Some(lines.collect::<Result<_, _>>()?));
-                }
-                Err(error) if refusal(&error) != Some(Hold::Waiting) => return Err(error),
+                Ok(plan) if is_free => return first_column(&plan).map(Some),
+                Err(error) if refusal(&error) != Some(RetryReason::Waiting) => return Err(error),
                 _ => {}
             }
         }
@@ -135,26 +114,13 @@ impl CountColumn {
     }
 }
 
+fn first_column(rows: &[PgRow]) -> Result<Vec<String>> {
+    rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
+}
+
 /// A plan has lines such as `Trigger touch: calls=1` and `Trigger touch on posts_1: calls=1`.
 fn has_fired(plan: &[String], trigger: &str) -> bool {
     let start = format!("Trigger {trigger}");
     let mut ends = plan.iter().filter_map(|line| line.strip_prefix(&start));
     ends.any(|end| end.starts_with([':', ' ']))
-}
-
-impl Ledger {
-    /// What the ledger's schema hides, or will hide, from an application that uses our role.
-    pub async fn hidden_tables(&self) -> Result<Option<HiddenTables>, LedgerError> {
-        let lines = MIGRATIONS.iter().flat_map(|migration| migration.lines());
-        let created = lines.filter_map(|line| {
-            let rest = (line.strip_prefix("CREATE TABLE ")).or(line.strip_prefix("CREATE VIEW "));
-            rest?.split([' ', '(']).next()
-        });
-        let ours: Vec<&str> = created.chain(["migrations"]).collect();
-        let find = query_as(include_str!("hidden_tables.sql"));
-        let find = find.bind(&*self.schema).bind(ours);
-        let find = async |to: &mut _| find.fetch_optional(to).await;
-        let found: Option<(String, Vec<String>)> = self.database.alone("", find).await?;
-        Ok(found.map(|(role, tables)| HiddenTables { role, tables }))
-    }
 }

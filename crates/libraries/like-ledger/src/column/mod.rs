@@ -1,20 +1,16 @@
-//! A count column in one of the business's own tables.
+//! A count column in one of the application's own tables.
 
 mod check;
-mod compare;
 mod read;
 mod rows;
 mod source;
-mod sweep;
 mod writer;
 
 use like_events::IdType;
 
-pub use check::{Fitness, HiddenTables};
-pub use compare::{ComparedRows, Confirmation, Suspect, WrongRow};
-pub use read::Rows;
+pub use check::ColumnCheck;
+pub use read::ColumnPage;
 pub use source::ColumnSource;
-pub use sweep::SweepPass;
 pub use writer::ColumnWriter;
 
 use crate::Database;
@@ -27,9 +23,9 @@ pub(crate) const APPLICATION_PATH: &str = include_str!("application_path.sql");
 pub struct CountColumn {
     database: Database,
     ids: IdType,
-    /// With its schema.
+    /// The name includes the schema.
     table: String,
-    /// The same for two columns only if they are in the same table, however that is named.
+    /// Equal for two columns only if they are in the same table, under whatever name.
     table_identity: String,
     key: String,
     count: String,

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 use like_events::Id;
-use sqlx::{AssertSqlSafe, query_as};
+use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow, query};
 
 use super::{APPLICATION_PATH, CountColumn, quote};
-use crate::{LedgerError, ids::texts};
+use crate::{Result, database::Query, values::texts};
 
 const SETTINGS: &str = "SET LOCAL statement_timeout = '25s'; SET LOCAL enable_seqscan = off; \
     SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0; \
@@ -13,22 +13,28 @@ const SETTINGS: &str = "SET LOCAL statement_timeout = '25s'; SET LOCAL enable_se
 
 /// A page of a column's rows. A count of NULL is read as zero.
 #[derive(Debug, Default)]
-pub struct Rows {
+pub struct ColumnPage {
     /// The key after which the next page starts. `None` if this is the last page.
     pub next: Option<String>,
-    pub(super) ids: Vec<Id>,
-    pub(super) counts: Vec<f64>,
+    pub(crate) ids: Vec<Id>,
+    pub(crate) counts: Vec<f64>,
     /// Keys that hold a count, but are not an id as the service spells it.
     pub invalid_keys: Vec<String>,
 }
 
-pub(super) fn read_settings() -> String {
-    format!("{APPLICATION_PATH}; {SETTINGS}")
-}
-
 impl CountColumn {
+    pub(super) async fn read(&self, query: Query) -> Result<Vec<PgRow>> {
+        let settings = format!("{APPLICATION_PATH}; {SETTINGS}");
+        self.database.run(&settings, query).await
+    }
+
+    pub(super) async fn read_one<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query) -> Result<T> {
+        let row = self.read(query).await?.pop();
+        Ok(T::from_row(&row.ok_or(sqlx::Error::RowNotFound)?)?)
+    }
+
     /// The next rows in the order of their keys.
-    pub async fn rows_after(&self, after: Option<&str>, limit: usize) -> Result<Rows, LedgerError> {
+    pub async fn rows_after(&self, after: Option<&str>, limit: usize) -> Result<ColumnPage> {
         let (table, count) = (&self.table, &self.count);
         let key = format!("target.{}", self.key);
         let text = match self.key_type.name.as_str() {
@@ -43,16 +49,14 @@ impl CountColumn {
             }
             None => format!("{key} IS NOT NULL AND $1::text IS NULL"),
         };
-        let read = query_as(AssertSqlSafe(format!(
+        let read = query(AssertSqlSafe(format!(
             "SELECT coalesce(array_agg(key), '{{}}'), coalesce(array_agg(count), '{{}}') FROM (\
              SELECT {text}::text AS key, coalesce(target.{count}::float8, 0) AS count \
              FROM {table} AS target WHERE {rest} ORDER BY {key} LIMIT {limit}) AS page"
         )));
-        let read = async |to: &mut _| read.bind(after).fetch_one(to).await;
-        let (keys, counts): (Vec<String>, Vec<f64>) =
-            self.database.alone(&read_settings(), read).await?;
+        let (keys, counts): (Vec<String>, Vec<f64>) = self.read_one(read.bind(after)).await?;
 
-        let mut rows = Rows {
+        let mut rows = ColumnPage {
             next: keys.last().filter(|_| keys.len() == limit).cloned(),
             ..Default::default()
         };
@@ -68,10 +72,10 @@ impl CountColumn {
         Ok(rows)
     }
 
-    /// The counts in each item's rows, by the item's place in `ids`. A key need not be unique.
-    pub async fn counts_of(&self, ids: &[Id]) -> Result<HashMap<usize, Vec<f64>>, LedgerError> {
+    /// The counts in each item's rows, by the item's index in `ids`. A key need not be unique.
+    pub async fn counts_of(&self, ids: &[Id]) -> Result<HashMap<usize, Vec<f64>>> {
         let (table, count) = (&self.table, &self.count);
-        let read = query_as(AssertSqlSafe(format!(
+        let read = query(AssertSqlSafe(format!(
             "SELECT coalesce(array_agg(item.n), '{{}}'), \
              coalesce(array_agg(coalesce(found.count::float8, 0)), '{{}}') \
              FROM unnest({}) WITH ORDINALITY AS item (id, n), LATERAL (\
@@ -79,12 +83,10 @@ impl CountColumn {
             self.id_array(),
             self.has_id(),
         )));
-        let read = async |to: &mut _| read.bind(texts(ids)).fetch_one(to).await;
-        let (places, counts): (Vec<i64>, Vec<f64>) =
-            self.database.alone(&read_settings(), read).await?;
+        let (indexes, counts): (Vec<i64>, Vec<f64>) = self.read_one(read.bind(texts(ids))).await?;
         let mut rows: HashMap<usize, Vec<f64>> = HashMap::default();
-        for (place, count) in places.into_iter().zip(counts) {
-            rows.entry(place as usize - 1).or_default().push(count);
+        for (index, count) in indexes.into_iter().zip(counts) {
+            rows.entry(index as usize - 1).or_default().push(count);
         }
         Ok(rows)
     }

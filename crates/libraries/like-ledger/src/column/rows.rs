@@ -14,9 +14,9 @@ use sqlx::{
 };
 
 use super::{APPLICATION_PATH, CountColumn};
-use crate::{Hold, LedgerError, database::Transaction};
+use crate::{LedgerError, Result, RetryReason, Transaction};
 
-/// Both steps together stay below the idle timeout of the claim that waits for them.
+/// The limit for locking and for updating. Together they stay below the claim's idle timeout.
 const LIMIT: Duration = Duration::from_secs(7);
 const SETTINGS: &str = "SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL jit = off; \
     SET LOCAL random_page_cost = 1; SET LOCAL enable_mergejoin = off; SET CONSTRAINTS ALL IMMEDIATE";
@@ -47,11 +47,11 @@ impl Timeouts {
 
 pub(super) struct LockedRows<'a> {
     column: &'a CountColumn,
-    transaction: Transaction,
+    tx: Transaction,
     began: Instant,
     locked: Vec<&'a Count>,
     /// The items whose row is missing, or is locked by someone else.
-    held: Vec<(Id, Hold)>,
+    deferred: Vec<(Id, RetryReason)>,
 }
 
 impl CountColumn {
@@ -60,7 +60,7 @@ impl CountColumn {
         &'a self,
         counts: &'a [Count],
         timeouts: Timeouts,
-    ) -> Result<LockedRows<'a>, LedgerError> {
+    ) -> Result<LockedRows<'a>> {
         let find = format!(
             "SELECT coalesce(array_agg(n), '{{}}') FROM (SELECT item.n \
              FROM unnest({}) WITH ORDINALITY AS item (id, n) JOIN {} AS target ON {}",
@@ -70,39 +70,39 @@ impl CountColumn {
         );
         let lock = async {
             let settings = format!("{APPLICATION_PATH}; {SETTINGS}; {}", timeouts.settings());
-            let mut transaction = self.database.begin(&settings).await?;
+            let mut tx = self.database.begin(&settings).await?;
             let began = Instant::now();
-            let mut holds = vec![Some(Hold::Missing); counts.len()];
+            let mut reasons = vec![Some(RetryReason::Missing); counts.len()];
             let mut rest: Vec<usize> = (0..counts.len()).collect();
             let passes = [
                 ("FOR NO KEY UPDATE OF target SKIP LOCKED", None),
-                ("", Some(Hold::Waiting)),
+                ("", Some(RetryReason::Waiting)),
             ];
-            for (locking, hold) in passes {
+            for (locking, reason) in passes {
                 if rest.is_empty() {
                     break;
                 }
                 let ids: Vec<_> = rest.iter().map(|&i| counts[i].item.as_str()).collect();
                 let find = query_scalar(AssertSqlSafe(format!("{find} {locking}) AS found")));
-                let found: Vec<i64> = find.bind(ids).fetch_one(&mut *transaction).await?;
+                let found: Vec<i64> = find.bind(ids).fetch_one(tx.sql()).await?;
                 for n in found {
-                    holds[rest[n as usize - 1]] = hold.clone();
+                    reasons[rest[n as usize - 1]] = reason.clone();
                 }
-                rest.retain(|&i| holds[i].is_some());
+                rest.retain(|&i| reasons[i].is_some());
             }
             let mut rows = LockedRows {
                 column: self,
-                transaction,
+                tx,
                 began,
                 locked: Vec::new(),
-                held: Vec::new(),
+                deferred: Vec::new(),
             };
-            for (count, hold) in counts.iter().zip(holds) {
-                match hold {
+            for (count, reason) in counts.iter().zip(reasons) {
+                match reason {
                     None => rows.locked.push(count),
-                    // A row that comes later starts at zero by itself.
-                    Some(Hold::Missing) if count.count == 0 => {}
-                    Some(hold) => rows.held.push((count.item.clone(), hold)),
+                    // A row that is inserted later starts at zero anyway.
+                    Some(RetryReason::Missing) if count.count == 0 => {}
+                    Some(reason) => rows.deferred.push((count.item.clone(), reason)),
                 }
             }
             Ok(rows)
@@ -129,46 +129,46 @@ impl LockedRows<'_> {
     }
 
     /// Runs the update, or its `EXPLAIN`, on the locked rows. An error releases the locks at once.
-    pub async fn run(&mut self, statement: String) -> Result<Vec<PgRow>, LedgerError> {
+    pub async fn run(&mut self, statement: String) -> Result<Vec<PgRow>> {
         let counts = self.locked.iter();
         let (ids, counts): (Vec<_>, Vec<_>) = counts.map(|c| (c.item.as_str(), c.count)).unzip();
         let update = query(AssertSqlSafe(statement)).bind(ids).bind(counts);
         let update = async {
             if self.began.elapsed() > LATE {
                 let no_waiting = raw_sql("SET LOCAL lock_timeout = '1ms'");
-                no_waiting.execute(&mut *self.transaction).await?;
+                no_waiting.execute(self.tx.sql()).await?;
             }
-            Ok(update.fetch_all(&mut *self.transaction).await?)
+            Ok(update.fetch_all(self.tx.sql()).await?)
         };
         self.column.database.within(LIMIT, update).await
     }
 
     /// Returns the items that must wait.
-    pub async fn commit(self) -> Result<Vec<(Id, Hold)>, LedgerError> {
-        let commit = async { Ok(self.transaction.commit().await?) };
-        self.column.database.within(LIMIT, commit).await?;
-        Ok(self.held)
+    pub async fn commit(self) -> Result<Vec<(Id, RetryReason)>> {
+        self.column.database.within(LIMIT, self.tx.commit()).await?;
+        Ok(self.deferred)
     }
 
-    pub async fn roll_back(self) -> Result<(), LedgerError> {
-        let roll_back = async { Ok(self.transaction.rollback().await?) };
+    pub async fn roll_back(self) -> Result<()> {
+        let roll_back = self.tx.roll_back();
         self.column.database.within(LIMIT, roll_back).await
     }
 }
 
-/// A value out of range, a constraint, and a trigger's exception or wait are the fault of one row.
-pub(super) fn refusal(error: &LedgerError) -> Option<Hold> {
+/// The reason to defer a row, if the error is caused by a row: a value out of range, a constraint,
+/// or a trigger that raises an exception or waits for a lock.
+pub(super) fn refusal(error: &LedgerError) -> Option<RetryReason> {
     let LedgerError::Sql(sqlx::Error::Database(error)) = error else {
         return None;
     };
     let code = error.code()?;
     if code == LOCK_NOT_AVAILABLE || code == DEADLOCK_DETECTED {
-        return Some(Hold::Waiting);
+        return Some(RetryReason::Waiting);
     }
     // A trigger may raise any code.
     let details = error.try_downcast_ref::<PgDatabaseError>();
     let is_raised = details.and_then(PgDatabaseError::routine) == Some("exec_stmt_raise");
     let mut classes = ["22", "23", "44", "P0"].iter();
     (is_raised || classes.any(|class| code.starts_with(class)))
-        .then(|| Hold::Unwritable(error.message().into()))
+        .then(|| RetryReason::Unwritable(error.message().into()))
 }

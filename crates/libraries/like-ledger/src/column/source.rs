@@ -8,13 +8,15 @@ use like_runtime::{
     Config,
     config::{Column, ConfigError},
 };
+use sea_orm::FromQueryResult;
 use secrecy::ExposeSecret;
-use sqlx::{AssertSqlSafe, PgConnection, query_as, query_scalar, raw_sql};
+use sqlx::{AssertSqlSafe, query, query_as, query_scalar, raw_sql};
 
 use super::{APPLICATION_PATH, CountColumn, SqlType, quote};
 use crate::{
-    Database, LedgerError,
-    database::{PROMPT, SCAN},
+    Database, LedgerError, Result, Transaction,
+    database::{SCAN, SHORT},
+    values::by_name,
 };
 
 /// A configured column, with the connections to its database.
@@ -24,16 +26,19 @@ pub struct ColumnSource {
     settings: Column,
     ids: IdType,
     /// The other actions' columns that have the same names, and so may be this one.
-    namesakes: Vec<ColumnSource>,
+    same_named: Vec<ColumnSource>,
 }
 
 /// A table as the catalog describes it.
+#[derive(FromQueryResult)]
 struct Table {
     name: String,
     identity: String,
+    is_view: bool,
     /// The commands for which row security may hide rows.
     filtered: Vec<String>,
     /// Each column's name, type and the type's schema.
+    #[sea_orm(skip)]
     columns: Vec<(String, String, String)>,
 }
 
@@ -59,7 +64,7 @@ impl ColumnSource {
                 database: database.clone(),
                 settings: column.clone(),
                 ids: action.ids,
-                namesakes: Vec::new(),
+                same_named: Vec::new(),
             };
             sources.insert(action.name.clone(), source);
         }
@@ -67,7 +72,7 @@ impl ColumnSource {
         for (action, source) in &mut sources {
             for (_, other) in all.iter().filter(|(name, _)| *name != action) {
                 if other.settings.has_names_of(&source.settings) {
-                    source.namesakes.push(other.clone());
+                    source.same_named.push(other.clone());
                 }
             }
         }
@@ -76,11 +81,11 @@ impl ColumnSource {
 
     /// Finds the column. It fails if row security hides rows, if a type does not fit, or if
     /// another action has the same column.
-    pub async fn find(&self) -> Result<CountColumn, LedgerError> {
-        let column = self.find_alone().await?;
-        for other in &self.namesakes {
+    pub async fn find(&self) -> Result<CountColumn> {
+        let column = self.find_unchecked().await?;
+        for other in &self.same_named {
             // A column that cannot be found is not written either, and its own sink says why.
-            let found = other.find_alone().await;
+            let found = other.find_unchecked().await;
             if found.is_ok_and(|found| found.table_identity == column.table_identity) {
                 return Err(LedgerError::Column(format!(
                     "{}: is the same column as {}, so neither is written",
@@ -92,26 +97,26 @@ impl ColumnSource {
     }
 
     /// Whether any row has a count other than zero or NULL.
-    pub async fn holds_counts(&self) -> Result<bool, LedgerError> {
+    pub async fn holds_counts(&self) -> Result<bool> {
         let CountColumn { table, count, .. } = self.find().await?;
         let any = format!("SELECT EXISTS (SELECT FROM {table} WHERE {count} <> 0)");
         let read = async {
             let settings = format!("{APPLICATION_PATH}; SET LOCAL statement_timeout = 0");
-            let mut transaction = self.database.begin(&settings).await?;
+            let mut tx = self.database.begin(&settings).await?;
             let any = query_scalar(AssertSqlSafe(any));
-            let any = any.fetch_one(&mut *transaction).await?;
-            // The scan has locked the table against a change of policy, so this is what it saw.
-            let table = self.describe(&mut transaction).await?;
-            transaction.commit().await?;
+            let any = any.fetch_one(tx.sql()).await?;
+            // The scan has locked the table against policy changes, so these policies applied to it.
+            let table = self.describe(&mut tx).await?;
+            tx.commit().await?;
             self.column_in(table).map(|_| any)
         };
         self.database.within(SCAN, read).await
     }
 
-    async fn find_alone(&self) -> Result<CountColumn, LedgerError> {
-        let describe = async |connection: &mut PgConnection| self.describe(connection).await;
-        let describe = self.database.alone(APPLICATION_PATH, describe);
-        self.column_in(self.database.within(PROMPT, describe).await?)
+    async fn find_unchecked(&self) -> Result<CountColumn> {
+        let describe = async |tx: &mut Transaction| self.describe(tx).await;
+        let describe = self.database.in_transaction(APPLICATION_PATH, describe);
+        self.column_in(self.database.within(SHORT, describe).await?)
     }
 
     fn quoted_table(&self) -> String {
@@ -121,30 +126,24 @@ impl ColumnSource {
         }
     }
 
-    async fn describe(&self, connection: &mut PgConnection) -> sqlx::Result<Option<Table>> {
-        let table = query_as(include_str!("table.sql")).bind(self.quoted_table());
-        let table: Option<(String, String, bool, Vec<String>)> =
-            table.fetch_optional(&mut *connection).await?;
-        let Some((name, identity, is_view, filtered)) = table else {
+    async fn describe(&self, tx: &mut Transaction) -> Result<Option<Table>> {
+        let find = query(include_str!("table.sql")).bind(self.quoted_table());
+        let Some(row) = find.fetch_optional(tx.sql()).await? else {
             return Ok(None);
         };
-        if is_view {
+        let mut table: Table = by_name(row)?;
+        let name = &table.name;
+        if table.is_view {
             // Postgres refuses this query if row security applies to a table beneath the view.
             let probe = format!("SET LOCAL row_security = off; SELECT FROM {name} LIMIT 0");
-            let probe = raw_sql(AssertSqlSafe(probe));
-            probe.execute(&mut *connection).await?;
+            raw_sql(AssertSqlSafe(probe)).execute(tx.sql()).await?;
         }
-        let columns = query_as(include_str!("types.sql")).bind(&name);
-        let columns = columns.fetch_all(connection).await?;
-        Ok(Some(Table {
-            name,
-            identity,
-            filtered,
-            columns,
-        }))
+        let columns = query_as(include_str!("types.sql")).bind(name);
+        table.columns = columns.fetch_all(tx.sql()).await?;
+        Ok(Some(table))
     }
 
-    fn column_in(&self, table: Option<Table>) -> Result<CountColumn, LedgerError> {
+    fn column_in(&self, table: Option<Table>) -> Result<CountColumn> {
         let settings = &self.settings;
         let unfit = |field: &str, problem: String| {
             LedgerError::Column(format!("{}.{field}: {problem}", settings.setting))

@@ -1,9 +1,9 @@
--- Of table $1: its full name, a text that tells it from every other table on any running server,
--- whether it is a view, and the commands for which row security may hide rows from this role.
--- Only USING (true) is known to let every row through.
-SELECT format('%I.%I', nspname, relname),
-       concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database(), class.oid),
-       relkind = 'v',
+-- Describes table $1: its full name, a text that identifies it across all running servers, whether
+-- it is a view, and the commands for which row security may hide rows from this role.
+-- Only a policy with USING (true) is known to let every row through.
+SELECT format('%I.%I', nspname, relname) AS name,
+       concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database(), class.oid) AS identity,
+       relkind = 'v' AS is_view,
        ARRAY(
            SELECT command.name FROM (VALUES ('r', 'SELECT'), ('w', 'UPDATE')) AS command (code, name)
            WHERE row_security_active(class.oid) AND (
@@ -15,7 +15,7 @@ SELECT format('%I.%I', nspname, relname),
                      WHERE CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END
                  )
            ) IS NOT TRUE
-       )
+       ) AS filtered
 FROM pg_class AS class
 JOIN pg_namespace ON pg_namespace.oid = relnamespace
 WHERE class.oid = to_regclass($1)

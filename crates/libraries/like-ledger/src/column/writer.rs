@@ -1,7 +1,7 @@
 //! Writes a claim's counts to a column, in batches that are small enough to be quick.
 //!
-//! Each batch locks its rows and only then checks that the claim still stands. No other round can
-//! have written a newer count before that, however long this process was paused.
+//! Each batch locks its rows and only then checks that the claim still holds. So no other round
+//! can have written a newer count, however long this process was paused.
 
 use std::{
     pin::pin,
@@ -15,7 +15,7 @@ use super::{
     CountColumn,
     rows::{Timeouts, refusal},
 };
-use crate::{BatchSize, Claim, Hold, LedgerError};
+use crate::{BatchSize, Claim, Result, RetryReason};
 
 const LARGEST_BATCH: usize = 4000;
 /// Half of the time limit of a batch's update.
@@ -25,8 +25,8 @@ const ROUND: Duration = Duration::from_secs(2);
 /// The same for a table that needs small batches, so that other columns get their turn.
 const SLOW_TABLE_ROUND: Duration = Duration::from_millis(400);
 const SLOW_TABLE_BATCH: usize = 1000;
-/// How long rows stay locked for the ledger's answer, at first. It doubles with each answer in a
-/// row that comes too late, so that a ledger which is always that slow does not stop the column.
+/// How long rows may stay locked while the claim is checked. The wait doubles each time that the
+/// ledger answers too late, so that a ledger which is always slow does not stop the column.
 const LEDGER_WAIT: Duration = Duration::from_millis(200);
 
 /// What the rounds of one column have learned about its table.
@@ -38,10 +38,10 @@ pub struct ColumnWriter {
 }
 
 enum Attempt {
-    /// With the items that must wait.
-    Written(Vec<(Id, Hold)>),
+    /// The batch was written, except for these items.
+    Written(Vec<(Id, RetryReason)>),
     /// Nothing was written, because of at least one of the rows.
-    Refused(Hold),
+    Refused(RetryReason),
     /// Nothing was written, and the writer has adjusted itself for another attempt.
     TooSlow,
 }
@@ -67,14 +67,14 @@ impl ColumnWriter {
         &mut self,
         column: &CountColumn,
         claim: &mut Claim,
-    ) -> Result<Vec<(Id, Hold)>, LedgerError> {
+    ) -> Result<Vec<(Id, RetryReason)>> {
         let mut counts = claim.counts().await?;
         if let Some(first) = self.resume_at.take() {
             let place = counts.partition_point(|count| count.item < first);
             counts.rotate_left(place);
         }
         let started = Instant::now();
-        let (mut held, mut next) = (Vec::new(), 0);
+        let (mut deferred, mut next) = (Vec::new(), 0);
         // One row that refuses its count must not hold up the others, so a refused batch is halved
         // until that row is alone. These are the ends of the halves that are still to be written.
         let mut ends: Vec<usize> = Vec::new();
@@ -84,11 +84,11 @@ impl ColumnWriter {
             let batch = &counts[next..end.min(next + self.batch_size.get())];
             match (self.attempt(column, claim, batch).await?, batch) {
                 (Attempt::Written(waiting), _) => {
-                    held.extend(waiting);
+                    deferred.extend(waiting);
                     next += batch.len();
                 }
-                (Attempt::Refused(hold), [count]) => {
-                    held.push((count.item.clone(), hold));
+                (Attempt::Refused(reason), [count]) => {
+                    deferred.push((count.item.clone(), reason));
                     next += 1;
                 }
                 (Attempt::Refused(_), _) => ends.push(next + batch.len() / 2),
@@ -97,8 +97,11 @@ impl ColumnWriter {
         }
         let rest = counts.split_off(next);
         self.resume_at = rest.first().map(|count| count.item.clone());
-        held.extend(rest.into_iter().map(|count| (count.item, Hold::Waiting)));
-        Ok(held)
+        deferred.extend(
+            rest.into_iter()
+                .map(|count| (count.item, RetryReason::Waiting)),
+        );
+        Ok(deferred)
     }
 
     fn round_limit(&self) -> Duration {
@@ -113,7 +116,7 @@ impl ColumnWriter {
         column: &CountColumn,
         claim: &mut Claim,
         batch: &[Count],
-    ) -> Result<Attempt, LedgerError> {
+    ) -> Result<Attempt> {
         let timeouts = match self.batch_size.get() {
             1 => Timeouts::SlowRow,
             _ => Timeouts::Batch,
@@ -125,7 +128,7 @@ impl ColumnWriter {
             }
             // The table's database may be unable to encode one of the ids.
             Err(error) => match refusal(&error) {
-                Some(hold @ Hold::Unwritable(_)) => return Ok(Attempt::Refused(hold)),
+                Some(reason @ RetryReason::Unwritable(_)) => return Ok(Attempt::Refused(reason)),
                 _ => return Err(error),
             },
             Ok(rows) => rows,
@@ -151,7 +154,7 @@ impl ColumnWriter {
                 true if can_shrink => Ok(self.shrink(batch.len())),
                 true => {
                     let why = "its update takes over 3 s; look for a slow trigger";
-                    Ok(Attempt::Refused(Hold::Unwritable(why.into())))
+                    Ok(Attempt::Refused(RetryReason::Unwritable(why.into())))
                 }
                 false => refusal(&error).map(Attempt::Refused).ok_or(error),
             };

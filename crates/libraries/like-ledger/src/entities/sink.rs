@@ -1,5 +1,7 @@
 use sea_orm::entity::prelude::*;
 
+/// A destination for an action's counts: a column, or the `.count` events.
+#[sea_orm::model]
 #[derive(Clone, Debug, PartialEq, Eq, DeriveEntityModel)]
 #[sea_orm(table_name = "sinks")]
 pub struct Model {
@@ -12,8 +14,5 @@ pub struct Model {
     pub resend_after: Option<String>,
     pub problem: Option<String>,
 }
-
-#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
-pub enum Relation {}
 
 impl ActiveModelBehavior for ActiveModel {}

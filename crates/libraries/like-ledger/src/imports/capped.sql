@@ -1,5 +1,5 @@
--- Marks the rows that the ledger lacks and that, once it is mended, would be past the cap $2 of the
--- action $1. Mending one would make it the user's newest, and push out an edge that belongs.
+-- Flags the rows that the ledger lacks and that would exceed the cap $2 of action $1 after the repair.
+-- Writing such a row would make it the user's newest edge, and push out one that should stay.
 WITH missing AS (
     SELECT item, user_id, value FROM differences WHERE verdict = 'real' AND line IS NOT NULL
 ), staying AS (
@@ -11,7 +11,7 @@ WITH missing AS (
     )
 ), ranked AS (
     SELECT *, row_number() OVER (PARTITION BY user_id ORDER BY value DESC, is_missing, item DESC) AS place
-    FROM (SELECT *, true AS is_missing FROM missing UNION ALL SELECT *, false FROM staying) AS mended
+    FROM (SELECT *, true AS is_missing FROM missing UNION ALL SELECT *, false FROM staying) AS repaired
 )
 UPDATE differences SET verdict = 'capped'
 FROM ranked

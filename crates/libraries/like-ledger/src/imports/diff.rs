@@ -1,27 +1,19 @@
-//! A source against the ledger, and the writes that would make the ledger agree.
+//! Compares a source with the ledger, and stages the writes that would make the ledger match it.
 
 use like_core::ActionName;
 use like_runtime::config::Action;
+use sea_orm::FromQueryResult;
 use serde::Serialize;
 use sqlx::{query, query_as};
 
-use super::{
-    OverCap, Staging,
-    staging::{StagedColumns, staged},
-};
+use super::{OverCap, Staging, staging::staged_row};
 use crate::{
-    LedgerError,
-    cursor::{declare, fetch},
-    ids::numbers,
+    Result,
+    database::cursor::{declare, fetch},
+    values::{by_name, numbers},
 };
 
-/// Removals go first, so that nobody passes a cap on the way.
-const MENDS: &str = "SELECT coalesce(line, 0), $1::integer, item, user_id, mend, line IS NOT NULL \
-    FROM differences WHERE verdict = 'real' ORDER BY line IS NOT NULL, item, user_id";
-const GAINS: &str = "SELECT user_id, sum(CASE WHEN line IS NULL THEN -1 ELSE 1 END) AS gain \
-    FROM differences WHERE verdict = 'real' GROUP BY user_id";
-
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, FromQueryResult)]
 pub struct Comparison {
     /// Edges that only the source has, or totals that are higher there.
     pub ledger_lacks: i64,
@@ -39,14 +31,14 @@ pub struct Comparison {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Lacking {
+pub enum MissingFrom {
     Ledger,
     Source,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Lack {
-    pub missing_from: Lacking,
+pub struct Difference {
+    pub missing_from: MissingFrom,
     pub item: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
@@ -56,11 +48,7 @@ pub struct Lack {
 
 impl Staging {
     /// `as_of` is the source's time, in microseconds since 1970.
-    pub async fn compare(
-        &mut self,
-        action: &Action,
-        as_of: i64,
-    ) -> Result<Comparison, LedgerError> {
+    pub async fn compare(&mut self, action: &Action, as_of: i64) -> Result<Comparison> {
         let number = action.name.number();
         let group = action.with_rivals();
         let create = match action.is_tally() {
@@ -70,57 +58,44 @@ impl Staging {
                 .bind(numbers(group))
                 .bind(as_of),
         };
-        create.execute(&mut *self.transaction).await?;
+        create.execute(self.tx.sql()).await?;
         if let Some(cap) = action.max_per_user {
-            let mark = query(include_str!("capped.sql"))
-                .bind(number)
-                .bind(i64::from(cap));
-            mark.execute(&mut *self.transaction).await?;
+            let flag = query(include_str!("capped.sql")).bind(number);
+            flag.bind(i64::from(cap)).execute(self.tx.sql()).await?;
         }
-        let count = query_as(include_str!("count_differences.sql"));
-        let (ledger_lacks, source_lacks, newer, suspended, capped, latest) =
-            count.fetch_one(&mut *self.transaction).await?;
-        Ok(Comparison {
-            ledger_lacks,
-            source_lacks,
-            newer,
-            suspended,
-            capped,
-            latest,
-        })
+        let count = query(include_str!("count_differences.sql"));
+        by_name(count.fetch_one(self.tx.sql()).await?)
     }
 
-    /// The first of what one side lacks, after a comparison.
-    pub async fn lacks(&mut self, side: Lacking, limit: u32) -> Result<Vec<Lack>, LedgerError> {
-        let list = "SELECT item, nullif(user_id, ''), line FROM differences \
-                    WHERE verdict = 'real' AND (line IS NULL) = $1 ORDER BY item, user_id LIMIT $2";
-        let list = query_as(list).bind(side == Lacking::Source);
-        let rows = list.bind(i64::from(limit));
-        let rows = rows.fetch_all(&mut *self.transaction).await?;
-        let lack = |(item, user, line)| Lack {
+    /// After a comparison, the first rows that are missing from one side.
+    pub async fn differences(&mut self, side: MissingFrom, limit: u32) -> Result<Vec<Difference>> {
+        let list = query_as(include_str!("differences.sql")).bind(side == MissingFrom::Source);
+        let rows = list.bind(i64::from(limit)).fetch_all(self.tx.sql()).await?;
+        let difference = |(item, user, line)| Difference {
             missing_from: side,
             item,
             user,
             line,
         };
-        Ok(rows.into_iter().map(lack).collect())
+        Ok(rows.into_iter().map(difference).collect())
     }
 
-    pub async fn over_cap_when_mended(
+    pub async fn over_cap_after_repair(
         &mut self,
         action: &ActionName,
         cap: u32,
-    ) -> Result<Option<OverCap>, LedgerError> {
-        self.over_cap_after(GAINS, action, cap).await
+    ) -> Result<Option<OverCap>> {
+        let gains = include_str!("repair_gains.sql");
+        self.over_cap_after(gains, action, cap).await
     }
 
-    /// Puts a write for each difference into pages.
-    pub async fn mend(&mut self, action: &ActionName) -> Result<(), LedgerError> {
-        let mends = query(declare(MENDS)).bind(action.number());
-        mends.execute(&mut *self.transaction).await?;
-        while let Some(rows) = fetch::<StagedColumns>(&mut self.transaction).await? {
+    /// Stages a write for each difference.
+    pub async fn stage_repairs(&mut self, action: &ActionName) -> Result<()> {
+        let repairs = declare(include_str!("repairs.sql")).bind(action.number());
+        repairs.execute(self.tx.sql()).await?;
+        while let Some(rows) = fetch(&mut self.tx).await? {
             for row in rows {
-                self.push(staged(row)?).await?;
+                self.push(staged_row(row)?).await?;
             }
         }
         Ok(())

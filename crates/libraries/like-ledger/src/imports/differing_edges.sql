@@ -1,9 +1,9 @@
--- The edges of the action $1 that only one side has. $2 is its group, and $3 the source's time.
--- line is NULL where the source lacks the edge. mend is the time for a write that mends it: later
--- than the ledger's last write to the edge, and no later than the source, unless its row is.
+-- The edges of action $1 that only one side has. $2 is the action's group, and $3 the source's time.
+-- line is NULL if the source lacks the edge. repair is the time for the write that repairs it: after
+-- the ledger's last write to the edge, and no later than the source's time, unless the row itself is.
 CREATE TEMPORARY TABLE differences ON COMMIT DROP AS
 SELECT item, user_id, line, value, ledger.last,
-       CASE WHEN line IS NULL THEN $3::bigint ELSE greatest(value, ledger.last + 1) END AS mend,
+       CASE WHEN line IS NULL THEN $3::bigint ELSE greatest(value, ledger.last + 1) END AS repair,
        CASE
            WHEN user_id IN (SELECT user_id FROM bars) THEN 'suspended'
            WHEN greatest(ledger.last, value) >= $3::bigint THEN 'newer'

@@ -5,23 +5,28 @@
 //! that is killed leaves nothing behind.
 
 mod diff;
+mod duplicates;
 mod pages;
 mod query;
-mod sift;
 mod staging;
 
 use like_events::Id;
 use serde::{Deserialize, Serialize};
 
-pub use diff::{Comparison, Lack, Lacking};
+use crate::Pool;
+pub use diff::{Comparison, Difference, MissingFrom};
 pub use pages::{Import, StagedPage};
 pub use query::QueryOutput;
 pub use staging::{OverCap, SourceRows, Staging};
 
+/// Stages imports, and hands their pages to the job that sends them.
+#[derive(Clone)]
+pub struct ImportStore(pub(crate) Pool);
+
 /// A write that waits in a page. This is stored data, in like-core's encoding.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StagedRow {
-    /// In the source, or 0 for an edge that the source lacks.
+    /// Its line in the source, or 0 for an edge that the source lacks.
     pub line: i64,
     /// The action's number.
     pub action: i32,
@@ -39,19 +44,19 @@ impl StagedRow {
     }
 }
 
-/// What has become of rows.
+/// How many rows had each outcome.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Fates {
+pub struct RowOutcomes {
     pub added: i64,
     pub removed: i64,
-    /// In the ledger, or elsewhere in the source.
+    /// The edge was already in the ledger, or is repeated in the source.
     pub already_there: i64,
     /// A later write or row says otherwise.
     pub superseded: i64,
     pub rejected: i64,
 }
 
-impl Fates {
+impl RowOutcomes {
     pub fn note_written(&mut self, row: &StagedRow) {
         match row.active {
             true => self.added += 1,
@@ -64,4 +69,4 @@ impl Fates {
     }
 }
 
-pub const BARRED: &str = "the user is suspended or is being erased";
+pub const USER_BLOCKED: &str = "the user is suspended or is being erased";

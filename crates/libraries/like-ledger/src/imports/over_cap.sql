@@ -1,5 +1,5 @@
--- Of the users who gain edges of the action $1 and then have over $2: the one with the most, how
--- many they are, and by how much they are over in all.
+-- Of the users who gain edges of action $1 and then have more than $2: the one with the most, the
+-- number of such users, and their total excess.
 WITH totals AS MATERIALIZED (
     SELECT user_id,
            gain + (SELECT count(*) FROM timeline WHERE (user_id, action) = (gains.user_id, $1)) AS total

@@ -1,15 +1,16 @@
-//! Staged pages, as the job takes them and as erasure and upkeep thin them out.
+//! The staged pages of imports, from which the import job and erasures remove rows.
 
 use foldhash::HashSet;
 use like_core::ActionName;
 use like_events::Id;
-use sqlx::{PgConnection, query, query_as, query_scalar};
-use uuid::Uuid;
+use sea_orm::{Condition, QueryOrder, prelude::*};
+use sqlx::query;
 
-use super::{Fates, StagedRow};
+use super::{ImportStore, RowOutcomes, StagedRow};
 use crate::{
-    Job, Ledger, LedgerError,
-    ids::{decode, texts},
+    Checkpoint, Job, Result, Transaction,
+    entities::{import, import_page},
+    values::{by_name, column, decode, texts},
 };
 
 const USER_ERASED: &str = "the user was erased";
@@ -17,7 +18,8 @@ const USER_ERASED: &str = "the user was erased";
 #[derive(Debug)]
 pub struct Import {
     pub waiting: i64,
-    pub fates: Fates,
+    pub outcomes: RowOutcomes,
+    pub fates: RowOutcomes, // OLD
     /// The line and cause of the first rows that the job rejected.
     pub rejections: Vec<(i64, String)>,
 }
@@ -31,196 +33,186 @@ pub struct StagedPage {
     pub rows: Vec<StagedRow>,
 }
 
-impl Ledger {
-    pub async fn import(&self, id: Uuid) -> Result<Option<Import>, LedgerError> {
-        type Row = (i64, [i64; 5], Vec<i64>, Vec<String>);
-        let find = "SELECT waiting, ARRAY[added, removed, already_there, superseded, \
-                    rejected], rejected_lines, causes FROM imports WHERE id = $1";
-        let find = async |c: &mut PgConnection| query_as(find).bind(id).fetch_optional(c).await;
-        let row: Option<Row> = self.alone(find).await?;
-        Ok(row.map(|(waiting, fates, lines, causes)| {
-            let [added, removed, already_there, superseded, rejected] = fates;
-            Import {
-                waiting,
-                fates: Fates {
-                    added,
-                    removed,
-                    already_there,
-                    superseded,
-                    rejected,
-                },
-                rejections: lines.into_iter().zip(causes).collect(),
-            }
+impl StagedPage {
+    fn from_row(row: import_page::Model) -> Result<Self> {
+        Ok(Self {
+            import: row.import,
+            number: row.number,
+            tried: row.tried as usize,
+            rows: decode(&row.rows)?,
+        })
+    }
+
+    fn key(&self) -> Condition {
+        let of_import = Condition::all().add(import_page::Column::Import.eq(self.import));
+        of_import.add(import_page::Column::Number.eq(self.number))
+    }
+
+    /// Stores the rows that are left, and adds the outcomes of the removed rows to the import. It does
+    /// nothing if someone else has changed the page. Rows only ever leave, so the size shows that.
+    async fn save(
+        &self,
+        tx: &mut Transaction,
+        removed: RowOutcomes,
+        rejections: &[(i64, String)],
+    ) -> Result<()> {
+        use import_page::{Column, Entity};
+        let size = self.rows.len() as i32;
+        let unchanged = (self.key()).add(Column::Size.eq(size + removed.total() as i32));
+        let saved = if size == 0 {
+            let delete = Entity::delete_many().filter(unchanged);
+            delete.exec(tx).await?.rows_affected
+        } else {
+            let update = Entity::update_many()
+                .col_expr(Column::Size, size.into())
+                .col_expr(Column::Rows, like_core::encode(&self.rows).into())
+                .col_expr(Column::Tried, (self.tried as i32).into());
+            update.filter(unchanged).exec(tx).await?.rows_affected
+        };
+        if saved > 0 {
+            let add = query(include_str!("add_outcomes.sql"))
+                .bind(self.import)
+                .bind(removed.added)
+                .bind(removed.removed)
+                .bind(removed.already_there)
+                .bind(removed.superseded)
+                .bind(removed.rejected)
+                .bind(column(rejections, |(line, _)| *line))
+                .bind(column(rejections, |(_, cause)| cause.as_str()));
+            add.execute(tx.sql()).await?;
+        }
+        Ok(())
+    }
+}
+
+impl ImportStore {
+    pub async fn find(&self, id: Uuid) -> Result<Option<Import>> {
+        let find = import::Entity::find_by_id(id);
+        let find = self.0.in_transaction(async |tx| Ok(find.one(tx).await?));
+        Ok(find.await?.map(|row| Import {
+            waiting: row.waiting,
+            fates: outcomes(&row), // OLD
+            outcomes: outcomes(&row),
+            rejections: row.rejected_lines.into_iter().zip(row.causes).collect(),
         }))
     }
 
-    pub async fn first_page(&self, import: Uuid) -> Result<Option<StagedPage>, LedgerError> {
-        let read = "SELECT number, tried, rows FROM import_pages WHERE import = $1 \
-                    ORDER BY number LIMIT 1";
-        let read = query_as(read).bind(import);
-        let row = self.alone(async |to| read.fetch_optional(to).await).await?;
-        let page = |(number, tried, rows): (_, i32, Vec<u8>)| {
-            Ok(StagedPage {
-                import,
-                number,
-                tried: tried as usize,
-                rows: decode(&rows)?,
-            })
-        };
-        row.map(page).transpose()
+    /// Whether any import has been staged and has not ended.
+    pub async fn any_unfinished(&self) -> Result<bool> {
+        let any = query(include_str!("any_unfinished.sql"));
+        self.0.fetch_one(any).await.map(|(any,)| any)
     }
 
-    /// Records that `page.rows`, the first of the page, are about to be sent.
-    pub async fn note_tried(&self, page: &StagedPage) -> Result<(), LedgerError> {
-        let note = "UPDATE import_pages SET tried = greatest(tried, $3) \
-                    WHERE (import, number) = ($1, $2)";
-        let note = query(note).bind(page.import).bind(page.number);
-        let note = note.bind(page.rows.len() as i32);
-        self.alone(async |to| note.execute(to).await.map(drop))
-            .await
+    pub async fn delete(&self, id: Uuid) -> Result<()> {
+        let delete = import::Entity::delete_by_id(id);
+        let delete = self.0.in_transaction(async |tx| Ok(delete.exec(tx).await?));
+        delete.await.map(drop)
     }
 
-    /// Drops from a page the rows that have met their fates, and counts them. `page.rows` are those
-    /// that are left. Nothing happens if someone else has changed the page since it was taken.
-    pub async fn settle_page(
+    pub async fn first_page(&self, import: Uuid) -> Result<Option<StagedPage>> {
+        let pages = import_page::Entity::find().filter(import_page::Column::Import.eq(import));
+        let pages = pages.order_by_asc(import_page::Column::Number);
+        let first = self.0.in_transaction(async |tx| Ok(pages.one(tx).await?));
+        first.await?.map(StagedPage::from_row).transpose()
+    }
+
+    /// Records that `page.rows`, which are the first rows of the stored page, are about to be sent.
+    pub async fn record_attempt(&self, page: &StagedPage) -> Result<()> {
+        let tried = Expr::cust_with_values("greatest(tried, $1)", [page.rows.len() as i32]);
+        let update = import_page::Entity::update_many().filter(page.key());
+        let update = update.col_expr(import_page::Column::Tried, tried);
+        let update = self.0.in_transaction(async |tx| Ok(update.exec(tx).await?));
+        update.await.map(drop)
+    }
+
+    /// Removes from a page the rows that had these outcomes. `page.rows` are the rows that are left.
+    pub async fn record_outcomes(
         &self,
         page: &StagedPage,
-        fates: Fates,
+        outcomes: RowOutcomes,
         rejections: &[(i64, String)],
-    ) -> Result<(), LedgerError> {
-        let settle = async |connection: &mut PgConnection| {
-            let taken = page.rows.len() as i64 + fates.total();
-            if replace(connection, page, taken).await? {
-                count(connection, page.import, fates, rejections).await?;
-            }
-            Ok(())
-        };
-        self.alone(settle).await
+    ) -> Result<()> {
+        let save = async |tx: &mut Transaction| page.save(tx, outcomes, rejections).await;
+        self.0.in_transaction(save).await
     }
 
-    /// For each row, whether the ledger shows its write: its edge is so, with its time.
-    pub async fn agrees(&self, rows: &[StagedRow]) -> Result<Vec<bool>, LedgerError> {
-        let look = query_scalar(include_str!("agrees.sql"))
-            .bind(Vec::from_iter(rows.iter().map(|row| row.action)))
-            .bind(Vec::from_iter(rows.iter().map(|row| row.item.as_str())))
-            .bind(Vec::from_iter(
-                rows.iter().map(|row| row.user.as_ref().map(Id::as_str)),
-            ))
-            .bind(Vec::from_iter(rows.iter().map(|row| row.active)))
-            .bind(Vec::from_iter(rows.iter().map(|row| row.value)));
-        self.alone(async |to| look.fetch_all(to).await).await
+    /// For each row, whether the ledger has its edge in the row's state and with the row's time.
+    pub async fn are_applied(&self, rows: &[StagedRow]) -> Result<Vec<bool>> {
+        let read = query(include_str!("are_applied.sql"))
+            .bind(column(rows, |row| row.action))
+            .bind(column(rows, |row| row.item.as_str()))
+            .bind(column(rows, |row| row.user.as_ref().map(Id::as_str)))
+            .bind(column(rows, |row| row.active))
+            .bind(column(rows, |row| row.value));
+        let answers: Vec<(bool,)> = self.0.fetch_all(read).await?;
+        Ok(column(&answers, |(answer,)| *answer))
     }
 
-    pub async fn drop_import(&self, id: Uuid) -> Result<(), LedgerError> {
-        let delete = query("DELETE FROM imports WHERE id = $1").bind(id);
-        self.alone(async |to| delete.execute(to).await.map(drop))
-            .await
-    }
-
-    /// Drops the rows that name a job's ids from some staged pages: as an item under one of
-    /// `actions` or, if they are users, as the user. Returns where to go on, as the job's `reached`.
-    pub async fn forget_staged(
+    /// Removes the rows that name a job's ids from the next few staged pages. A row names an id as its
+    /// item, under one of `actions`, or as its user. Returns `None` once there are no more pages.
+    pub async fn purge_staged_rows(
         &self,
         job: &Job,
         actions: &[&ActionName],
-    ) -> Result<Option<Vec<i64>>, LedgerError> {
+    ) -> Result<Option<Checkpoint>> {
         let ids: HashSet<&Id> = job.ids.iter().collect();
-        let actions: Vec<i32> = actions.iter().map(|action| action.number()).collect();
+        let actions = column(actions, |action| action.number());
         let cause = |row: &StagedRow| match job.kind {
             None if row.user.as_ref().is_some_and(|user| ids.contains(user)) => Some(USER_ERASED),
             _ if !(actions.contains(&row.action) && ids.contains(&row.item)) => None,
             None => Some(USER_ERASED),
             Some(_) => Some("the item was erased"),
         };
-        let after = match job.reached[..] {
-            [high, low, page] => (Uuid::from_u64_pair(high as u64, low as u64), page as i32),
+        let (import, number) = match job.checkpoint {
+            Checkpoint::StagedPage { import, number } => (import, number),
             _ => (Uuid::nil(), 0),
         };
         let items = job.kind.as_ref().map(|_| texts(&job.ids));
-        let last = self.alone(async |to| thin_out(to, after, items, &cause).await);
-        Ok(last.await?.map(|(import, page)| {
-            let (high, low) = import.as_u64_pair();
-            vec![high as i64, low as i64, page.into()]
-        }))
+        let next = query(include_str!("pages_after.sql")).bind(import);
+        let next = next.bind(number).bind(items);
+        let purge = self.0.in_transaction(async |tx| {
+            let mut checkpoint = None;
+            for row in next.fetch_all(tx.sql()).await? {
+                let page = StagedPage::from_row(by_name(row)?)?;
+                let (import, number) = (page.import, page.number);
+                checkpoint = Some(Checkpoint::StagedPage { import, number });
+                reject_rows(tx, page, &cause).await?;
+            }
+            Ok(checkpoint)
+        });
+        purge.await
     }
 }
 
-/// Drops the rows that have a cause from some pages after this one, and returns the last of those
-/// pages. With `items`, it looks only at pages that may hold one.
-async fn thin_out(
-    connection: &mut PgConnection,
-    after: (Uuid, i32),
-    items: Option<Vec<&str>>,
+/// Removes the rows of a page for which there is a `cause`, and counts them as rejected.
+async fn reject_rows(
+    tx: &mut Transaction,
+    mut page: StagedPage,
     cause: &impl Fn(&StagedRow) -> Option<&'static str>,
-) -> sqlx::Result<Option<(Uuid, i32)>> {
-    let next = query_as(include_str!("pages_after.sql"))
-        .bind(after.0)
-        .bind(after.1);
-    let pages: Vec<(Uuid, i32, i32, Vec<u8>)> =
-        next.bind(items).fetch_all(&mut *connection).await?;
-    let last = pages.last().map(|page| (page.0, page.1));
-    for (import, number, tried, rows) in pages {
-        let mut rows: Vec<StagedRow> = decode(&rows)?;
-        let before = rows.len() as i64;
-        let tried = rows.iter().take(tried as usize);
-        let tried = tried.filter(|row| cause(row).is_none()).count();
-        let gone = rows.extract_if(.., |row| cause(row).is_some());
-        let gone: Vec<_> = gone
-            .filter_map(|row| Some((row.line, cause(&row)?.into())))
-            .collect();
-        if !gone.is_empty() {
-            let page = StagedPage {
-                import,
-                number,
-                tried,
-                rows,
-            };
-            let fates = Fates {
-                rejected: gone.len() as i64,
-                ..Fates::default()
-            };
-            replace(connection, &page, before).await?;
-            count(connection, import, fates, &gone).await?;
-        }
+) -> Result<()> {
+    let tried = page.rows.iter().take(page.tried);
+    page.tried = tried.filter(|row| cause(row).is_none()).count();
+    let mut rejections = Vec::new();
+    page.rows.retain(|row| {
+        rejections.extend(cause(row).map(|cause| (row.line, cause.into())));
+        cause(row).is_none()
+    });
+    if rejections.is_empty() {
+        return Ok(());
     }
-    Ok(last)
+    let outcomes = RowOutcomes {
+        rejected: rejections.len() as i64,
+        ..RowOutcomes::default()
+    };
+    page.save(tx, outcomes, &rejections).await
 }
 
-/// Rows only ever leave a page, so its size tells whether it is still the page that was read.
-async fn replace(
-    connection: &mut PgConnection,
-    page: &StagedPage,
-    size: i64,
-) -> sqlx::Result<bool> {
-    let delete = "DELETE FROM import_pages WHERE (import, number, size) = ($1, $2, $3)";
-    let update = "UPDATE import_pages SET (size, rows, tried) = ($4, $5, $6) \
-                  WHERE (import, number, size) = ($1, $2, $3)";
-    let statement = query(if page.rows.is_empty() { delete } else { update });
-    let mut statement = statement.bind(page.import).bind(page.number).bind(size);
-    if !page.rows.is_empty() {
-        statement = (statement.bind(page.rows.len() as i32)).bind(like_core::encode(&page.rows));
-        statement = statement.bind(page.tried as i32);
+fn outcomes(row: &import::Model) -> RowOutcomes {
+    RowOutcomes {
+        added: row.added,
+        removed: row.removed,
+        already_there: row.already_there,
+        superseded: row.superseded,
+        rejected: row.rejected,
     }
-    Ok(statement.execute(connection).await?.rows_affected() > 0)
-}
-
-async fn count(
-    connection: &mut PgConnection,
-    import: Uuid,
-    fates: Fates,
-    rejections: &[(i64, String)],
-) -> sqlx::Result<()> {
-    let (lines, causes): (Vec<i64>, Vec<String>) = rejections.iter().cloned().unzip();
-    query(include_str!("count_fates.sql"))
-        .bind(import)
-        .bind(fates.added)
-        .bind(fates.removed)
-        .bind(fates.already_there)
-        .bind(fates.superseded)
-        .bind(fates.rejected)
-        .bind(lines)
-        .bind(causes)
-        .execute(connection)
-        .await
-        .map(drop)
 }

@@ -2,7 +2,7 @@
 
 use futures_util::TryStreamExt;
 
-use crate::{Database, LedgerError, column::APPLICATION_PATH, database::Transaction};
+use crate::{Database, LedgerError, Result, Transaction, column::APPLICATION_PATH};
 
 /// Times come out in a form that says its zone, and floats with all their digits. With
 /// `row_security` off, a query fails if a policy would hide rows from it.
@@ -19,7 +19,7 @@ impl QueryOutput {
         error.code().as_deref() == Some(INSUFFICIENT_PRIVILEGE)
     }
 
-    pub async fn connect(database: &Database) -> Result<Self, LedgerError> {
+    pub async fn connect(database: &Database) -> Result<Self> {
         let settings = format!("{SETTINGS}; {APPLICATION_PATH}");
         Ok(Self(database.begin(&settings).await?))
     }
@@ -29,10 +29,10 @@ impl QueryOutput {
         mut self,
         select: &str,
         mut take: impl AsyncFnMut(&[u8]) -> bool,
-    ) -> Result<(), LedgerError> {
+    ) -> Result<()> {
         let select = select.trim_end().trim_end_matches(';');
         let copy = format!("COPY ({select}\n) TO STDOUT (FORMAT csv, HEADER)");
-        let mut rows = self.0.copy_out_raw(&copy).await?;
+        let mut rows = self.0.sql().copy_out_raw(&copy).await?;
         let mut chunk = Vec::new();
         while let Some(row) = rows.try_next().await? {
             chunk.extend_from_slice(&row);

@@ -5,31 +5,29 @@ use std::io::Write;
 use like_core::ActionName;
 use like_events::Id;
 use like_runtime::Config;
+use sea_orm::{ActiveValue::Set, IntoActiveModel, prelude::*};
 use sqlx::{query, query_as, query_scalar, raw_sql};
-use uuid::Uuid;
 
-use super::{
-    BARRED, Fates, StagedRow,
-    sift::{Sifted, Sifter},
-};
+use super::duplicates::{Duplicates, Occurrence};
+use super::{ImportStore, RowOutcomes, StagedRow, USER_BLOCKED};
 use crate::{
-    Ledger, LedgerError,
-    cursor::{UNHURRIED, declare, fetch},
-    database::Transaction,
-    ids::stored_id,
+    Result, Transaction,
+    database::cursor::{LONG_RUNNING, declare, fetch},
+    entities::{import, import_page},
+    values::stored_id,
 };
 
 /// A tally's rows have the empty user.
 const CREATE: &str = "CREATE TEMPORARY TABLE source (line bigint, value bigint, action integer, \
     item text COLLATE \"C\", user_id text COLLATE \"C\") ON COMMIT DROP";
-/// No other transaction sees a source's rows before they are committed, so an erasure waits for that.
+/// An erasure cannot see a source's rows until they are committed, so it waits for this lock.
 const OPEN: &str = "SELECT pg_advisory_xact_lock_shared(hashtext(current_schema()), -1)";
 const NONE_OPEN: &str = "SELECT pg_try_advisory_xact_lock(hashtext(current_schema()), -1)";
 const PAGE_ROWS: usize = 5000;
 const PAGE_ID_BYTES: usize = 400_000;
 
 pub struct Staging {
-    pub(super) transaction: Transaction,
+    pub(super) tx: Transaction,
     import: Uuid,
     page: Vec<StagedRow>,
     id_bytes: usize,
@@ -68,23 +66,23 @@ pub struct OverCap {
     pub worst: (String, i64),
 }
 
-impl Ledger {
+impl ImportStore {
     /// Whether an import or a diff holds a source that it has not committed.
-    pub async fn is_staging(&self) -> Result<bool, LedgerError> {
-        let ask = async |to: &mut sqlx::PgConnection| query_scalar(NONE_OPEN).fetch_one(to).await;
-        self.alone(ask).await.map(|none_open: bool| !none_open)
+    pub async fn is_staging(&self) -> Result<bool> {
+        let (none_open,): (bool,) = self.0.fetch_one(query(NONE_OPEN)).await?;
+        Ok(!none_open)
     }
 
     /// Postgres's clock, in microseconds since 1970.
-    pub async fn now(&self) -> Result<i64, LedgerError> {
-        let now = query_scalar("SELECT (extract(epoch FROM now()) * 1000000)::bigint");
-        self.alone(async |to| now.fetch_one(to).await).await
+    pub async fn now(&self) -> Result<i64> {
+        let now = query("SELECT (extract(epoch FROM now()) * 1000000)::bigint");
+        self.0.fetch_one(now).await.map(|(now,)| now)
     }
 
-    pub async fn stage(&self) -> Result<Staging, LedgerError> {
-        let settings = format!("{}; {UNHURRIED}; {OPEN}; {CREATE}", self.settings);
+    pub async fn stage(&self) -> Result<Staging> {
+        let settings = format!("{LONG_RUNNING}; {OPEN}; {CREATE}");
         Ok(Staging {
-            transaction: self.database.begin(&settings).await?,
+            tx: self.0.begin(&settings).await?,
             import: Uuid::new_v4(),
             page: Vec::new(),
             id_bytes: 0,
@@ -95,45 +93,31 @@ impl Ledger {
 }
 
 impl Staging {
-    pub async fn copy(&mut self, rows: &SourceRows) -> Result<(), LedgerError> {
-        let mut copy = self
-            .transaction
-            .copy_in_raw("COPY source FROM STDIN")
-            .await?;
+    pub async fn copy(&mut self, rows: &SourceRows) -> Result<()> {
+        let mut copy = self.tx.sql().copy_in_raw("COPY source FROM STDIN").await?;
         copy.send(rows.bytes()).await?;
-        copy.finish().await?;
-        Ok(())
+        Ok(copy.finish().await.map(drop)?)
     }
 
     /// Call it once every row is copied.
-    pub async fn analyze(&mut self) -> Result<(), LedgerError> {
+    pub async fn analyze(&mut self) -> Result<()> {
         let analyze = raw_sql("ANALYZE source (action, item, user_id)");
-        analyze.execute(&mut *self.transaction).await?;
-        Ok(())
+        Ok(analyze.execute(self.tx.sql()).await.map(drop)?)
     }
 
-    /// An earlier import of the same rows that has some left.
-    pub async fn unfinished(&mut self, fingerprint: u128) -> Result<Option<Uuid>, LedgerError> {
-        let find = "UPDATE imports SET touched = now() WHERE id = \
-                    (SELECT id FROM imports WHERE fingerprint = $1 AND waiting > 0 LIMIT 1) RETURNING id";
-        let find = query_scalar(find).bind(Uuid::from_u128(fingerprint));
-        Ok(find.fetch_optional(&mut *self.transaction).await?)
+    /// An earlier import of the same source that still has rows to send.
+    pub async fn unfinished(&mut self, fingerprint: u128) -> Result<Option<Uuid>> {
+        let find = query_scalar(include_str!("unfinished.sql")).bind(Uuid::from_u128(fingerprint));
+        Ok(find.fetch_optional(self.tx.sql()).await?)
     }
 
     /// Two lines that give one item different totals.
-    pub async fn clashing_totals(&mut self) -> Result<Option<(String, i64, i64)>, LedgerError> {
-        let find = "SELECT item, min(line), max(line) FROM source WHERE user_id = '' \
-                    GROUP BY action, item HAVING min(value) < max(value) ORDER BY 2 LIMIT 1";
-        Ok(query_as(find)
-            .fetch_optional(&mut *self.transaction)
-            .await?)
+    pub async fn clashing_totals(&mut self) -> Result<Option<(String, i64, i64)>> {
+        let find = query_as(include_str!("clashing_totals.sql"));
+        Ok(find.fetch_optional(self.tx.sql()).await?)
     }
 
-    pub async fn over_cap(
-        &mut self,
-        action: &ActionName,
-        cap: u32,
-    ) -> Result<Option<OverCap>, LedgerError> {
+    pub async fn over_cap(&mut self, action: &ActionName, cap: u32) -> Result<Option<OverCap>> {
         (self.over_cap_after(include_str!("gains.sql"), action, cap)).await
     }
 
@@ -143,11 +127,11 @@ impl Staging {
         gains: &str,
         action: &ActionName,
         cap: u32,
-    ) -> Result<Option<OverCap>, LedgerError> {
+    ) -> Result<Option<OverCap>> {
         let find = format!(include_str!("over_cap.sql"), gains = gains);
         let find = query_as(sqlx::AssertSqlSafe(find)).bind(action.number());
         let found = find.bind(i64::from(cap));
-        let found = found.fetch_optional(&mut *self.transaction).await?;
+        let found = found.fetch_optional(self.tx.sql()).await?;
         Ok(found.map(|(user, total, users, excess)| OverCap {
             users,
             excess,
@@ -157,37 +141,37 @@ impl Staging {
 
     /// Sorts the source and sets aside the rows that need no write. The rest count as added, and
     /// go into pages if `keep` is set. `seen` gets each row's line, and why it is rejected if it is.
-    pub async fn sift(
+    pub async fn classify_rows(
         &mut self,
         config: &Config,
         keep: bool,
         mut seen: impl FnMut(i64, Option<&'static str>),
-    ) -> Result<Fates, LedgerError> {
-        let sorted = query(declare(include_str!("sorted.sql")));
-        sorted.execute(&mut *self.transaction).await?;
-        let (mut sifter, mut fates) = (Sifter::new(config), Fates::default());
+    ) -> Result<RowOutcomes> {
+        let sorted = declare(include_str!("sorted.sql"));
+        sorted.execute(self.tx.sql()).await?;
+        let (mut duplicates, mut outcomes) = (Duplicates::new(config), RowOutcomes::default());
         type Row = (i64, i32, String, String, i64, bool, bool);
-        while let Some(rows) = fetch::<Row>(&mut self.transaction).await? {
-            for (line, action, item, user, value, present, barred) in rows {
-                let row = staged((line, action, item, user, value, true))?;
-                seen(line, barred.then_some(BARRED));
-                match sifter.sift(&row) {
-                    _ if barred => fates.rejected += 1,
-                    Sifted::Outranked => fates.superseded += 1,
-                    Sifted::First if !present => {
-                        fates.added += 1;
+        while let Some(rows) = fetch::<Row>(&mut self.tx).await? {
+            for (line, action, item, user, value, present, blocked) in rows {
+                let row = staged_row((line, action, item, user, value, true))?;
+                seen(line, blocked.then_some(USER_BLOCKED));
+                match duplicates.classify(&row) {
+                    _ if blocked => outcomes.rejected += 1,
+                    Occurrence::Superseded => outcomes.superseded += 1,
+                    Occurrence::First if !present => {
+                        outcomes.added += 1;
                         if keep {
                             self.push(row).await?;
                         }
                     }
-                    Sifted::First | Sifted::Repeated => fates.already_there += 1,
+                    Occurrence::First | Occurrence::Repeated => outcomes.already_there += 1,
                 }
             }
         }
-        Ok(fates)
+        Ok(outcomes)
     }
 
-    pub(super) async fn push(&mut self, row: StagedRow) -> Result<(), LedgerError> {
+    pub(super) async fn push(&mut self, row: StagedRow) -> Result<()> {
         self.id_bytes += row.id_bytes();
         self.page.push(row);
         self.waiting += 1;
@@ -197,58 +181,60 @@ impl Staging {
         Ok(())
     }
 
-    async fn save_page(&mut self) -> Result<(), LedgerError> {
+    async fn save_page(&mut self) -> Result<()> {
         if self.pages == 0 {
-            let create = query("INSERT INTO imports (id) VALUES ($1)").bind(self.import);
-            create.execute(&mut *self.transaction).await?;
+            let import = import::ActiveModel {
+                id: Set(self.import),
+                ..Default::default()
+            };
+            import.insert(&self.tx).await?;
         }
         self.pages += 1;
         let items = self.page.iter().map(|row| row.item.as_str());
-        let insert = "INSERT INTO import_pages (import, number, size, rows, first_item, last_item) \
-                      VALUES ($1, $2, $3, $4, $5, $6)";
-        query(insert)
-            .bind(self.import)
-            .bind(self.pages)
-            .bind(self.page.len() as i32)
-            .bind(like_core::encode(&self.page))
-            .bind(items.clone().min())
-            .bind(items.max())
-            .execute(&mut *self.transaction)
-            .await?;
+        let page = import_page::Model {
+            import: self.import,
+            number: self.pages,
+            size: self.page.len() as i32,
+            tried: 0,
+            rows: like_core::encode(&self.page),
+            first_item: items.clone().min().unwrap_or_default().into(),
+            last_item: items.max().unwrap_or_default().into(),
+        };
+        let insert = import_page::Entity::insert(page.into_active_model());
+        insert.exec_without_returning(&self.tx).await?;
         self.page.clear();
         self.id_bytes = 0;
         Ok(())
     }
 
-    /// Returns the import, if any row is to be written. `settled` is the fate of the other rows.
+    /// Returns the import, if any row is to be written. `settled` counts the other rows.
     pub async fn commit(
         mut self,
         fingerprint: Option<u128>,
-        settled: Fates,
-    ) -> Result<Option<Uuid>, LedgerError> {
+        settled: RowOutcomes,
+    ) -> Result<Option<Uuid>> {
         if !self.page.is_empty() {
             self.save_page().await?;
         }
-        let describe = "UPDATE imports SET (touched, fingerprint, waiting, already_there, \
-                        superseded, rejected) = (clock_timestamp(), $2, $3, $4, $5, $6) WHERE id = $1";
-        query(describe)
-            .bind(self.import)
-            .bind(fingerprint.map(Uuid::from_u128))
-            .bind(self.waiting)
-            .bind(settled.already_there)
-            .bind(settled.superseded)
-            .bind(settled.rejected)
-            .execute(&mut *self.transaction)
-            .await?;
-        self.transaction.commit().await?;
+        let summary = import::ActiveModel {
+            fingerprint: Set(fingerprint.map(Uuid::from_u128)),
+            waiting: Set(self.waiting),
+            already_there: Set(settled.already_there),
+            superseded: Set(settled.superseded),
+            rejected: Set(settled.rejected),
+            ..Default::default()
+        };
+        let update = (import::Entity::update_many().set(summary))
+            .col_expr(import::Column::Touched, Expr::cust("clock_timestamp()"))
+            .filter(import::Column::Id.eq(self.import));
+        update.exec(&self.tx).await?;
+        self.tx.commit().await?;
         Ok((self.pages > 0).then_some(self.import))
     }
 }
 
-/// Line, action, item, user, value and whether it turns on.
-pub(super) type StagedColumns = (i64, i32, String, String, i64, bool);
-
-pub(super) fn staged(columns: StagedColumns) -> Result<StagedRow, LedgerError> {
+/// The columns are the line, action, item, user, value, and whether the edge is turned on.
+pub(super) fn staged_row(columns: (i64, i32, String, String, i64, bool)) -> Result<StagedRow> {
     let (line, action, item, user, value, active) = columns;
     Ok(StagedRow {
         line,

@@ -1,5 +1,5 @@
--- Up to $4 members of action $1 and item $2 after the user $3, with the epoch and the position of
--- partition $5 as of this reading.
+-- Up to $4 members of action $1 and item $2 after the user $3, with the epoch and position of
+-- partition $5 in the same snapshot.
 SELECT epoch, position, (
     SELECT coalesce(string_agg(user_id, E'\n'), '')
     FROM (

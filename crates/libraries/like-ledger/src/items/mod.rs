@@ -1,27 +1,32 @@
-//! Reads of items as the ledger has them, for answering and for loading cold items.
+//! Reads items as the ledger has them, to answer requests, to load cold items and to export.
 
-mod roll;
+mod export;
+mod pages;
 
 use std::collections::BTreeSet;
 
 use like_core::{ActionName, Item, Version};
 use like_events::Id;
-use sqlx::{query_as, query_scalar};
+use sqlx::query;
 
-pub use self::roll::Roll;
 use crate::{
-    Ledger, LedgerError,
-    calls::{array, lines},
-    database::PROMPT,
+    LedgerError, Pool, Result,
+    database::{Query, SHORT},
+    values::{array, column, lines},
 };
+pub use export::{Export, ExportedRow};
+pub use pages::ItemPage;
 
+const NO_PARTITION: LedgerError = LedgerError::Corrupt("no such partition");
+
+/// What to read about one item.
 #[derive(Clone, Copy, Debug)]
-pub struct Wanted<'a> {
+pub struct ItemQuery<'a> {
     pub item: &'a Item,
     pub is_tally: bool,
     /// A user to look for in the set.
     pub user: Option<&'a Id>,
-    /// The set is wanted too, if it is no larger than this.
+    /// Also read the whole set, if it is no larger than this.
     pub set_up_to: Option<i64>,
 }
 
@@ -31,15 +36,15 @@ pub struct Snapshot {
     pub epoch: Version,
     pub position: Version,
     /// In the order asked.
-    pub items: Vec<Stored>,
+    pub items: Vec<StoredItem>,
 }
 
 #[derive(Debug)]
-pub struct Stored {
+pub struct StoredItem {
     pub count: i64,
     /// The version of the item's last change, or 0.
     pub version: Version,
-    /// The size of its set. A tally's keys are counted only to just past the size that was wanted.
+    /// The size of its set. A tally's keys are counted only up to one more than `set_up_to`.
     pub size: i64,
     /// Whether the user who was asked about is in the set.
     pub active: bool,
@@ -49,7 +54,7 @@ pub struct Stored {
 
 /// When some edges were last written, at one position of their partition.
 #[derive(Debug)]
-pub struct LastTimes {
+pub struct LastWriteTimes {
     pub epoch: Version,
     pub position: Version,
     /// In the order asked, in microseconds since 1970.
@@ -58,8 +63,7 @@ pub struct LastTimes {
     pub dated_ahead: Vec<Option<i64>>,
 }
 
-/// User ids, one on each line. For a tally, the expiry and then the key of each thing that it
-/// remembers.
+/// User ids, one on each line. For a tally, each key takes two lines: its expiry, then the key.
 #[derive(Debug, Default)]
 pub struct Members(pub(crate) String);
 
@@ -89,15 +93,19 @@ pub struct MemberPage {
     pub members: Members,
 }
 
-impl Ledger {
-    /// Reads items of one partition in one statement. Of the sets that are wanted it carries the
-    /// smallest, up to `total_members`.
+/// Reads items' counts and sets.
+#[derive(Clone)]
+pub struct ItemStore(pub(crate) Pool);
+
+impl ItemStore {
+    /// Reads items of one partition in one statement. If the sets that were asked for have more
+    /// than `total_members` members in all, only the smallest are returned.
     pub async fn snapshot(
         &self,
         partition: u16,
-        wanted: &[Wanted<'_>],
+        wanted: &[ItemQuery<'_>],
         total_members: i64,
-    ) -> Result<Snapshot, LedgerError> {
+    ) -> Result<Snapshot> {
         type Row = (i64, i64, i64, i64, i64, i64, bool, Option<String>);
         let edges = (wanted.iter()).map(|w| (&w.item.action, &w.item.id, w.user));
         let tallies = wanted.iter().filter(|wanted| wanted.is_tally);
@@ -108,101 +116,70 @@ impl Ledger {
             array(wanted.iter().map(|wanted| wanted.set_up_to.unwrap_or(-1))),
             array(tallies.into_iter().map(ActionName::number)),
         );
-        let mut rows: Vec<Row> = self.call(&call).await?;
+        let mut rows: Vec<Row> = self.0.call(&call).await?;
         rows.sort_unstable_by_key(|row| row.0);
-        let &(_, epoch, position, ..) = rows
-            .first()
-            .ok_or(LedgerError::Corrupt("no such partition"))?;
-        let items = rows
-            .into_iter()
-            .map(|(_, _, _, count, version, size, active, members)| Stored {
-                count,
-                version,
-                size,
-                active,
-                members: members.map(Members),
-            });
+        let &(_, epoch, position, ..) = rows.first().ok_or(NO_PARTITION)?;
+        let item = |(.., count, version, size, active, members): Row| StoredItem {
+            count,
+            version,
+            size,
+            active,
+            members: members.map(Members),
+        };
         Ok(Snapshot {
             epoch,
             position,
-            items: items.collect(),
+            items: rows.into_iter().map(item).collect(),
         })
     }
 
     /// Reads when edges of one partition were last written, in one statement.
-    pub async fn last_times(
+    pub async fn last_write_times(
         &self,
         partition: u16,
         edges: &[(&ActionName, &Id, Option<&Id>)],
-    ) -> Result<LastTimes, LedgerError> {
+    ) -> Result<LastWriteTimes> {
         let edges = edge_arguments(edges.iter().copied());
-        let row = self
-            .call(&format!("last_writes({partition}, {edges})"))
-            .await?
-            .pop();
+        let call = format!("last_writes({partition}, {edges})");
         let (epoch, position, times, dated_ahead): (_, _, Vec<i64>, Vec<i64>) =
-            row.ok_or(LedgerError::Corrupt("no such partition"))?;
-        Ok(LastTimes {
+            self.0.call(&call).await?.pop().ok_or(NO_PARTITION)?;
+        Ok(LastWriteTimes {
             epoch,
             position,
-            times: times
-                .into_iter()
-                .map(|at| (at >= 0).then_some(at))
-                .collect(),
-            dated_ahead: dated_ahead
-                .into_iter()
-                .map(|at| (at != 0).then_some(at))
-                .collect(),
+            times: column(&times, |&at| (at >= 0).then_some(at)),
+            dated_ahead: column(&dated_ahead, |&at| (at != 0).then_some(at)),
         })
     }
 
-    /// How many keys a tally remembers.
-    pub async fn keys_of(&self, tally: &Item) -> Result<i64, LedgerError> {
-        let count = "SELECT count(*) FROM tally_keys WHERE (action, item) = ($1, $2) AND expires > tally_horizon()";
-        let count = query_scalar(count)
-            .bind(tally.action.number())
-            .bind(tally.id.as_str());
-        self.alone(async |to| count.fetch_one(to).await).await
+    /// How many live keys a tally has.
+    pub async fn count_tally_keys(&self, tally: &Item) -> Result<i64> {
+        let count = on_item(include_str!("count_tally_keys.sql"), tally);
+        self.0.fetch_one(count).await.map(|(count,)| count)
     }
 
-    /// The next page of a tally's keys, after the page before it. The last one is empty.
+    /// The page of a tally's keys that follows the page `before`. The last page is empty.
     ///
-    /// The pages belong together if the tally's version is the same before and after them.
-    pub async fn tally_keys(
-        &self,
-        tally: &Item,
-        before: &Members,
-        limit: i64,
-    ) -> Result<Members, LedgerError> {
+    /// The pages are consistent if the tally's version is the same before and after reading them.
+    pub async fn tally_keys(&self, tally: &Item, before: &Members, limit: i64) -> Result<Members> {
         let mut before = before.0.rsplit('\n');
         let (after, expires) = (before.next().unwrap_or_default(), before.next());
-        let page = query_scalar(include_str!("tally_keys.sql")).bind(tally.action.number());
-        let page = page
-            .bind(tally.id.as_str())
-            .bind(after)
-            .bind(limit)
-            .bind(expires);
-        let read = self.alone(async |to| page.fetch_one(to).await);
-        let keys: Option<String> = self.database.within(PROMPT, read).await?;
+        let page = on_item(include_str!("tally_keys.sql"), tally).bind(after);
+        let read = self.0.fetch_one(page.bind(limit).bind(expires));
+        let (keys,): (Option<String>,) = self.0.within(SHORT, read).await?;
         Ok(Members(keys.unwrap_or_default()))
     }
 
-    /// The members of a toggle's set that follow a user, in the order of their ids.
+    /// The members of a toggle's set whose ids come after `after`, in order.
     pub async fn members(
         &self,
         partition: u16,
         item: &Item,
         after: &str,
         limit: i64,
-    ) -> Result<MemberPage, LedgerError> {
-        let page = query_as(include_str!("members.sql")).bind(item.action.number());
-        let page = page
-            .bind(item.id.as_str())
-            .bind(after)
-            .bind(limit)
-            .bind(i32::from(partition));
-        let read = self.alone(async |to| page.fetch_one(to).await);
-        let (epoch, position, members) = self.database.within(PROMPT, read).await?;
+    ) -> Result<MemberPage> {
+        let page = on_item(include_str!("members.sql"), item).bind(after);
+        let page = page.bind(limit).bind(i32::from(partition));
+        let (epoch, position, members) = self.0.within(SHORT, self.0.fetch_one(page)).await?;
         Ok(MemberPage {
             epoch,
             position,
@@ -211,7 +188,12 @@ impl Ledger {
     }
 }
 
-/// Actions, items and users as arguments.
+/// A statement whose first parameters are an item's action and id.
+fn on_item(sql: &'static str, item: &Item) -> Query {
+    query(sql).bind(item.action.number()).bind(item.id.as_str())
+}
+
+/// The actions, items and users of edges, as three arguments of a function call.
 fn edge_arguments<'a>(
     edges: impl Iterator<Item = (&'a ActionName, &'a Id, Option<&'a Id>)> + Clone,
 ) -> String {

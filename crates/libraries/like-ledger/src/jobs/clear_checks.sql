@@ -1,5 +1,5 @@
--- Clears the checks $1 that still have $2 additions, except those in $3 and those after $4.
--- One that is locked is being added to. They were read in the incarnation $5.
+-- Deletes the checks $1 that still have $2 additions, except those in $3 and those after $4.
+-- A locked check is skipped, since it is being added to. The checks were read in the incarnation $5.
 DELETE FROM cap_checks WHERE id = ANY (ARRAY(
     SELECT due.id
     FROM unnest($1::bigint[], $2::bigint[]) AS seen (id, added),

@@ -1,48 +1,50 @@
-//! Removes what still names users or items once their edges have gone through the write path.
+//! Deletes the rows that still name users or items after their edges have been removed.
 
-use sqlx::{query, query_scalar};
+use sqlx::{Row, query};
 
-use crate::{Job, Ledger, LedgerError, SinkSpec, apply::lock_partitions, ids::texts};
+use super::{Job, JobStore, run_batch};
+use crate::{
+    Result, SinkSpec,
+    partitions::lock_partitions,
+    values::{column, texts},
+};
 
-impl Ledger {
-    /// One of these sinks that has yet to be sent a change from before the job's stage began.
-    pub async fn sink_behind<'a>(
+impl JobStore {
+    /// One of these sinks that has not yet been sent a change from before the job's stage began.
+    pub async fn lagging_sink<'a>(
         &self,
         job: &Job,
         specs: &'a [SinkSpec],
-    ) -> Result<Option<&'a SinkSpec>, LedgerError> {
-        let actions: Vec<_> = specs.iter().map(|spec| spec.action.number()).collect();
-        let targets: Vec<_> = specs.iter().map(|spec| spec.target.as_str()).collect();
-        let find = query_scalar(include_str!("sink_behind.sql")).bind(job.id);
-        let find = find.bind(actions).bind(targets);
-        let place: Option<i64> = self.alone(async |to| find.fetch_optional(to).await).await?;
-        Ok(place.and_then(|place| specs.get(place as usize - 1)))
+    ) -> Result<Option<&'a SinkSpec>> {
+        let find = (query(include_str!("lagging_sink.sql")).bind(job.id))
+            .bind(column(specs, |spec| spec.action.number()))
+            .bind(column(specs, |spec| spec.target.as_str()));
+        let found: Option<(i64,)> = self.0.fetch_all(find).await?.pop();
+        Ok(found.and_then(|(index,)| specs.get(index as usize - 1)))
     }
 
-    /// Forgets some of those who have unliked or viewed the job's items. True if more may be left.
-    pub async fn scrub_items(&self, job: &Job, limit: usize) -> Result<bool, LedgerError> {
-        let scrub = query_scalar(include_str!("scrub_items.sql")).bind(texts(&job.ids));
-        let scrub = scrub.bind(job.item_kind()).bind(limit as i64);
-        self.batch_of_step(async |to| scrub.fetch_one(to).await)
-            .await
+    /// Deletes some records of who has unliked or viewed the job's items. True if more may be left.
+    pub async fn purge_item_history(&self, job: &Job, limit: usize) -> Result<bool> {
+        let purge = query(include_str!("purge_item_history.sql")).bind(texts(&job.ids));
+        let purge = purge.bind(job.item_kind()).bind(limit as i64);
+        Ok(run_batch(&self.0, purge).await?.try_get(0)?)
     }
 
-    /// Removes the rows of the job's users that no write removes.
-    pub async fn scrub_users(&self, job: &Job) -> Result<(), LedgerError> {
-        // The marks go first, in a statement of their own, so that the second statement sees those
-        // that a sink or the clean-up has meanwhile turned into held marks.
-        let scrubs = [
-            include_str!("scrub_marks.sql"),
-            include_str!("scrub_users.sql"),
-        ];
-        self.durably(async |to| {
-            lock_partitions(to).await?;
-            for scrub in scrubs {
-                let scrub = query(scrub).bind(texts(&job.ids)).bind(job.item_kind());
-                scrub.execute(&mut *to).await?;
+    /// Deletes the rows that name the job's users and that no write removes.
+    pub async fn purge_users(&self, job: &Job) -> Result<()> {
+        let purge = self.0.in_durable_transaction(async |tx| {
+            lock_partitions(tx).await?;
+            // These are two statements so that the second sees the dirty items that a sink or the
+            // clean-up has deferred in the meantime.
+            for sql in [
+                include_str!("purge_dirty_users.sql"),
+                include_str!("purge_users.sql"),
+            ] {
+                let purge = query(sql).bind(texts(&job.ids)).bind(job.item_kind());
+                purge.execute(tx.sql()).await?;
             }
             Ok(())
-        })
-        .await
+        });
+        purge.await
     }
 }

@@ -4,14 +4,18 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
+use like_core::{JobState, JobType, word};
 use like_events::Id;
-use like_wire::{JobState, JobType, word};
+use sea_orm::{QuerySelect, prelude::*};
 use serde::{Deserialize, Serialize};
-use sqlx::{PgConnection, query, query_as, query_scalar};
-use uuid::Uuid;
+use sqlx::{query, query_scalar};
 
-use super::{Job, NewJob};
-use crate::{Incarnation, Ledger, LedgerError};
+use super::{Job, JobStore, NewJob};
+use crate::{
+    Incarnation, Result, Transaction,
+    entities::{blocked_user, job, job_lease},
+    values::column,
+};
 
 /// What Redis keeps of a job that has started or ended. This is stored data, as JSON.
 #[derive(Debug, Serialize, Deserialize)]
@@ -22,14 +26,14 @@ pub struct JobRecord {
     pub state: JobState,
     key_name: String,
     kind: Option<String>,
-    /// None are kept once it has ended.
+    /// Empty once the job has ended.
     ids: Vec<Id>,
     changed: i64,
     problem: Option<String>,
 }
 
-/// A list of barred users that is newer than the ledger's.
-pub struct NewerBars {
+/// A list of blocked users that is newer than the ledger's.
+pub struct NewerBlockedUsers {
     pub version: i64,
     /// All of them.
     pub users: Vec<String>,
@@ -41,11 +45,13 @@ pub struct NewerBars {
 #[derive(Clone, Copy)]
 pub struct Unrecovered {
     incarnation: Incarnation,
-    pub bars_version: i64,
+    /// The version of the ledger's list of blocked users.
+    pub blocked_version: i64,
+    pub bars_version: i64, // OLD
 }
 
 impl Job {
-    /// `changed` is how many changes it has made beyond those that are saved.
+    /// `changed` is the number of its changes that have not been saved yet.
     pub fn record(&self, changed: i64) -> JobRecord {
         let is_running = self.state == JobState::Running;
         JobRecord {
@@ -62,78 +68,81 @@ impl Job {
     }
 }
 
-impl Ledger {
-    pub async fn unrecovered_jobs(&self) -> Result<Option<Unrecovered>, LedgerError> {
-        let read = "SELECT incarnation(), version FROM jobs_lease, bars_version \
-                    WHERE recovered IS DISTINCT FROM incarnation()";
-        let read = self.alone(async |to| query_as(read).fetch_optional(to).await);
-        Ok(read.await?.map(|(incarnation, bars_version)| Unrecovered {
+impl JobStore {
+    /// `None` if the jobs have already been recovered in this incarnation.
+    pub async fn pending_recovery(&self) -> Result<Option<Unrecovered>> {
+        let read = query(include_str!("pending_recovery.sql"));
+        let row = self.0.fetch_all(read).await?.pop();
+        Ok(row.map(|(incarnation, blocked_version)| Unrecovered {
             incarnation: Incarnation(incarnation),
-            bars_version,
+            blocked_version,
+            bars_version: blocked_version, // OLD
         }))
     }
 
     /// Applies what Redis held at some moment after `found` was read. Steps that began on the old
-    /// server may still be sending writes, so running jobs wait out a `lease`.
-    pub async fn recover_jobs(
+    /// server may still be sending writes, so running jobs pause for the length of a `lease`.
+    pub async fn recover(
         &self,
         found: Unrecovered,
         mut records: Vec<JobRecord>,
-        bars: Option<NewerBars>,
+        blocked: Option<NewerBlockedUsers>,
         lease: Duration,
-    ) -> Result<(), LedgerError> {
+    ) -> Result<()> {
         records.sort_by_key(|record| (record.number, record.state != JobState::Running));
-        self.durably(async |to| {
-            let lock = "SELECT recovered FROM jobs_lease \
-                        WHERE incarnation() = $1 AND recovered IS DISTINCT FROM $1 FOR UPDATE";
-            let lock = query_scalar(lock).bind(found.incarnation.0);
-            let Some(previous): Option<Option<i64>> = lock.fetch_optional(&mut *to).await? else {
+        let recover = self.0.in_durable_transaction(async |tx| {
+            let is_pending = "incarnation() = $1 AND recovered IS DISTINCT FROM $1";
+            let is_pending = Expr::cust_with_values(is_pending, [found.incarnation.0]);
+            let lock = job_lease::Entity::find().filter(is_pending);
+            let Some(previous) = lock.lock_exclusive().one(tx).await? else {
                 return Ok(());
             };
-            replay(to, &records).await?;
-            if let Some(bars) = &bars {
-                query("DELETE FROM bars").execute(&mut *to).await?;
-                let restore = query(include_str!("restore_bars.sql")).bind(bars.version);
-                let restore = restore.bind(&bars.users).bind(&bars.erased);
-                restore.execute(&mut *to).await?;
+            replay(tx, &records).await?;
+            if let Some(blocked) = &blocked {
+                blocked_user::Entity::delete_many().exec(tx).await?;
+                let restore = query(include_str!("restore_blocked.sql")).bind(blocked.version);
+                let restore = restore.bind(&blocked.users).bind(&blocked.erased);
+                restore.execute(tx.sql()).await?;
             }
-            let pause = previous.map(|_| lease.as_secs_f64());
+            let pause = previous.recovered.map(|_| lease.as_secs_f64());
             let finish = query(include_str!("recovered.sql")).bind(pause);
-            finish.execute(to).await.map(drop)
-        })
-        .await
+            Ok(finish.execute(tx.sql()).await.map(drop)?)
+        });
+        recover.await
     }
 
-    /// Those of these jobs whose record Redis still has to keep. `ended` says which records they are.
-    pub async fn jobs_within_margin(
+    /// Those of these jobs whose record Redis must still keep, because a failover could lose the
+    /// ledger's copy. `ended` says whether the records are of the jobs' ends or of their starts.
+    pub async fn within_margin(
         &self,
         ids: &[Uuid],
         ended: bool,
         margin: Duration,
-    ) -> Result<Vec<Uuid>, LedgerError> {
+    ) -> Result<Vec<Uuid>> {
         let read = query_scalar(include_str!("within_margin.sql")).bind(ids);
         let read = read.bind(ended).bind(margin.as_secs_f64());
-        self.alone(async |to| {
-            require_recovered(to).await?;
-            read.fetch_all(to).await
-        })
-        .await
+        let read = self.0.in_transaction(async |tx| {
+            require_recovered(tx).await?;
+            Ok(read.fetch_all(tx.sql()).await?)
+        });
+        read.await
     }
 }
 
 /// Fails if the jobs may be out of date.
-pub(super) async fn require_recovered(connection: &mut PgConnection) -> sqlx::Result<()> {
-    let find = query("SELECT FROM jobs_lease WHERE recovered = incarnation()");
-    find.fetch_one(connection).await.map(drop)
+pub(super) async fn require_recovered(tx: &Transaction) -> Result<()> {
+    let recovered = job_lease::Entity::find().filter(Expr::cust("recovered = incarnation()"));
+    recovered.one(tx).await?.ok_or(sqlx::Error::RowNotFound)?;
+    Ok(())
 }
 
-/// Adds the jobs that the ledger has lost, and ends those whose end it has lost. A job that is
-/// running goes on from the stage that the ledger has, since its later work there was lost too.
-async fn replay(connection: &mut PgConnection, records: &[JobRecord]) -> sqlx::Result<()> {
-    let known = query_as("SELECT id, state = 'running' FROM jobs WHERE id = ANY ($1)");
-    let known = known.bind(Vec::from_iter(records.iter().map(|record| record.id)));
-    let known = known.fetch_all(&mut *connection).await?;
-    let is_running: HashMap<Uuid, bool> = known.into_iter().collect();
+/// Adds the jobs that the ledger has lost, and ends those whose end it has lost. A running job
+/// continues from the stage that the ledger has, because its later work there was lost too.
+async fn replay(tx: &mut Transaction, records: &[JobRecord]) -> Result<()> {
+    let ids = job::Column::Id.eq_any(column(records, |record| record.id));
+    let known = job::Entity::find().filter(ids).select_only();
+    let known = (known.column(job::Column::Id)).expr(Expr::cust("state = 'running'"));
+    let is_running = HashMap::from_iter(known.into_tuple::<(Uuid, bool)>().all(tx).await?);
     for record in records {
         let found = is_running.get(&record.id);
         if found.is_none() {
@@ -144,12 +153,12 @@ async fn replay(connection: &mut PgConnection, records: &[JobRecord]) -> sqlx::R
                 kind: record.kind.as_deref(),
                 ids: &record.ids,
             };
-            job.insert(connection).await?;
+            job.insert(tx).await?;
         }
         if record.state != JobState::Running && found != Some(&false) {
             let end = query(include_str!("restore_end.sql")).bind(record.id);
             let end = end.bind(word(record.state)).bind(record.changed);
-            end.bind(&record.problem).execute(&mut *connection).await?;
+            end.bind(&record.problem).execute(tx.sql()).await?;
         }
     }
     Ok(())

@@ -6,24 +6,24 @@
 use chrono::{DateTime, Datelike};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{List, Listed};
+use super::{List, ListEntry};
 
 impl List {
-    pub fn cursor(&self, place: &Listed) -> String {
+    pub fn cursor(&self, place: &ListEntry) -> String {
         let at = place.at.timestamp_micros().to_be_bytes();
         let place = [&at, place.id.as_str().as_bytes()].concat();
         hex::encode([&self.checksum(&place)[..], &place].concat())
     }
 
     /// The place that a cursor names, if the cursor is this list's.
-    pub fn place(&self, cursor: &str) -> Option<Listed> {
+    pub fn place(&self, cursor: &str) -> Option<ListEntry> {
         let bytes = hex::decode(cursor).ok()?;
         let (checksum, place) = bytes.split_first_chunk()?;
         let (at, id) = place.split_first_chunk()?;
         let at = DateTime::from_timestamp_micros(i64::from_be_bytes(*at))?;
         let id = str::from_utf8(id).ok()?.parse().ok()?;
         // Postgres has no room for chrono's earliest years.
-        (*checksum == self.checksum(place) && at.year() >= 0).then_some(Listed { id, at })
+        (*checksum == self.checksum(place) && at.year() >= 0).then_some(ListEntry { id, at })
     }
 
     fn checksum(&self, place: &[u8]) -> [u8; 4] {
@@ -52,8 +52,8 @@ mod tests {
         }
     }
 
-    fn place(micros: i64) -> Listed {
-        Listed {
+    fn place(micros: i64) -> ListEntry {
+        ListEntry {
             id: "a/赞".parse().unwrap(),
             at: DateTime::from_timestamp_micros(micros).unwrap(),
         }

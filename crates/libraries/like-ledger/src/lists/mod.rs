@@ -1,26 +1,29 @@
-//! Lists: the users of an item, or the items of a user, in order of time.
+//! Lists, users' totals and rankings. A list is the users of an item, or the items of a user, in
+//! order of time.
 //!
-//! A page starts after a time and an id, so it costs the same at any depth, and edges may share a
-//! time or come and go between pages.
+//! A page starts after a time and an id. So it costs the same at any depth, and it does not matter if
+//! edges share a time or come and go between pages.
 //!
-//! A list may keep only the ids that are on a second side too. That join is driven from the second
-//! side if it is the smaller one, and otherwise walks the list. Either way a page looks up at most
-//! [`REACH`] edges: a walk that gets that far ends in a short page with a cursor.
+//! A list may be filtered to the ids that a second side has too. If the second side is the smaller
+//! one, each of its ids is looked up in the list. Otherwise the query walks the list. Either way a
+//! page looks up at most [`MAX_LOOKUPS`] edges. A walk that reaches that limit returns a short page.
 
+mod batches;
 mod cursor;
 mod plain;
+mod rankings;
+mod reader;
+mod totals;
 
 use chrono::{DateTime, Utc};
 use like_core::{ActionName, Item};
 use like_events::Id;
-use sqlx::{AssertSqlSafe, PgConnection, query_as, query_scalar};
+use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
-use crate::{LedgerError, Reader, batches::Batches, ids::stored_id};
+use crate::{Result, Transaction, values::stored_id};
+pub use reader::{ListReader, ListReaderShare};
 
-const REACH: i64 = 10_000;
-
-/// By the function that answers them.
-pub(crate) type Pages = Batches<&'static str, plain::Asked, Vec<Row>>;
+const MAX_LOOKUPS: i64 = 10_000;
 
 /// The edges that share one end, as the ids at their other end.
 #[derive(Clone, Debug)]
@@ -39,16 +42,16 @@ pub struct List {
 
 /// An entry of a list, and a place in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listed {
+pub struct ListEntry {
     pub id: Id,
     pub at: DateTime<Utc>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Page {
-    pub entries: Vec<Listed>,
+    pub entries: Vec<ListEntry>,
     /// Where the next page starts, unless this is the last.
-    pub next: Option<Listed>,
+    pub next: Option<ListEntry>,
 }
 
 impl Side {
@@ -68,20 +71,16 @@ impl Side {
     }
 
     /// Counts its edges, up to a limit.
-    pub(crate) async fn size(
-        &self,
-        connection: &mut PgConnection,
-        limit: i64,
-    ) -> sqlx::Result<i64> {
+    async fn size(&self, tx: &mut Transaction, limit: i64) -> Result<i64> {
         let (action, id) = self.key();
         let sql = include_str!("size.sql").replace("$KEY", self.columns().0);
         let count = query_scalar(AssertSqlSafe(sql)).bind(action.number());
         let count = count.bind(id.as_str()).bind(limit);
-        count.fetch_one(connection).await
+        Ok(count.fetch_one(tx.sql()).await?)
     }
 }
 
-/// An id, its time, whether the list keeps it, and whether a walk's reach ends there.
+/// An id, its time, whether the list keeps it, and whether a walk reached its limit there.
 type Row = (String, DateTime<Utc>, bool, bool);
 
 impl List {
@@ -105,29 +104,20 @@ impl List {
         (words.iter()).fold(template.into(), |sql, (name, word)| sql.replace(name, word))
     }
 
-    async fn plan(
-        &self,
-        connection: &mut PgConnection,
-        other: &Side,
-    ) -> sqlx::Result<&'static str> {
-        let others = other.size(connection, REACH + 1).await?;
-        if others <= REACH && self.side.size(connection, others + 1).await? > others {
-            Ok(include_str!("gather.sql"))
-        } else {
-            Ok(include_str!("walk.sql"))
-        }
-    }
-
     async fn joined_rows(
         &self,
-        connection: &mut PgConnection,
+        tx: &mut Transaction,
         other: &Side,
-        after: Option<&Listed>,
+        after: Option<&ListEntry>,
         rows: usize,
-    ) -> sqlx::Result<Vec<Row>> {
+    ) -> Result<Vec<Row>> {
         let ((action, id), (other_action, other_id)) = (self.side.key(), other.key());
-        let plan = self.plan(connection, other).await?;
-        query_as(AssertSqlSafe(self.sql(other, plan)))
+        let others = other.size(tx, MAX_LOOKUPS + 1).await?;
+        let plan = match others <= MAX_LOOKUPS && self.side.size(tx, others + 1).await? > others {
+            true => include_str!("look_up.sql"),
+            false => include_str!("walk.sql"),
+        };
+        let read = query_as(AssertSqlSafe(self.sql(other, plan)))
             .bind(action.number())
             .bind(id.as_str())
             .bind(after.map(|place| place.at))
@@ -135,41 +125,33 @@ impl List {
             .bind(rows as i64)
             .bind(other_action.number())
             .bind(other_id.as_str())
-            .bind(REACH)
-            .fetch_all(connection)
-            .await
+            .bind(MAX_LOOKUPS);
+        Ok(read.fetch_all(tx.sql()).await?)
     }
 }
 
-impl Reader {
+impl ListReader {
     /// Up to `limit` entries after a place. A list with a second side may give fewer, even none,
     /// and still have a next page.
-    pub async fn page(
-        &self,
-        list: &List,
-        after: Option<&Listed>,
-        limit: usize,
-    ) -> Result<Page, LedgerError> {
-        // The one row more shows whether there is a next page.
+    pub async fn page(&self, list: &List, after: Option<&ListEntry>, limit: usize) -> Result<Page> {
+        // One extra row shows whether there is a next page.
         let rows = match &list.also_in {
             None => self.plain_rows(list, after, limit + 1).await?,
             Some(other) => {
-                self.read(async |to| list.joined_rows(to, other, after, limit + 1).await)
-                    .await?
+                let rows =
+                    self.read(async |tx| list.joined_rows(tx, other, after, limit + 1).await);
+                rows.await?
             }
         };
-        let mut page = Page {
-            entries: Vec::new(),
-            next: None,
-        };
-        for (id, at, kept, at_reach) in rows {
+        let mut page = Page::default();
+        for (id, at, kept, is_at_limit) in rows {
             if kept && page.entries.len() == limit {
                 page.next = page.entries.last().cloned();
                 break;
             }
             let id = stored_id(&id)?;
-            let listed = Listed { id, at };
-            page.next = at_reach.then(|| listed.clone());
+            let listed = ListEntry { id, at };
+            page.next = is_at_limit.then(|| listed.clone());
             page.entries.extend(kept.then_some(listed));
         }
         Ok(page)

@@ -1,5 +1,5 @@
--- $5 entries of the list with action $1 and id $2, after the place $3 and $4, that the side with action
--- $6 and id $7 has too. It takes at most $8 steps, and returns the last of those even if it is not kept.
+-- Up to $5 entries of the list (action $1, id $2) after time $3 and id $4 that the other side (action $6,
+-- id $7) has too. It looks at $8 entries at most, and returns the last of those even if it does not match.
 -- Rows come lazily and in order, so it stops when the page is full.
 SELECT step.id, step.at, also.found IS NOT NULL, step.number = $8
 FROM (

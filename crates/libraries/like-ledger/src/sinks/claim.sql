@@ -1,6 +1,6 @@
--- $1 sink; $2 how many marks; $3 how many held marks, and how many items of a resend.
--- Returns the items one on each line, the counts that they carry, each partition's epoch, whether
--- there are more, and whether any mark is held.
+-- $1 sink; $2 the most batches to take; $3 the most deferred items, and the most items of a resend.
+-- Returns the items one on each line, the counts stored with them, each partition's epoch, whether
+-- there are more, and whether the sink has any deferred item.
 WITH taken AS (
     DELETE FROM marks
     WHERE sink = $1 AND id = ANY (ARRAY(SELECT id FROM marks WHERE sink = $1 ORDER BY id LIMIT $2))

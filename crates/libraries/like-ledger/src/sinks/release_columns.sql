@@ -1,4 +1,4 @@
--- Gives up the columns that no consumer has. Whose each is gets decided again if it comes back.
+-- Gives up the columns that no consumer has. If one is configured again, its owner is decided again.
 UPDATE sinks SET ours = NULL, resend_after = NULL, problem = NULL
 WHERE id IN (
     SELECT id FROM sinks

@@ -1,8 +1,8 @@
-SELECT sinks.ours, sinks.problem, sinks.resend_after IS NOT NULL,
-       coalesce(fresh.pending, 0) + held.pending,
-       greatest((extract(epoch FROM now() - least(fresh.since, held.since)) * 1000)::bigint, 0),
+SELECT sinks.ours, sinks.problem, sinks.resend_after IS NOT NULL AS resending,
+       coalesce(fresh.pending, 0) + held.pending AS pending,
+       greatest((extract(epoch FROM now() - least(fresh.since, held.since)) * 1000)::bigint, 0) AS lag_ms,
        held.missing, held.unwritable, held.missing_example, held.unwritable_example,
-       (SELECT stopped FROM column_sweeps WHERE sink = sinks.id AND sinks.ours)
+       (SELECT stopped FROM column_sweeps WHERE sink = sinks.id AND sinks.ours) AS sweep_stopped
 FROM unnest($1::integer[], $2::text[], $3::text[]) WITH ORDINALITY AS spec (action, target, key_column, n)
 LEFT JOIN sinks USING (action, target, key_column),
 LATERAL (SELECT sum(size) AS pending, min(at) AS since FROM marks WHERE sink = sinks.id) AS fresh,

@@ -1,5 +1,5 @@
--- Sets whether sink $1 is ours to $3, if that is still $2. A column that becomes ours starts its
--- sweep afresh, and is no longer written by any other key.
+-- Sets the owner of sink $1 to $3, if it is still $2. When the service takes a column over, its sweep
+-- starts again, and the sinks for the same column with another key stop writing it.
 WITH changed AS (
     UPDATE sinks SET ours = $3, resend_after = CASE WHEN $3 THEN '' END
     WHERE id = $1 AND ours IS NOT DISTINCT FROM $2

@@ -1,5 +1,0 @@
-SELECT id, epoch, open, token, position, applied, gap_run,
-       (extract(epoch FROM clock_timestamp()) * 1000000)::bigint
-FROM partitions
-ORDER BY id
-FOR NO KEY UPDATE

@@ -1,4 +1,0 @@
--- The places of those items $2 whose count in action $1 is not the one in $3.
-SELECT coalesce(array_agg(found.n), '{}')
-FROM unnest($2::text[], $3::float8[]) WITH ORDINALITY AS found (item, count, n)
-WHERE found.count <> coalesce((SELECT count FROM counts WHERE action = $1 AND item = found.item), 0)
