@@ -8,47 +8,39 @@ use crate::input::{Edge, ITEMS, Ids, Stock};
 use crate::report::table;
 use crate::site::{redis_key, redis_memory};
 
+type Spelling = fn(u32) -> String;
+
+/// Each type of id: its title, its setting, and the id of each number.
+const IDS: [(&str, &str, Spelling); 4] = [
+    ("int, up to 7 digits", "int", |id| id.to_string()),
+    ("int, 19 digits", "int", |id| {
+        let mut rng = SmallRng::seed_from_u64(id.into());
+        rng.random_range(1 << 60..i64::MAX).to_string()
+    }),
+    ("uuid", "uuid", |id| Ids::Uuid.spell(id).to_string()),
+    ("text, 27 bytes", "text", |id| {
+        Ids::Text.spell(id).to_string()
+    }),
+];
+
 pub async fn run(likes: u32) -> Result<()> {
     let mut servers = Servers::start().await?;
     let items = |likes_of_each: u32| (likes / likes_of_each).min(ITEMS);
     // The second stock shows what an item costs.
     for stock in [Stock::over(items(100), likes), Stock::over(items(10), 1)] {
-        println!(
-            "\n## Bytes a like: {} likes of {} items",
-            stock.size(),
-            stock.items
-        );
-        table("Ids | Redis: sets | Redis: outbox | Ledger");
-        for (ids, is_long) in [
-            (Ids::Int, false),
-            (Ids::Int, true),
-            (Ids::Uuid, false),
-            (Ids::Text, false),
-        ] {
-            let spell = |id: u32| match is_long {
-                true => SmallRng::seed_from_u64(id.into())
-                    .random_range(1 << 60..i64::MAX)
-                    .to_string(),
-                false => ids.spell(id).to_string(),
-            };
-            let bytes = measure(&servers, ids.setting(), spell, stock).await?;
+        let title = format!("{} likes of {} items", stock.size(), stock.items);
+        table(&format!("Bytes a like: {title} | Sets | Outbox | Ledger"));
+        for (title, setting, spell) in IDS {
+            let bytes = measure(&servers, setting, spell, stock).await?;
             let [sets, outbox, ledger] = bytes.map(|bytes| bytes / f64::from(stock.size()));
-            println!(
-                "| As `{}` | {sets:.1} | {outbox:.1} | {ledger:.1} |",
-                spell(1)
-            );
+            println!("| {title} | {sets:.1} | {outbox:.1} | {ledger:.1} |");
         }
     }
     servers.stop().await
 }
 
 /// What Redis frees when the sets and the outbox are deleted, and what the ledger has grown by.
-async fn measure(
-    servers: &Servers,
-    ids: &str,
-    spell: impl Fn(u32) -> String,
-    stock: Stock,
-) -> Result<[f64; 3]> {
+async fn measure(servers: &Servers, ids: &str, spell: Spelling, stock: Stock) -> Result<[f64; 3]> {
     let kinds = format!("[kinds.post]\nids = '{ids}'\n[kinds.post.actions.like]");
     let setup = Installation::on(servers.stores()).kinds(&kinds);
     let mut app = setup.setting(&format!("user_ids = '{ids}'")).start().await;
@@ -76,7 +68,7 @@ async fn measure(
     for command in [["DEL", &filter], ["DEL", &outbox], ["FLUSHALL", "SYNC"]] {
         let was_missing = redis.command::<redis::Value>(&command).await? == redis::Value::Int(0);
         ensure!(!was_missing || used.is_empty(), "Redis has no {outbox}");
-        used.push(redis_memory(redis, "used_memory").await?);
+        used.push(redis_memory(&app, "used_memory").await?);
     }
     let grown = app.number(&size).await.unwrap_or(0) - empty;
     Ok([used[1] - used[2], used[0] - used[1], grown as f64])

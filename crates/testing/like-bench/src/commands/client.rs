@@ -19,25 +19,20 @@ pub async fn run(seconds: u64) -> Result<()> {
     let mut site = Site::product(&mut servers, &Layout::with_ledger(Stock { items, top })).await?;
     site.make_resident(items, 0).await?;
     let client = Client::new(site.api().url(), &site.app.token)?;
-    for (mut traffic, calls) in [
-        (Traffic::default(), "likes"),
-        (Traffic::pages(0.0), "pages"),
-    ] {
+    for mut traffic in [Traffic::default(), Traffic::pages(0.0)] {
         traffic.ranks = (1, items);
-        for (tasks, caller) in [1, 64]
-            .into_iter()
-            .flat_map(|tasks| [(tasks, "generator"), (tasks, "like-client")])
-        {
-            let requests = site.requests(traffic);
-            let history = match caller {
-                "generator" => site.load(tasks, duration).start(requests).await?,
-                _ => send(&client, requests, tasks, duration).await?,
-            };
-            site.check(&history).await?;
-            let cpu = history.generator_cpu * 1e6 / history.exchanges.len() as f64;
-            println!(
-                "- {calls}, {tasks} at a time, {caller}: {history}; {cpu:.1} µs of its CPU each"
-            );
+        for tasks in [1, 64] {
+            println!("\n{:?}, {tasks} at a time:\n", traffic.route);
+            for caller in ["generator", "like-client"] {
+                let requests = site.requests(traffic);
+                let history = match caller {
+                    "generator" => site.load(tasks, duration).start(requests).await?,
+                    _ => send(&client, requests, tasks, duration).await?,
+                };
+                site.check(&history).await?;
+                let cpu = history.generator_cpu * 1e6 / history.exchanges.len() as f64;
+                println!("- {caller}: {history}; {cpu:.1} µs of its CPU a call");
+            }
         }
     }
     site.remove().await
@@ -51,12 +46,7 @@ async fn send(
 ) -> Result<History> {
     let (end, cpu_before) = (Instant::now() + duration, thread_cpu());
     let (requests, history) = (RefCell::new(requests), RefCell::new(History::new(32)));
-    let next = || {
-        requests
-            .borrow_mut()
-            .next()
-            .filter(|_| Instant::now() < end)
-    };
+    let next = || (Instant::now() < end).then(|| requests.borrow_mut().next())?;
     let caller = async || {
         while let Some(request) = next() {
             let (edge, sent) = (request.edges[0], Instant::now());

@@ -76,9 +76,11 @@ impl Heard {
         for entry in entries("changes").chain(entries("counts")) {
             let (item, count) = (id(&entry["item"])?, entry["count"].as_u64());
             let arrival = (count.context("no count")?, event.received);
-            match id(&entry["user"]) {
-                Ok(user) => drop(self.changes.entry(Edge { item, user }).or_insert(arrival)),
-                Err(_) => self.counts.entry(item).or_default().push(arrival),
+            if entry["user"].is_null() {
+                self.counts.entry(item).or_default().push(arrival);
+            } else {
+                let user = id(&entry["user"])?;
+                self.changes.entry(Edge { item, user }).or_insert(arrival);
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Whether the rate lasts: minutes of likes at 80% of the peak, on a large ledger.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +13,7 @@ use crate::input::{Edge, ITEMS, Request, Route, Stock};
 use crate::load::{Exchange, History};
 use crate::report::{Latency, judge, median};
 use crate::runner::{Caller, Run};
-use crate::site::{Layout, Site, redis_key, redis_memory};
+use crate::site::{Layout, Site, redis, redis_key, redis_memory};
 use crate::usage::{self, ByProgram, RSS};
 
 /// Two checkpoints fall within the run. The last three soften the burst of WAL after each.
@@ -22,6 +22,8 @@ const POSTGRES: &str = "shared_buffers=6GB,max_wal_size=32GB,checkpoint_timeout=
 /// Probes are in step with neither the polls of their rows nor the product's timers.
 const PROBE_INTERVAL: Duration = Duration::from_millis(47);
 const POLL: Duration = Duration::from_millis(20);
+/// How often the service is looked at in each minute.
+const LOOKS: u32 = 30;
 const WAL: &str = "pg_current_wal_insert_lsn() - '0/0'";
 
 #[derive(Args)]
@@ -66,15 +68,12 @@ impl Soak {
         let ((), delays, mut looks) = tokio::try_join!(
             load.send(requests, &history),
             probe(&site, probes.clone()),
-            self.watch(&site, &servers, &history),
+            self.watch(&site, &history),
         )?;
         site.api().settle().await;
         let (cpu, wal) = (site.cpu_since(&cpu), site.app.number(WAL).await.zip(wal));
-        looks
-            .last_mut()
-            .context("no look")?
-            .likes
-            .extend(history.into_inner().exchanges);
+        let last = looks.last_mut().context("no look")?;
+        last.likes.extend(history.into_inner().exchanges);
 
         let all = || looks.iter().flat_map(|look| &look.likes);
         let refusals = all().filter(|like| like.refused).count();
@@ -94,38 +93,24 @@ impl Soak {
         site.remove().await
     }
 
-    async fn watch(
-        &self,
-        site: &Site,
-        servers: &Servers,
-        history: &RefCell<History>,
-    ) -> Result<Vec<Look>> {
+    async fn watch(&self, site: &Site, history: &RefCell<History>) -> Result<Vec<Look>> {
         let (started, step) = (Instant::now(), Duration::from_secs(self.minute) / LOOKS);
-        let app = &site.app;
-        let outbox = redis_key(&site.app, "outbox").await;
-        let mut looks = Vec::new();
-        let mut redis = [0.0; 2];
+        let (app, mut looks) = (&site.app, Vec::new());
+        let size_outbox = format!("MEMORY USAGE {} SAMPLES 0", redis_key(app, "outbox").await);
         for number in 1..=self.minutes * LOOKS {
             sleep_until((started + step * number).into()).await;
+            let backlog = app.api(0).status().await["partitions"][0]["backlog"].as_f64();
+            let mut figures = BTreeMap::from([
+                ("backlog", backlog.context("the backlog is unknown")?),
+                ("like-api MB", usage::megabytes(app.apis[0].pid(), RSS)),
+                ("consumer MB", usage::megabytes(app.consumers[0].pid(), RSS)),
+            ]);
             // Sizing the outbox holds Redis up, so that happens only at the end of each minute.
             if number % LOOKS == 0 {
-                let bytes: f64 = servers
-                    .redis
-                    .command(&["MEMORY", "USAGE", &outbox, "SAMPLES", "0"])
-                    .await?;
-                let all = redis_memory(&servers.redis, "used_memory").await?;
-                redis = [bytes / 1e6, (all - bytes) / 1e6];
+                let outbox: f64 = redis(app, &size_outbox).await?;
+                let sets = redis_memory(app, "used_memory").await? - outbox;
+                figures.extend([("outbox MB", outbox / 1e6), ("sets MB", sets / 1e6)]);
             }
-            let backlog = app.api(0).status().await["partitions"][0]["backlog"].as_f64();
-            let [api, consumer] =
-                [&app.apis[0], &app.consumers[0]].map(|one| usage::megabytes(one.pid(), RSS));
-            let figures = [
-                backlog.context("no backlog")?,
-                api,
-                consumer,
-                redis[0],
-                redis[1],
-            ];
             let likes = history.borrow_mut().exchanges.drain(..).collect();
             looks.push(Look { figures, likes });
         }
@@ -133,19 +118,9 @@ impl Soak {
     }
 }
 
-/// How often the service is looked at in each minute.
-const LOOKS: u32 = 30;
-const FIGURES: [&str; 5] = [
-    "backlog",
-    "like-api MB",
-    "counter-consumer MB",
-    "outbox MB",
-    "sets MB",
-];
-
 struct Look {
-    figures: [f64; 5],
-    /// Those that were answered since the last look.
+    figures: BTreeMap<&'static str, f64>,
+    /// The likes that were answered since the last look.
     likes: Vec<Exchange>,
 }
 
@@ -153,23 +128,22 @@ fn report_minutes(looks: &[Look], rate: f64) {
     let minutes = || looks.chunks(LOOKS as usize);
     for (number, minute) in (1..).zip(minutes()) {
         let likes = minute.iter().flat_map(|look| &look.likes);
-        println!(
-            "- Minute {number}: {}",
-            Latency::of(likes.map(Exchange::took))
-        );
+        let latency = Latency::of(likes.map(Exchange::took));
+        println!("- Minute {number}: {latency}");
     }
-    for (place, name) in FIGURES.into_iter().enumerate() {
-        let figures = Vec::from_iter(minutes().map(|minute| match place {
-            ..3 => median(minute.iter().map(|look| look.figures[place])),
-            _ => minute[minute.len() - 1].figures[place],
-        }));
-        // The backlog may rise by a tenth of a second's likes. The sets grow with every like.
-        let slack = [rate * 0.1, 5.0, 5.0, 5.0, f64::INFINITY][place];
+    for &name in looks[looks.len() - 1].figures.keys() {
+        let figure = |look: &Look| look.figures.get(name).copied();
+        let figures = Vec::from_iter(minutes().map(|all| median(all.iter().filter_map(figure))));
+        let slack = match name {
+            "backlog" => rate * 0.1,
+            // The sets hold each new like, for as long as there is room.
+            "sets MB" => f64::INFINITY,
+            _ => 5.0,
+        };
         let [early, late, allowed] = growth(&figures, slack);
-        let claim = format!(
-            "{name} by minute: {figures:.0?}; {early:.0} in the first third, and {late:.0} in the last"
-        );
-        judge(late <= allowed, &format!("{claim} (at most {allowed:.0})"));
+        let thirds = format!("{early:.0} in the first third, {late:.0} in the last");
+        let claim = format!("{name} by minute: {figures:.0?}; {thirds} (at most {allowed:.0})");
+        judge(late <= allowed, &claim);
     }
 }
 

@@ -44,7 +44,7 @@ impl Survey {
                 layout.stock = Stock::over(ITEMS, self.edges);
             }
             let mut sites = vec![Site::product(&mut servers, layout).await?];
-            if !self.no_table {
+            if !self.no_table && part.runs.iter().any(|run| !run.product_only) {
                 let tuning = Run::default().tuning(System::Table);
                 sites.push(Site::start(&mut servers, System::Table, layout, tuning).await?);
             }

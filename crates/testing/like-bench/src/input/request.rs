@@ -67,6 +67,12 @@ impl Request {
         }
     }
 
+    /// The same items, all with this user.
+    pub fn by(mut self, user: u32) -> Self {
+        self.edges.iter_mut().for_each(|edge| edge.user = user);
+        self
+    }
+
     /// Writes the method and the path to `head`, and the body, if there is one, to `body`.
     pub fn write(&self, ids: Ids, head: &mut String, body: &mut String) -> fmt::Result {
         use Route::*;

@@ -123,14 +123,14 @@ impl Draws {
             return Request::new(Like, [self.edge()]);
         }
         let tail = |part: u32, place: u32| ITEMS + part * TAIL + place * 7919 % TAIL + 1;
-        let mut edges = match (route, self.traffic.items) {
+        let edges = match (route, self.traffic.items) {
             (Page, Items::Tail(part)) => {
                 let places = number * (size as u32 - 2)..;
                 let fresh = places.map(|place| Stock::like(tail(part, place), 0));
                 let mut page = self.page(2);
                 page.extend(fresh.take(size - 2));
                 let user = page[2].user;
-                page.iter().map(|&edge| Edge { user, ..edge }).collect()
+                return Request::new(Page, page).by(user);
             }
             (_, Items::Tail(part)) => vec![Stock::like(tail(part, number), 0)],
             (Page | Lookup | RemarkList, _) => self.page(size),
@@ -144,13 +144,13 @@ impl Draws {
             (EraseItem, _) => vec![Stock::like(ITEMS + number + 1, 0)],
             _ => vec![self.edge()],
         };
-        // Every view counts, so to the model each is a like by a new user.
-        let is_new = self.traffic.new_users || route == View;
-        if is_new || self.traffic.one_user {
-            let user = if is_new { number + 1 } else { edges[0].user };
-            edges.iter_mut().for_each(|edge| edge.user = user);
+        let (first_user, request) = (edges[0].user, Request::new(route, edges));
+        match self.traffic.one_user {
+            true => request.by(first_user),
+            // Every view counts, so to the model each is a like by a new user.
+            false if self.traffic.new_users || route == View => request.by(number + 1),
+            false => request,
         }
-        Request::new(route, edges)
     }
 
     fn rank(&mut self) -> u32 {

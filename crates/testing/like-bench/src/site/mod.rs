@@ -137,7 +137,7 @@ impl Site {
     /// Starts the product afresh on an empty Redis, so that every item is cold.
     pub async fn restart_cold(&mut self) -> Result<()> {
         self.app.stop().await;
-        Redis::command_to::<()>(&self.app.stores.redis_url, &["FLUSHALL", "SYNC"]).await?;
+        redis::<()>(&self.app, "FLUSHALL SYNC").await?;
         self.app.start().await;
         Ok(())
     }
@@ -220,7 +220,7 @@ impl Site {
         let drop_schemas = format!("DROP SCHEMA IF EXISTS {name}, {name}_app CASCADE");
         app.sql(&drop_schemas).await;
         app.database.close().await;
-        Redis::command_to::<()>(&self.app.stores.redis_url, &["FLUSHALL", "SYNC"]).await?;
+        redis::<()>(&self.app, "FLUSHALL SYNC").await?;
         let broker = lapin::Connection::connect(&app.stores.amqp_url, Default::default()).await?;
         let channel = broker.create_channel().await?;
         for queue in [format!("{name}.ledger").into(), baseline::QUEUE.into()] {
@@ -246,9 +246,14 @@ impl Drop for Site {
     }
 }
 
+/// Sends the installation's Redis one command, whose words are separated by spaces.
+pub async fn redis<T: redis::FromRedisValue>(app: &Installation, command: &str) -> Result<T> {
+    Redis::command_to(&app.stores.redis_url, &Vec::from_iter(command.split(' '))).await
+}
+
 /// A figure from Redis's `INFO memory`, in bytes.
-pub async fn redis_memory(redis: &Redis, field: &str) -> Result<f64> {
-    let info: redis::InfoDict = redis.command(&["INFO", "memory"]).await?;
+pub async fn redis_memory(app: &Installation, field: &str) -> Result<f64> {
+    let info: redis::InfoDict = redis(app, "INFO memory").await?;
     info.get(field).context("Redis hides its memory")
 }
 

@@ -9,17 +9,14 @@ use like_testkit::{Servers, wait_for};
 use super::{copy_in, likectl, scattered, write_csv};
 use crate::input::{Stock, Traffic};
 use crate::report::judge;
-use crate::site::{Layout, Site, redis_memory};
+use crate::site::{Layout, Site, redis, redis_memory};
 use crate::usage::{self, ByProgram};
 
 pub async fn run(rows: Vec<u32>) -> Result<()> {
     for rows in rows {
         let mut servers = Servers::start().await?;
-        (servers
-            .redis
-            .command::<()>(&["CONFIG", "SET", "maxmemory", "256mb"]))
-        .await?;
         let mut site = Site::product(&mut servers, &Layout::default()).await?;
+        redis::<()>(&site.app, "CONFIG SET maxmemory 256mb").await?;
         let edges = scattered(Stock::of(rows));
         let (file, rows) = (write_csv(&site.app, &edges)?, edges.len() as f64);
         println!("\n## Import of {rows} rows\n");
@@ -30,22 +27,16 @@ pub async fn run(rows: Vec<u32>) -> Result<()> {
         let watch = Arc::downgrade(&importing);
         let likes = site.requests(Traffic::default());
         live.rate = Some(200.0);
-        let live = live.start(Box::new(
-            likes.take_while(move |_| watch.strong_count() > 0),
-        ));
+        let likes = likes.take_while(move |_| watch.strong_count() > 0);
+        let live = live.start(Box::new(likes));
         let (cpu, started) = (site.cpu_since(&ByProgram::new()), Instant::now());
         let reaped = usage::reaped_cpu();
-        let is_staged = || async {
-            site.app.apis[0]
-                .log()
-                .contains("started import")
-                .then(|| started.elapsed())
-        };
+        let has_started = || site.app.apis[0].log().contains("started import");
+        let staging = wait_for("staging", || async {
+            has_started().then(|| started.elapsed())
+        });
         let (args, added) = (["import", "post.like", &file], [("added", edges.len())]);
-        let (run, staging) = tokio::join!(
-            likectl(&site.app, &args, 0, &added),
-            wait_for("staging", is_staged)
-        );
+        let (run, staging) = tokio::join!(likectl(&site.app, &args, 0, &added), staging);
         drop(importing);
         let (run, live) = (run?, live.await?);
         site.api().settle().await;
@@ -65,11 +56,8 @@ pub async fn run(rows: Vec<u32>) -> Result<()> {
         judge(peaks.values().all(|peak| *peak < 200.0), &claim);
         let is_prompt = live.latency(|_| true).p99 < 100.0 && live.refusals() == 0;
         judge(is_prompt, &format!("live likes: {live} (p99 under 100 ms)"));
-        let peak = redis_memory(&servers.redis, "used_memory_peak").await?;
-        println!(
-            "- Redis peaked at {:.0} of its 256 MB",
-            peak / f64::from(1 << 20)
-        );
+        let peak = redis_memory(&site.app, "used_memory_peak").await? / f64::from(1 << 20);
+        println!("- Redis peaked at {peak:.0} of its 256 MB");
         println!("- CPU a row, in µs: {}", usage::list(&cpu, 1e6 / rows));
 
         let plain = format!(

@@ -8,16 +8,15 @@ use serde_json::{Value, json};
 
 use crate::input::{ITEMS, Request, Route, Stock, Traffic, USERS, item_of_rank};
 use crate::report::{judge, median};
-use crate::site::Site;
+use crate::site::{Site, redis};
 
 pub const SMALL_REDIS: &str = "64mb";
 
 /// Starts the services afresh on an empty Redis with this `maxmemory`, where "0" is no limit.
 pub async fn restart(site: &mut Site, servers: &mut Servers, maxmemory: &str) -> Result<()> {
-    let limit = ["CONFIG", "SET", "maxmemory", maxmemory];
     site.app.stop().await;
     servers.redis.wipe().await?;
-    servers.redis.command::<()>(&limit).await?;
+    redis::<()>(&site.app, &format!("CONFIG SET maxmemory {maxmemory}")).await?;
     site.app.start().await;
     Ok(())
 }

@@ -38,12 +38,9 @@ pub async fn run(points: Vec<String>, edges: u32) -> Result<()> {
                 Method::Lists => lists::measure(servers, edges).await?,
             }
             let items = Vec::from_iter((1..=ITEMS).map(|item| Stock::like(item, 0)));
-            let pages = items.chunks(20).map(|page| {
-                let mut page = page.to_vec();
-                let user = page[0].user;
-                page.iter_mut().for_each(|edge| edge.user = user);
-                Request::new(Route::Page, page)
-            });
+            let pages = items
+                .chunks(20)
+                .map(|page| Request::new(Route::Page, page).by(page[0].user));
             site.send_each(pages.collect(), 64).await?;
             println!("- right: the sampled replies, the column, and a read of every item");
         }
