@@ -142,7 +142,7 @@ impl Load {
                 () = is_due, if may_send => {
                     let request = all.next();
                     has_more = request.is_some();
-                    sent = sent + 1.0;
+                    sent += 1.0;
                     in_flight.extend(request.map(|request| call(idle.pop_front(), request, due)));
                 }
                 else => return Ok(()),
