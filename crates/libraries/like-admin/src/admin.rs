@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use crate::{
     column_sweep,
-    jobs::Jobs,
+    jobs::{self, Runner, StepContext},
     metrics::METRICS,
     status::{self, LedgerProgress},
     verify::{self, VerifyError, VerifyOptions},
@@ -20,7 +20,7 @@ use crate::{
 /// The admin operations of one like-api process.
 pub struct Admin {
     engine: Arc<Engine>,
-    jobs: Jobs,
+    runner: Runner,
     ledger_progress: LedgerProgress,
 }
 
@@ -29,7 +29,7 @@ impl Admin {
         // Prometheus shows no increase for a counter that it first sees above zero.
         LazyLock::force(&METRICS);
         Ok(Self {
-            jobs: Jobs::new(engine.clone())?,
+            runner: Runner::new(StepContext::new(engine.clone())?),
             ledger_progress: LedgerProgress::default(),
             engine,
         })
@@ -39,8 +39,8 @@ impl Admin {
     pub async fn run(&self) -> Result<(), ConfigError> {
         let others = async {
             tokio::join!(
-                self.jobs.run(),
-                self.engine.ledger.keep_reporting("like-api"),
+                jobs::run(&self.runner),
+                self.engine.ledger.tasks.keep_reporting("like-api"),
                 self.ledger_progress.watch(&self.engine),
             );
             Ok(())
@@ -50,15 +50,17 @@ impl Admin {
 
     /// Once the instance has begun to stop, waits until it has given up the lease on jobs.
     pub async fn handed_over(&self) {
-        self.jobs.handed_over().await;
+        self.runner.handed_over().await;
     }
 
     pub async fn start_job(&self, job: &NewJob<'_>) -> Result<(), Unavailable> {
-        self.jobs.start(job).await
+        jobs::start(&self.engine, job).await?;
+        self.runner.wake();
+        Ok(())
     }
 
     pub async fn find_job(&self, id: Uuid) -> Result<Option<Job>, Unavailable> {
-        self.jobs.find(id).await
+        jobs::find(&self.engine, id).await
     }
 
     pub async fn status(&self) -> Status {

@@ -10,7 +10,7 @@ use like_core::Version;
 use like_engine::{Engine, EngineError, Unavailable};
 use like_events::Id;
 use like_ledger::{
-    BatchSize, ColumnSource, CountColumn, Ledger, Sink, SinkSpec, SweepPass, WrongRow,
+    BatchSize, ColumnSource, CountColumn, Ledger, Owner, Sink, SinkSpec, SweepPass, WrongRow,
 };
 use like_runtime::{
     config::ConfigError,
@@ -58,8 +58,8 @@ struct ColumnSweep<'a> {
 pub async fn run(engine: &Engine) -> Result<(), ConfigError> {
     let ledger = Ledger::new(&engine.config, 1)?;
     let sources = ColumnSource::all(&engine.config, 1)?;
-    let is_swept = |spec: &&SinkSpec| spec.column.as_ref().is_some_and(|column| column.sweep);
-    let sweeps = engine.sinks.iter().filter(is_swept).filter_map(|spec| {
+    let swept = engine.sinks.iter().filter(|spec| spec.is_swept());
+    let sweeps = swept.filter_map(|spec| {
         Some(ColumnSweep {
             engine,
             ledger: ledger.clone(),
@@ -145,12 +145,12 @@ impl ColumnSweep<'_> {
 
     /// Returns whether the pass has more pages.
     async fn sweep_page(&mut self) -> Result<bool, EngineError> {
-        let sink = self.ledger.sink(self.spec).await?;
-        if sink.ours != Some(true) || sink.resend_after.is_some() {
+        let sink = self.ledger.sinks.find(self.spec).await?;
+        if sink.owner() != Owner::Service || sink.resend_after.is_some() {
             self.pass_started = Instant::now();
             return Ok(false);
         }
-        let saved = self.ledger.sweep_pass(&sink).await?;
+        let saved = self.ledger.audit.sweep_pass(&sink).await?;
         let mut pass = saved.clone();
         if pass.after_key.is_none() {
             (pass.non_zero, pass.falling, self.deferred) = (0, 0, Vec::new());
@@ -178,7 +178,7 @@ impl ColumnSweep<'_> {
         }
         self.correct(&sink, &correct_now).await?;
         if pass != saved {
-            self.ledger.save_sweep_pass(&sink, &pass).await?;
+            self.ledger.audit.save_sweep_pass(&sink, &pass).await?;
         }
         later.truncate(MOST_DEFERRED - self.deferred.len());
         self.deferred.extend(later);
@@ -195,18 +195,22 @@ impl ColumnSweep<'_> {
         let after = pass.after_key.take();
         let size = self.page_size.get();
         let rows = column.rows_after(after.as_deref(), size).await?;
-        let mut compared = self.ledger.compare_rows(sink, &rows).await?;
+        let mut compared = self.ledger.audit.compare_rows(sink, &rows).await?;
         pass.after_key = rows.next;
         pass.non_zero += compared.non_zero as i64;
         // A dirty item is about to be written anyway, and a row that refuses its count cannot be.
-        (compared.suspects).retain(|row| !row.owed.pending && row.owed.refusal.is_none());
+        (compared.suspects).retain(|row| !row.expected.pending && row.expected.refusal.is_none());
         if compared.suspects.is_empty() {
             return Ok(Vec::new());
         }
         // After a failover a row can be ahead of the ledger without being wrong.
         catch_up(self.engine, &mut self.waited).await?;
         let again = column.counts_of(&compared.suspect_ids()).await?;
-        let confirmed = self.ledger.confirm_rows(sink, &compared, &again).await?;
+        let confirmed = self
+            .ledger
+            .audit
+            .confirm_rows(sink, &compared, &again)
+            .await?;
         let wrong = confirmed.wrong;
         pass.falling += wrong.iter().filter(|row| row.would_fall()).count() as i64;
         Ok(wrong)
@@ -217,7 +221,12 @@ impl ColumnSweep<'_> {
             return Ok(());
         }
         let heads = catch_up(self.engine, &mut self.waited);
-        if !self.ledger.mark_if_current(sink, items, heads).await? {
+        if !self
+            .ledger
+            .audit
+            .mark_dirty_if_current(sink, items, heads)
+            .await?
+        {
             return Err(Unavailable::Behind.into());
         }
         self.corrections.inc_by(items.len() as u64);

@@ -8,6 +8,8 @@ pub mod gauges;
 mod jobs;
 mod metrics;
 mod status;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 pub use admin::Admin;

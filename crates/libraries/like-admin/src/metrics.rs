@@ -22,7 +22,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         jobs_failed: jobs.with_label_values(&["failed"]),
         corrections: counters(
             "likes_column_corrections_total",
-            "Rows that this process's sweep found wrong, and had written again",
+            "ColumnPage that this process's sweep found wrong, and had written again",
             &["sink"],
         ),
     }

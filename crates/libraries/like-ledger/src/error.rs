@@ -13,6 +13,8 @@ pub enum LedgerError {
     Timeout,
     #[error("end users are using all of their share of the queries")]
     ShareIsFull,
+    #[error("the jobs have not been recovered since Postgres restarted or failed over")]
+    JobsNotRecovered,
     #[error("the ledger holds {0}")]
     Corrupt(&'static str),
     /// The failure of one query that was answering several requests.

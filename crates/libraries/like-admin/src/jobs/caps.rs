@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use like_core::Origin;
 use like_engine::{Engine, EngineError, Unavailable};
-use like_ledger::{BatchSize, CapCheck, Ledger};
+use like_ledger::{BatchSize, CapCheck, CapStore};
 use like_runtime::telemetry::Task;
 use tokio::time::{Instant, sleep};
 
@@ -26,7 +26,7 @@ const RENEW_EVERY: Duration = Duration::from_secs(60);
 const EDGES_AT_ONCE: u32 = 5_000_000;
 const REMOVALS_AT_ONCE: usize = 5000;
 
-pub async fn enforce(engine: &Engine, ledger: &Ledger) {
+pub async fn enforce(engine: &Engine, store: &CapStore) {
     if (engine.config.actions()).all(|action| action.max_per_user.is_none()) {
         return;
     }
@@ -35,12 +35,12 @@ pub async fn enforce(engine: &Engine, ledger: &Ledger) {
     let mut renewed = Instant::now();
     loop {
         if renewed.elapsed() > RENEW_EVERY {
-            match ledger.renew_caps().await {
+            match store.renew().await {
                 Ok(()) => renewed = Instant::now(),
                 Err(error) => task.failed(error),
             }
         }
-        match check_batch(engine, ledger, &batch).await {
+        match check_batch(engine, store, &batch).await {
             Ok(true) => {
                 task.progressed();
                 continue;
@@ -56,11 +56,11 @@ pub async fn enforce(engine: &Engine, ledger: &Ledger) {
 /// Returns whether more work is waiting.
 async fn check_batch(
     engine: &Engine,
-    ledger: &Ledger,
+    store: &CapStore,
     batch: &BatchSize,
 ) -> Result<bool, EngineError> {
     let size = batch.get();
-    let checks = ledger.cap_checks(size as i64).await?;
+    let checks = store.checks(size as i64).await?;
     if checks.is_empty() {
         return Ok(false);
     }
@@ -77,10 +77,10 @@ async fn check_batch(
     // A user may have removed an edge in one partition to add one in another. The ledger needs both.
     let heads = engine.catch_up(None).await?;
     let removals = REMOVALS_AT_ONCE.min(size);
-    let listing = batch.measure(size, ledger.past_caps(&taken, &heads, removals as i64));
+    let listing = batch.measure(size, store.list_excess(&taken, &heads, removals as i64));
     let listing = listing.await?.ok_or(Unavailable::Behind)?;
     let has_more =
-        taken.len() < checks.len() || checks.len() == size || listing.traces.len() == removals;
+        taken.len() < checks.len() || checks.len() == size || listing.edges.len() == removals;
     let deadline = Instant::now() + STEP_LIMIT;
     let sent = edges::send(engine, listing, edges::undo(Origin::Cap), deadline).await;
     sent.failure.map_or(Ok(has_more), |why| Err(why.into()))

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use like_core::{Item, Op, Origin, Version, Write};
 use like_engine::{Engine, Unavailable, operations::Verdict};
-use like_ledger::{Listing, Trace};
+use like_ledger::{Checkpoint, EdgeListing, ListedEdge};
 use like_wire::JobType;
 use tokio::time::Instant;
 
@@ -27,8 +27,8 @@ pub struct Sent {
 }
 
 /// The write that removes an edge or resets a total. For a restore, it puts the edge back.
-pub fn undo(origin: Origin) -> impl Fn(Trace) -> Write {
-    move |Trace { item, user, at }| {
+pub fn undo(origin: Origin) -> impl Fn(ListedEdge) -> Write {
+    move |ListedEdge { item, user, at }| {
         let op = match (&user, origin) {
             (None, _) => Op::Reset,
             (_, Origin::Restore) => Op::On,
@@ -43,7 +43,7 @@ pub fn undo(origin: Origin) -> impl Fn(Trace) -> Write {
 }
 
 /// The write that makes a tally forget a user.
-fn forget(Trace { item, user, at }: Trace) -> Write {
+fn forget(ListedEdge { item, user, at }: ListedEdge) -> Write {
     Write {
         origin: Origin::Erase,
         at,
@@ -53,21 +53,21 @@ fn forget(Trace { item, user, at }: Trace) -> Write {
 
 pub async fn send(
     engine: &Engine,
-    listing: Listing,
-    write: impl Fn(Trace) -> Write,
+    listing: EdgeListing,
+    write: impl Fn(ListedEdge) -> Write,
     deadline: Instant,
 ) -> Sent {
     let mut sent = Sent::default();
-    for traces in listing.traces.chunks(WRITES_AT_ONCE) {
-        let writes = traces.iter().cloned().map(&write).collect();
+    for edges in listing.edges.chunks(WRITES_AT_ONCE) {
+        let writes = edges.iter().cloned().map(&write).collect();
         let results = engine.write_until(writes, Some(&listing.positions), deadline);
-        for (trace, result) in traces.iter().zip(results.await) {
+        for (edge, result) in edges.iter().zip(results.await) {
             match result.map(|outcome| outcome.verdict) {
                 Ok(verdict) => {
                     sent.changed += i64::from(verdict == Verdict::Changed);
                     sent.superseded |= verdict == Verdict::Superseded;
                 }
-                Err(Unavailable::TooLarge) => drop(sent.too_large.insert(trace.item.clone())),
+                Err(Unavailable::TooLarge) => drop(sent.too_large.insert(edge.item.clone())),
                 Err(why) => sent.failure = Some(why),
             }
         }
@@ -80,7 +80,7 @@ pub async fn send(
 
 impl Step<'_> {
     /// Removes or restores one page of the job's edges.
-    pub async fn rewrite_edges(&mut self) -> StepResult {
+    pub async fn write_edges(&mut self) -> StepResult {
         let origin = match self.job.job_type {
             JobType::SuspendUsers => Origin::Suspend,
             JobType::RestoreUsers => Origin::Restore,
@@ -88,34 +88,43 @@ impl Step<'_> {
         };
         let heads = self.catch_up().await?;
         let size = self.context.listing_size.get();
-        let listing = self.ledger.listing(&self.job, size);
+        let listing = self.ledger.jobs.list_edges(&self.job, size);
         let listing = self.context.listing_size.measure(size, listing).await?;
-        let is_last = listing.traces.len() < size;
+        let is_last = listing.edges.len() < size;
         let all_written = self.send_all(listing, &heads, undo(origin)).await?;
         Ok(StepOutcome::finished_if(all_written && is_last))
     }
 
     /// Scans the next range of the keys that tallies remember, and removes the job's users from it.
-    pub async fn remove_from_tallies(&mut self) -> StepResult {
+    pub async fn purge_tally_keys(&mut self) -> StepResult {
         let heads = self.catch_up().await?;
-        let from = self.job.reached.first().copied().unwrap_or_default();
+        let from = match self.job.checkpoint {
+            Checkpoint::TallyKeys { expires_from } => expires_from,
+            _ => 0,
+        };
         let (scan_size, limit) = (&self.context.scan_size, self.context.listing_size.get());
         let scanned = scan_size.get();
-        let found = self.ledger.remembered(&self.job, from, scanned, limit);
+        let found = self
+            .ledger
+            .jobs
+            .list_tally_keys(&self.job, from, scanned, limit);
         let (listing, next) = scan_size.measure(scanned, found).await?;
         if !self.send_all(listing, &heads, forget).await? {
             return Ok(StepOutcome::Continue);
         }
-        self.job.reached = Vec::from_iter(next);
+        self.job.checkpoint = match next {
+            Some(expires_from) => Checkpoint::TallyKeys { expires_from },
+            None => Checkpoint::Start,
+        };
         Ok(StepOutcome::finished_if(next.is_none()))
     }
 
     /// Returns false if some edge has changed since the listing, and so must be listed again.
     async fn send_all(
         &mut self,
-        listing: Listing,
+        listing: EdgeListing,
         heads: &[Version],
-        write: impl Fn(Trace) -> Write,
+        write: impl Fn(ListedEdge) -> Write,
     ) -> Result<bool, Unavailable> {
         if !listing.has_reached(heads) {
             return Err(Unavailable::Behind);

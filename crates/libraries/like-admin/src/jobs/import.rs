@@ -11,7 +11,7 @@ use like_engine::{
     EngineError, Unavailable,
     operations::{Outcome, Verdict},
 };
-use like_ledger::{BARRED, Fates, StagedPage, StagedRow};
+use like_ledger::{RowOutcomes, StagedPage, StagedRow, USER_BLOCKED};
 use like_runtime::config::Action;
 use tokio::time::{Instant, timeout};
 
@@ -37,8 +37,8 @@ type Results = [Result<Outcome, Unavailable>];
 impl Step<'_> {
     pub async fn import_page(&mut self) -> StepResult {
         let _importing = self.context.importing.read().await;
-        let Some(mut page) = self.ledger.first_page(self.job.id).await? else {
-            return match self.ledger.import(self.job.id).await? {
+        let Some(mut page) = self.ledger.imports.first_page(self.job.id).await? else {
+            return match self.ledger.imports.find(self.job.id).await? {
                 Some(_) => Ok(StepOutcome::StageFinished),
                 None => self.abandon("nothing is staged under this id").await,
             };
@@ -58,7 +58,7 @@ impl Step<'_> {
         }
         self.wait_for_lag(ahead - writes.len()).await?;
         let loaded = self.items_to_evict(&writes).await?;
-        self.ledger.note_tried(&page).await?;
+        self.ledger.imports.record_attempt(&page).await?;
 
         let deadline = (self.deadline - SAVING_TIME).max(Instant::now());
         let results = self.engine.write_until(writes, None, deadline).await;
@@ -76,7 +76,7 @@ impl Step<'_> {
     }
 
     async fn abandon(&self, problem: &str) -> StepResult {
-        self.ledger.drop_import(self.job.id).await?;
+        self.ledger.imports.delete(self.job.id).await?;
         Ok(StepOutcome::JobFailed(problem.into()))
     }
 
@@ -154,39 +154,46 @@ impl Step<'_> {
         later: Vec<StagedRow>,
         results: &Results,
     ) -> Result<(), EngineError> {
-        let (mut fates, mut rejections, mut doubtful) = (Fates::default(), Vec::new(), Vec::new());
+        let (mut outcomes, mut rejections, mut doubtful) =
+            (RowOutcomes::default(), Vec::new(), Vec::new());
         let sent = std::mem::take(&mut page.rows).into_iter().zip(results);
         for (index, (row, result)) in sent.enumerate() {
             let is_retry = index < page.tried;
             match result.map(|outcome| outcome.verdict) {
-                Ok(Verdict::Changed) => fates.note_written(&row),
+                Ok(Verdict::Changed) => outcomes.note_written(&row),
                 // Only a higher total is staged, so the interrupted step must have written this one.
                 Ok(Verdict::Unchanged) if is_retry && row.user.is_none() => {
-                    fates.note_written(&row)
+                    outcomes.note_written(&row)
                 }
                 Ok(Verdict::Superseded) if is_retry => doubtful.push(row),
-                Ok(Verdict::Unchanged) => fates.already_there += 1,
-                Ok(Verdict::Superseded) => fates.superseded += 1,
+                Ok(Verdict::Unchanged) => outcomes.already_there += 1,
+                Ok(Verdict::Superseded) => outcomes.superseded += 1,
                 Ok(Verdict::Barred | Verdict::ItemErased) => {
-                    rejections.push((row.line, BARRED.into()))
+                    rejections.push((row.line, USER_BLOCKED.into()))
                 }
                 Err(why @ Unavailable::TooLarge) => rejections.push((row.line, why.to_string())),
                 Err(_) => page.rows.push(row),
             }
         }
         if !doubtful.is_empty() {
-            for (row, agrees) in doubtful.iter().zip(self.ledger.agrees(&doubtful).await?) {
+            for (row, agrees) in doubtful
+                .iter()
+                .zip(self.ledger.imports.are_applied(&doubtful).await?)
+            {
                 match agrees {
-                    true => fates.note_written(row),
-                    false => fates.superseded += 1,
+                    true => outcomes.note_written(row),
+                    false => outcomes.superseded += 1,
                 }
             }
         }
-        fates.rejected = rejections.len() as i64;
+        outcomes.rejected = rejections.len() as i64;
         page.tried = page.rows.len() + page.tried.saturating_sub(results.len());
         page.rows.extend(later);
-        self.ledger.settle_page(&page, fates, &rejections).await?;
-        self.changed += fates.added + fates.removed;
+        self.ledger
+            .imports
+            .record_outcomes(&page, outcomes, &rejections)
+            .await?;
+        self.changed += outcomes.added + outcomes.removed;
         Ok(())
     }
 }

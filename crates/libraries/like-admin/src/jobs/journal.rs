@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use like_engine::{Engine, EngineError};
-use like_ledger::Ledger;
+use like_ledger::JobStore;
 use like_runtime::telemetry::Task;
 use uuid::Uuid;
 
@@ -17,29 +17,29 @@ use super::step::LEASE;
 const PRUNE_EVERY: Duration = Duration::from_secs(5);
 
 /// Does nothing if the jobs have been recovered in this incarnation.
-pub async fn recover(engine: &Engine, ledger: &Ledger) -> Result<(), EngineError> {
-    let Some(found) = ledger.unrecovered_jobs().await? else {
+pub async fn recover(engine: &Engine, store: &JobStore) -> Result<(), EngineError> {
+    let Some(found) = store.pending_recovery().await? else {
         return Ok(());
     };
     // A job is recorded before it blocks anyone, so in this order no blocked user lacks a job.
-    let blocked = engine.blocked_users_after(found.bars_version).await?;
+    let blocked = engine.blocked_users_after(found.blocked_version).await?;
     let records = engine.job_records().await?;
-    Ok(ledger.recover_jobs(found, records, blocked, LEASE).await?)
+    Ok(store.recover(found, records, blocked, LEASE).await?)
 }
 
 /// Drops the records that every standby has by now.
-pub async fn prune(engine: &Engine, ledger: &Ledger) {
+pub async fn prune(engine: &Engine, store: &JobStore) {
     let task = Task::periodic("job-journal", "dropping old records of jobs from Redis");
     loop {
         tokio::time::sleep(PRUNE_EVERY).await;
-        match prune_once(engine, ledger).await {
+        match prune_once(engine, store).await {
             Ok(()) => task.idle(),
             Err(error) => task.failed(error),
         }
     }
 }
 
-async fn prune_once(engine: &Engine, ledger: &Ledger) -> Result<(), EngineError> {
+async fn prune_once(engine: &Engine, store: &JobStore) -> Result<(), EngineError> {
     if !engine.is_leader() {
         return Ok(());
     }
@@ -49,7 +49,7 @@ async fn prune_once(engine: &Engine, ledger: &Ledger) -> Result<(), EngineError>
         if ids.is_empty() {
             continue;
         }
-        let recent = ledger.jobs_within_margin(&ids, ended, engine.config.failover_margin);
+        let recent = store.within_margin(&ids, ended, engine.config.failover_margin);
         let recent = HashSet::from_iter(recent.await?.iter().map(Uuid::to_string));
         old.retain(|id| !recent.contains(id));
         if !old.is_empty() {

@@ -24,7 +24,7 @@ const JOBS_AT_ONCE: usize = 16;
 const POLL: Duration = Duration::from_millis(500);
 
 pub struct Runner {
-    context: StepContext,
+    pub context: StepContext,
     /// The jobs whose step is running.
     busy: Mutex<Vec<Uuid>>,
     wake: Notify,
@@ -64,7 +64,7 @@ impl Runner {
         let (has_claimed, ()) = tokio::join!(self.claim(sender, &claiming), steps);
         // Unanswered writes get as much time to arrive as they would if the lease expired.
         let StepContext { engine, ledger, .. } = &self.context;
-        let resign = ledger.resign_jobs(&engine.id, LEASE - STEP_LIMIT);
+        let resign = ledger.jobs.release_lease(&engine.id, LEASE - STEP_LIMIT);
         if has_claimed && let Err(error) = resign.await {
             claiming.failed(error);
         }
@@ -95,11 +95,13 @@ impl Runner {
 
     async fn due_jobs(&self) -> Result<Vec<Job>, EngineError> {
         let StepContext { engine, ledger, .. } = &self.context;
-        journal::recover(engine, ledger).await?;
+        journal::recover(engine, &ledger.jobs).await?;
         // An instance that cannot write leaves the lease to one that can.
         engine.check_serving()?;
         let busy = self.busy.lock().clone();
-        let claim = ledger.claim_jobs(&engine.id, LEASE, &busy, JOBS_AT_ONCE - busy.len());
+        let claim = ledger
+            .jobs
+            .claim(&engine.id, LEASE, &busy, JOBS_AT_ONCE - busy.len());
         Ok(claim.await?)
     }
 

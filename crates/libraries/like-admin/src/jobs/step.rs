@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use like_core::Version;
 use like_engine::{Engine, EngineError, Unavailable};
-use like_ledger::{BatchSize, Job, Ledger, Stage};
+use like_ledger::{BatchSize, Checkpoint, Job, Ledger, Stage};
+use like_runtime::config::ConfigError;
 use like_wire::{JobState, word};
 use tokio::{
     sync::RwLock,
@@ -40,24 +41,25 @@ pub type StepResult = Result<StepOutcome, EngineError>;
 /// What all the steps of one process share.
 pub struct StepContext {
     pub engine: Arc<Engine>,
+    /// Jobs have their own connections, so that no request waits behind one.
     pub ledger: Ledger,
     pub listing_size: BatchSize,
     pub scan_size: BatchSize,
-    pub scrub_size: BatchSize,
+    pub purge_size: BatchSize,
     /// An import's step holds a read lock while it has a staged page in memory.
     pub importing: RwLock<()>,
 }
 
 impl StepContext {
-    pub fn new(engine: Arc<Engine>, ledger: Ledger) -> Self {
-        Self {
+    pub fn new(engine: Arc<Engine>) -> Result<Self, ConfigError> {
+        Ok(Self {
+            ledger: Ledger::new(&engine.config, 4)?,
             engine,
-            ledger,
             listing_size: rows_up_to(5000),
             scan_size: rows_up_to(250_000),
-            scrub_size: rows_up_to(50_000),
+            purge_size: rows_up_to(50_000),
             importing: RwLock::new(()),
-        }
+        })
     }
 }
 
@@ -102,7 +104,7 @@ impl<'a> Step<'a> {
         if job.state != JobState::Running {
             self.engine.record_job(&job.record(self.changed)).await?;
         }
-        (self.ledger.save_job(job, stage, self.changed, delay)).await?;
+        (self.ledger.jobs.save(job, stage, self.changed, delay)).await?;
         match job.state {
             JobState::Running => return Ok(job.problem.clone()),
             JobState::Done => METRICS.jobs_done.inc(),
@@ -115,23 +117,23 @@ impl<'a> Step<'a> {
     async fn work(&mut self) -> StepResult {
         match self.job.stage {
             Stage::Import => self.import_page().await,
-            Stage::Unstage => self.remove_from_imports().await,
-            Stage::Scrub => self.scrub_items().await,
-            Stage::Rescrub => self.scrub_items_again().await,
-            Stage::Forget => self.remove_from_tallies().await,
-            Stage::Drain => self.scrub_users().await,
-            Stage::Sweep => self.rewrite_edges().await,
-            Stage::Clear => self.purge_redis().await,
-            Stage::Bar => {
+            Stage::PurgeStagedRows => self.purge_staged_rows().await,
+            Stage::PurgeItemHistory => self.purge_item_history().await,
+            Stage::PurgeLateHistory => self.purge_late_history().await,
+            Stage::PurgeTallyKeys => self.purge_tally_keys().await,
+            Stage::AwaitSinks => self.purge_users().await,
+            Stage::WriteEdges => self.write_edges().await,
+            Stage::PurgeRedis => self.purge_redis().await,
+            Stage::BlockUsers => {
                 // Otherwise a failover could lose the job and leave its users blocked for ever.
                 self.engine.record_job(&self.job.record(0)).await?;
                 self.set_blocked(true).await
             }
-            Stage::Settle => {
-                self.job.reached = self.catch_up().await?;
+            Stage::AwaitLedger => {
+                self.job.checkpoint = Checkpoint::Heads(self.catch_up().await?);
                 Ok(StepOutcome::StageFinished)
             }
-            Stage::Lift => {
+            Stage::UnblockUsers => {
                 self.catch_up().await?;
                 self.set_blocked(false).await
             }

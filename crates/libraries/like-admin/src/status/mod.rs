@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use like_engine::Engine;
-use like_ledger::{LedgerError, SinkReport};
+use like_ledger::{LedgerError, Owner, SinkReport};
 use like_wire::{
     PartitionState, PartitionStatus, SinkState, Status, StoreState, StoreStatus, Stores, TaskState,
 };
@@ -26,12 +26,12 @@ pub async fn read(engine: &Engine, ledger_progress: &LedgerProgress) -> Status {
     let in_redis = join_all((0..config.partitions).map(|id| engine.partition_report(id))).await;
     let in_ledger = async {
         Ok::<_, LedgerError>((
-            ledger.partitions(LEDGER_LIMIT).await?,
-            ledger.has_cap_checks().await?,
-            ledger.report(&engine.sinks).await?,
-            ledger.running_jobs().await?,
-            ledger.progress().await?,
-            ledger.removed_actions(config).await?,
+            ledger.partitions.all(LEDGER_LIMIT).await?,
+            ledger.caps.has_checks().await?,
+            ledger.sinks.reports(&engine.sinks).await?,
+            ledger.jobs.running().await?,
+            ledger.tasks.progress().await?,
+            ledger.schema.removed_actions(config).await?,
         ))
     };
     let in_ledger = in_ledger.await;
@@ -73,9 +73,10 @@ pub async fn read(engine: &Engine, ledger_progress: &LedgerProgress) -> Status {
     }
     let is_open =
         |p: &PartitionStatus| matches!(p.state, PartitionState::Open | PartitionState::Degraded);
-    let has_all_counts = |report: &SinkReport| match report.ours {
-        Some(ours) => !ours || (report.pending == 0 && !report.resending),
-        None => false,
+    let has_all_counts = |report: &SinkReport| match report.owner() {
+        Owner::Service => report.pending == 0 && !report.resending,
+        Owner::Application => true,
+        Owner::Undecided => false,
     };
     let applied = rows.iter().map(|row| row.applied).sum();
     Status {

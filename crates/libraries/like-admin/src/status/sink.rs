@@ -1,6 +1,6 @@
 //! One sink's state, from the ledger's report of it.
 
-use like_ledger::{MISSING_ROWS_KEPT, SinkReport, SinkSpec};
+use like_ledger::{MISSING_ROWS_KEPT, Owner, SinkReport, SinkSpec};
 use like_wire::{SinkState, SinkStatus};
 
 use super::BEHIND_AFTER_MS;
@@ -11,15 +11,15 @@ const BEHIND: &str = "counts are waiting. Check that counter-consumer runs, and 
     locks";
 
 pub fn status((spec, report): (&SinkSpec, &SinkReport)) -> SinkStatus {
-    let is_swept = spec.column.as_ref().is_some_and(|column| column.sweep);
+    let is_swept = spec.is_swept();
     let sweep_stopped = report.sweep_stopped.clone().filter(|_| is_swept);
-    let (state, problem) = match (report.ours, &report.problem) {
-        (Some(false), _) => (SinkState::NotOurs, Some(spec.not_ours())),
+    let (state, problem) = match (report.owner(), &report.problem) {
+        (Owner::Application, _) => (SinkState::NotOurs, Some(spec.not_ours())),
         (_, Some(problem)) => {
             let problem = format!("{problem}. It catches up by itself once that is mended");
             (SinkState::Failing, Some(problem))
         }
-        (None, _) => (SinkState::Undecided, Some(UNDECIDED.into())),
+        (Owner::Undecided, _) => (SinkState::Undecided, Some(UNDECIDED.into())),
         _ if sweep_stopped.is_some() => (SinkState::Failing, sweep_stopped),
         _ if report.lag_ms > BEHIND_AFTER_MS => (SinkState::Behind, Some(BEHIND.into())),
         _ => (SinkState::Ok, None),

@@ -1,7 +1,7 @@
 //! Compares a column's rows with the ledger's counts, and takes a column over.
 
 use like_core::{ActionName, Item};
-use like_ledger::{ColumnSource, CountColumn, LedgerError, Rows, SinkSpec, WrongRow};
+use like_ledger::{ColumnPage, ColumnSource, CountColumn, LedgerError, Owner, SinkSpec, WrongRow};
 use like_wire::Place;
 
 use super::page::{ITEMS, Page, VerifyError, difference};
@@ -11,11 +11,11 @@ impl<'a> Page<'a> {
         let (spec, source) = self.column_of(action)?;
         let after = self.cursor.after.take();
         let is_taking_over = self.options.take_over.as_ref() == Some(action);
-        let mut sink = self.ledger.sink(spec).await?;
-        if sink.ours != Some(true) && !is_taking_over {
-            let why = match sink.ours {
-                Some(_) => spec.not_ours(),
-                None => "counter-consumer has not looked at the column yet".into(),
+        let mut sink = self.ledger.sinks.find(spec).await?;
+        if sink.owner() != Owner::Service && !is_taking_over {
+            let why = match sink.owner() {
+                Owner::Application => spec.not_ours(),
+                _ => "counter-consumer has not looked at the column yet".into(),
             };
             (self.report.notes).push(format!("{} is not compared: {why}", spec.name()));
             return Ok(());
@@ -24,18 +24,18 @@ impl<'a> Page<'a> {
             return Ok(());
         };
         if is_taking_over && self.options.repair {
-            if self.ledger.is_unconfigured(&sink).await? {
+            if self.ledger.sinks.is_unconfigured(&sink).await? {
                 let why = "no counter-consumer has this column. Restart them with this \
                            configuration first";
                 self.refuse_take_over(spec, why);
                 return Ok(());
             }
             // counter-consumer may give the column to the application meanwhile, but only once.
-            while sink.ours != Some(true) {
-                self.ledger.set_owner(&sink, true).await?;
-                sink = self.ledger.sink(spec).await?;
+            while sink.owner() != Owner::Service {
+                self.ledger.sinks.set_owner(&sink, Owner::Service).await?;
+                sink = self.ledger.sinks.find(spec).await?;
                 let note = format!("{}: {} is taken over", spec.name(), spec.target);
-                (self.report.notes).extend((sink.ours == Some(true)).then_some(note));
+                (self.report.notes).extend((sink.owner() == Owner::Service).then_some(note));
             }
         }
 
@@ -50,7 +50,7 @@ impl<'a> Page<'a> {
                 rows.invalid_keys.len()
             ));
         }
-        let compared = self.ledger.compare_rows(&sink, &rows).await?;
+        let compared = self.ledger.audit.compare_rows(&sink, &rows).await?;
         self.report.compared += compared.equal;
         if compared.suspects.is_empty() {
             return Ok(());
@@ -59,14 +59,21 @@ impl<'a> Page<'a> {
         let Some(again) = self.readable(spec, again) else {
             return Ok(());
         };
-        let confirmed = self.ledger.confirm_rows(&sink, &compared, &again).await?;
+        let confirmed = self
+            .ledger
+            .audit
+            .confirm_rows(&sink, &compared, &again)
+            .await?;
         self.report.changing += confirmed.changing;
         self.report.compared += compared.suspects.len() as u64 - confirmed.changing;
         let wrong = confirmed.wrong.into_iter();
         let wrong = Vec::from_iter(wrong.map(|row| self.report_row(spec, row)));
         // Only the sink writes a row, under the row's lock, so an older count cannot land last.
         if self.options.repair && !wrong.is_empty() {
-            self.ledger.remember(&Vec::from_iter(&wrong)).await?;
+            self.ledger
+                .audit
+                .mark_dirty(&Vec::from_iter(&wrong))
+                .await?;
         }
         Ok(())
     }
@@ -82,9 +89,12 @@ impl<'a> Page<'a> {
         let Some(rows) = self.read_rows(spec, &column, after).await else {
             return Ok(());
         };
-        let sink = self.ledger.sink(spec).await?;
-        let compared = self.ledger.compare_rows(&sink, &rows).await?;
-        let zeroed = compared.suspects.iter().filter(|row| row.owed.count == 0);
+        let sink = self.ledger.sinks.find(spec).await?;
+        let compared = self.ledger.audit.compare_rows(&sink, &rows).await?;
+        let zeroed = compared
+            .suspects
+            .iter()
+            .filter(|row| row.expected.count == 0);
         let zeroed = self
             .cursor
             .zeroed_rows
@@ -103,7 +113,7 @@ impl<'a> Page<'a> {
 
     fn column_of(&self, action: &ActionName) -> Result<(&'a SinkSpec, ColumnSource), VerifyError> {
         let mut sinks = self.engine.sinks.iter();
-        let spec = sinks.find(|spec| spec.action == *action && spec.column.is_some());
+        let spec = sinks.find(|spec| spec.action == *action && spec.as_column().is_some());
         let mut sources = ColumnSource::all(&self.engine.config, 1).map_err(LedgerError::from)?;
         spec.zip(sources.remove(action)).ok_or(VerifyError::Cursor)
     }
@@ -114,7 +124,7 @@ impl<'a> Page<'a> {
         spec: &SinkSpec,
         column: &CountColumn,
         after: Option<String>,
-    ) -> Option<Rows> {
+    ) -> Option<ColumnPage> {
         let rows = self.readable(spec, column.rows_after(after.as_deref(), ITEMS).await)?;
         self.cursor.after.clone_from(&rows.next);
         Some(rows)
@@ -137,7 +147,7 @@ impl<'a> Page<'a> {
 
     /// Reports a wrong row as a difference, and returns its item.
     fn report_row(&mut self, spec: &SinkSpec, row: WrongRow) -> Item {
-        let (found, count, refusal) = (row.found, row.owed.count, row.owed.refusal);
+        let (found, count, refusal) = (row.found, row.expected.count, row.expected.refusal);
         let mut detail = format!("{} is {found}, but the ledger has {count}", spec.target);
         if let Some(why) = &refusal {
             detail += &format!("; the row refuses it ({why}): widen the column or drop the rule");

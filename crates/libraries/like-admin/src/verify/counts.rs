@@ -18,7 +18,7 @@ impl Page<'_> {
     pub async fn compare_counts(&mut self, action: &ActionName) -> Result<(), VerifyError> {
         if self.cursor.queue.is_empty() {
             let after = self.cursor.after.as_deref().unwrap_or_default();
-            let ids = self.ledger.items_after(action, after, ITEMS).await?;
+            let ids = self.ledger.audit.items_after(action, after, ITEMS).await?;
             self.cursor.after = ids.get(ITEMS - 1).map(ToString::to_string);
             let item = |id| Item {
                 action: action.clone(),
@@ -27,7 +27,7 @@ impl Page<'_> {
             self.cursor.queue = ids.into_iter().map(item).collect();
         }
         let limit = EDGES.get();
-        let read = self.cursor.read(self.ledger, limit as i64, None);
+        let read = self.cursor.read(&self.ledger.audit, limit as i64, None);
         let (_, parts) = EDGES.measure(limit, read).await?;
         let mut wrong = Vec::new();
         for part in parts.iter().filter(|part| part.extent != Extent::More) {

@@ -2,7 +2,7 @@
 
 use like_core::{ActionName, Item, Version};
 use like_events::Id;
-use like_ledger::{Census, Counted, Ledger, LedgerError};
+use like_ledger::{AuditStore, EdgeScan, LedgerError, ScannedItem};
 use serde::{Deserialize, Serialize};
 
 /// Callers hold this as JSON and may pass it to another version, so its names must not change.
@@ -34,7 +34,7 @@ struct Begun {
 #[derive(Debug)]
 pub struct Part {
     pub item: Item,
-    pub counted: Counted,
+    pub counted: ScannedItem,
     pub extent: Extent,
 }
 
@@ -77,23 +77,23 @@ impl Cursor {
     /// Reads up to `limit` edges from the front of the queue, and says at which position.
     pub async fn read(
         &mut self,
-        ledger: &Ledger,
+        store: &AuditStore,
         limit: i64,
         partition: Option<u16>,
-    ) -> Result<(Census, Vec<Part>), LedgerError> {
+    ) -> Result<(EdgeScan, Vec<Part>), LedgerError> {
         let Some(run) = self.queue.chunk_by(|a, b| a.action == b.action).next() else {
             return Ok(Default::default());
         };
         let ids: Vec<Id> = run.iter().map(|item| item.id.clone()).collect();
         let after = self.begun.as_ref().map_or("", |begun| &begun.last_user);
-        let mut census = (ledger.census(&run[0].action, &ids, after, limit, partition)).await?;
-        let parts = self.advance(std::mem::take(&mut census.items), limit);
-        Ok((census, parts))
+        let mut scan = (store.scan_edges(&run[0].action, &ids, after, limit, partition)).await?;
+        let parts = self.advance(std::mem::take(&mut scan.items), limit);
+        Ok((scan, parts))
     }
 
     /// An item that does not fit within the limit is left for the next page. Only the first item of
     /// a page is ever read in parts.
-    fn advance(&mut self, counted: Vec<Counted>, mut room: i64) -> Vec<Part> {
+    fn advance(&mut self, counted: Vec<ScannedItem>, mut room: i64) -> Vec<Part> {
         let mut parts = Vec::new();
         for (item, counted) in self.queue.iter().cloned().zip(counted) {
             room -= counted.edges;
@@ -152,7 +152,7 @@ mod tests {
             let count = |size: &i64| {
                 let (from, edges) = (skip, (size - skip).min(room));
                 (skip, room) = (0, room - edges);
-                Counted {
+                ScannedItem {
                     version,
                     edges,
                     last_user: (from + edges).to_string(),

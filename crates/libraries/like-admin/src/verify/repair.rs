@@ -2,6 +2,7 @@
 //! every count sent again.
 
 use like_core::{ActionName, Item};
+use like_ledger::Owner;
 
 use super::{
     cursor::Cursor,
@@ -24,9 +25,13 @@ impl Page<'_> {
         let listed = self.scan(&mut sets).await?;
         let counted = listed.iter().filter(|one| one.counted);
         let items = Vec::from_iter(counted.map(|one| &one.item));
-        self.ledger.remember(&items).await?;
+        self.ledger.audit.mark_dirty(&items).await?;
         if self.cursor.is_over() {
-            (self.ledger.skip_lost_writes(partition, sets.epoch, trimmed)).await?;
+            (self
+                .ledger
+                .partitions
+                .skip_lost_writes(partition, sets.epoch, trimmed))
+            .await?;
             tracing::warn!("partition {partition}: an operator has accepted the ledger's loss");
             let note = format!("partition {partition}: the loss is accepted");
             self.report.notes.push(note);
@@ -42,12 +47,12 @@ impl Page<'_> {
         if !self.options.repair || items.is_empty() {
             return Ok(());
         }
-        self.ledger.recount(items).await?;
+        self.ledger.audit.recount(items).await?;
         for _ in 0..ROUNDS {
             if !self.engine.invalidate(items).await? {
                 break;
             }
-            if !self.ledger.recount(items).await? {
+            if !self.ledger.audit.recount(items).await? {
                 (self.report.differences.iter_mut()).for_each(|one| one.mended = true);
                 return Ok(());
             }
@@ -62,10 +67,10 @@ impl Page<'_> {
 
     pub async fn resend(&mut self, action: &ActionName) -> Result<(), VerifyError> {
         for spec in (self.engine.sinks.iter()).filter(|spec| spec.action == *action) {
-            let sink = self.ledger.sink(spec).await?;
-            if sink.ours == Some(true) {
+            let sink = self.ledger.sinks.find(spec).await?;
+            if sink.owner() == Owner::Service {
                 // Setting the owner starts a resend, even if the owner stays the same.
-                self.ledger.set_owner(&sink, true).await?;
+                self.ledger.sinks.set_owner(&sink, Owner::Service).await?;
                 let note = format!("{}: every count is being sent again", spec.name());
                 self.report.notes.push(note);
             }

@@ -42,7 +42,9 @@ impl Page<'_> {
             self.cursor.queue.sort_unstable();
         }
         let limit = EDGES.get();
-        let read = self.cursor.read(self.ledger, limit as i64, Some(partition));
+        let read = self
+            .cursor
+            .read(&self.ledger.audit, limit as i64, Some(partition));
         let (stored, parts) = EDGES.measure(limit, read).await?;
         if parts.is_empty() {
             return Ok(());

@@ -12,7 +12,7 @@ use sqlx::{query, query_scalar};
 
 use super::{Job, JobStore, NewJob};
 use crate::{
-    Incarnation, Result, Transaction,
+    Incarnation, LedgerError, Result, Transaction,
     entities::{blocked_user, job, job_lease},
     values::column,
 };
@@ -132,8 +132,8 @@ impl JobStore {
 /// Fails if the jobs may be out of date.
 pub(super) async fn require_recovered(tx: &Transaction) -> Result<()> {
     let recovered = job_lease::Entity::find().filter(Expr::cust("recovered = incarnation()"));
-    recovered.one(tx).await?.ok_or(sqlx::Error::RowNotFound)?;
-    Ok(())
+    let found = recovered.one(tx).await?;
+    found.map(drop).ok_or(LedgerError::JobsNotRecovered)
 }
 
 /// Adds the jobs that the ledger has lost, and ends those whose end it has lost. A running job

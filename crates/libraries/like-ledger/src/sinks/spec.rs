@@ -62,6 +62,10 @@ impl SinkSpec {
         }
     }
 
+    pub fn is_swept(&self) -> bool {
+        self.as_column().is_some_and(|column| column.sweep)
+    }
+
     /// The column's key, which is part of the sink's identity. It is empty for events.
     pub(crate) fn key_column(&self) -> &str {
         self.as_column().map_or("", |column| &column.key)
