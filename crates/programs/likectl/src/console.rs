@@ -10,10 +10,10 @@ use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
 
-/// The command line is at fault, and not the service.
+/// A mistake in the command line, which gives the exit code 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct WrongCall(pub String);
+pub struct UsageError(pub String);
 
 #[derive(clap::Args)]
 pub struct Console {
@@ -49,7 +49,7 @@ impl Console {
             return Ok(());
         }
         if !stdin().is_terminal() {
-            bail!(WrongCall(
+            bail!(UsageError(
                 "there is no terminal to ask on, so this was not done; add --yes to go ahead"
                     .into()
             ));
@@ -63,7 +63,7 @@ impl Console {
     }
 }
 
-/// Prints `text` and a line break. False if a reader such as `head` has seen enough.
+/// Prints `text` and a line break. Returns false if the reader, such as `head`, has exited.
 pub fn print(text: &str) -> Result<bool> {
     match writeln!(stdout(), "{text}") {
         Ok(()) => Ok(true),

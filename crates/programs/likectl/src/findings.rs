@@ -14,8 +14,8 @@ use serde::Serialize;
 
 use crate::{console::progress, target::explain};
 
-/// How long one page is tried again, as while a new epoch opens.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long one page is retried, for example while a new epoch opens.
+const RETRY_LIMIT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(250);
 const LISTED: usize = 1000;
 const PRINTED: usize = 20;
@@ -35,17 +35,18 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// Calls `page` with each cursor in turn.
+    /// Calls `page` with each cursor in turn, and adds up the results.
     pub async fn gather(
+        &mut self,
         client: &Client,
         page: impl AsyncFn(Option<String>) -> Result<AuditPage, Error>,
-    ) -> Result<Self> {
+    ) -> Result<()> {
         let progress = progress("starting");
-        let (mut findings, mut cursor, mut since) = (Self::default(), None, Instant::now());
+        let (mut cursor, mut since) = (None, Instant::now());
         loop {
             let mut page = match page(cursor.clone()).await {
                 Ok(page) => page,
-                Err(error) if error.is_transient() && since.elapsed() < PATIENCE => {
+                Err(error) if error.is_transient() && since.elapsed() < RETRY_LIMIT => {
                     progress.set_message(format!("waiting: {error}"));
                     tokio::time::sleep(RETRY).await;
                     continue;
@@ -55,46 +56,32 @@ impl Findings {
             (cursor, since) = (page.next.take(), Instant::now());
             progress.set_message(format!(
                 "step {}; {} compared, {} different",
-                page.step, findings.compared, findings.different
+                page.step, self.compared, self.different
             ));
-            findings.add(page);
+            self.add(page);
             if cursor.is_none() {
-                return Ok(findings);
+                return Ok(());
             }
         }
     }
 
     fn add(&mut self, page: AuditPage) {
-        let count =
-            |is: fn(&&Difference) -> bool| page.differences.iter().filter(is).count() as u64;
-        self.join(Self {
-            compared: page.compared,
-            changing: page.changing,
-            different: page.differences.len() as u64,
-            mended: count(|one| one.mended),
-            too_high: count(|one| one.found > one.expected),
-            differences: page.differences,
-            problems: page.problems,
-            notes: page.notes,
-        });
-    }
-
-    /// Adds what another run found.
-    pub fn join(&mut self, other: Self) {
-        self.compared += other.compared;
-        self.changing += other.changing;
-        self.different += other.different;
-        self.mended += other.mended;
-        self.too_high += other.too_high;
-        self.differences.extend(other.differences);
+        self.compared += page.compared;
+        self.changing += page.changing;
+        for one in &page.differences {
+            self.different += 1;
+            self.mended += u64::from(one.mended);
+            self.too_high += u64::from(one.found > one.expected);
+        }
+        self.differences.extend(page.differences);
         self.differences.truncate(LISTED);
-        self.problems.extend(other.problems);
+        self.problems.extend(page.problems);
         self.problems.dedup();
         self.problems.truncate(LISTED);
-        self.notes.extend(other.notes);
+        self.notes.extend(page.notes);
     }
 
-    /// Nothing is known to be wrong any more.
+    /// Whether every difference has been repaired, and there is no problem.
     pub fn is_clean(&self) -> bool {
         self.mended == self.different && self.problems.is_empty()
     }

@@ -3,9 +3,8 @@
 mod commands;
 mod console;
 mod findings;
-mod following;
-mod records;
-mod sending;
+mod jobs;
+mod ledger;
 mod service;
 mod source;
 mod target;
@@ -15,7 +14,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use commands::Command;
-use console::{Console, WrongCall};
+use console::{Console, UsageError};
 use target::Target;
 
 /// Checks, mends and fills an installation of the like service.
@@ -40,7 +39,7 @@ async fn main() -> ExitCode {
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
             args.console.fail(&error);
-            ExitCode::from(if error.is::<WrongCall>() { 2 } else { 1 })
+            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What commands need of the running service before they start, as its status shows it.
+//! Checks of the running service's status that commands make before they start.
 
 use std::time::Duration;
 
@@ -15,8 +15,8 @@ const POLL: Duration = Duration::from_millis(50);
 /// How long the ledger may stand still while it is waited for.
 const STALL: Duration = Duration::from_secs(30);
 
-/// The status, if the stores that a comparison needs are there.
-pub async fn reachable(client: &Client) -> Result<Status> {
+/// Returns the status, and fails if Redis or Postgres is away.
+pub async fn require_stores(client: &Client) -> Result<Status> {
     let status = client.status().await.map_err(|e| explain(client, e))?;
     let needed = [&status.stores.redis, &status.stores.postgres];
     if needed.iter().any(|store| store.state == StoreState::Away) {
@@ -25,8 +25,8 @@ pub async fn reachable(client: &Client) -> Result<Status> {
     Ok(status)
 }
 
-/// Fails if the ledger has lost writes, which only an operator can end.
-pub fn refuse_loss(status: &Status) -> Result<()> {
+/// Fails if the ledger has lost writes, until an operator accepts the loss.
+pub fn require_no_loss(status: &Status) -> Result<()> {
     let mut partitions = status.partitions.iter();
     match partitions.find(|partition| partition.state == PartitionState::Lost) {
         Some(lost) => bail!(
@@ -38,16 +38,16 @@ pub fn refuse_loss(status: &Status) -> Result<()> {
     }
 }
 
-/// Fails unless the stores are there and the ledger is the truth.
-pub async fn require_sound(client: &Client) -> Result<()> {
-    refuse_loss(&reachable(client).await?)
+/// Fails if a store is away or the ledger has lost writes.
+pub async fn require_usable(client: &Client) -> Result<()> {
+    require_no_loss(&require_stores(client).await?)
 }
 
 /// Waits until the ledger has every write that has been accepted by now. Returns the last of them
 /// in each partition.
 pub async fn catch_up(client: &Client) -> Result<Vec<i64>> {
     let _progress = progress("waiting for the ledger");
-    let (mut status, mut moved) = (reachable(client).await?, Instant::now());
+    let (mut status, mut moved) = (require_stores(client).await?, Instant::now());
     // A partition that is between epochs has no head yet.
     let mut heads = vec![None; status.partitions.len()];
     let mut has_reached = |status: &Status| {
@@ -59,12 +59,12 @@ pub async fn catch_up(client: &Client) -> Result<Vec<i64>> {
         reached
     };
     while !has_reached(&status) {
-        refuse_loss(&status)?;
+        require_no_loss(&status)?;
         if moved.elapsed() > STALL {
             bail!("the ledger is behind and does not move; `likectl status` says why");
         }
         sleep(POLL).await;
-        let applied = std::mem::replace(&mut status, reachable(client).await?).applied;
+        let applied = std::mem::replace(&mut status, require_stores(client).await?).applied;
         if status.applied > applied {
             moved = Instant::now();
         }

@@ -1,4 +1,4 @@
-//! Finding the configuration and the API, and wording the API's refusals.
+//! Finds the configuration and the API, and explains the API's errors.
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -13,7 +13,7 @@ use like_runtime::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::console::WrongCall;
+use crate::console::UsageError;
 
 /// A page of a repair may wait for several slow statements.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -39,21 +39,21 @@ impl Target {
         let given = |value: Option<String>| value.filter(|value| !value.is_empty());
         let url = match given(self.url.clone()) {
             Some(url) => url,
-            None => (self.config().map(|config| own_url(&config.listen))).context(WrongCall(
+            None => (self.config().map(|config| own_url(&config.listen))).context(UsageError(
                 "give the API's address as --url or LIKES_URL, or name a configuration with --config"
                     .into(),
             ))?,
         };
         let token = match given(std::env::var("LIKES_TOKEN").ok()) {
             Some(token) => token.into(),
-            None => self.admin_token().context(WrongCall(NO_TOKEN.into()))?,
+            None => self.admin_token().context(UsageError(NO_TOKEN.into()))?,
         };
         let client = Client::new(&url, token.expose_secret());
-        let client = client.map_err(|error| WrongCall(error.to_string()))?;
+        let client = client.map_err(|error| UsageError(error.to_string()))?;
         Ok(client.with_timeout(TIMEOUT))
     }
 
-    /// A key that reaches every kind comes first.
+    /// Prefers a key that is not limited to some kinds.
     fn admin_token(&self) -> Result<SecretString> {
         let keys = self.config()?.keys()?.into_iter();
         let admins = keys.filter(|key| key.scopes.contains(&Scope::Admin));
@@ -80,7 +80,7 @@ fn own_url(listen: &str) -> String {
 pub fn explain(client: &Client, error: Error) -> anyhow::Error {
     let advice = match error.problem() {
         Some(problem) if matches!(problem.status, 400 | 404) && problem.field.is_some() => {
-            return WrongCall(problem.detail.clone()).into();
+            return UsageError(problem.detail.clone()).into();
         }
         Some(problem) if matches!(problem.status, 401 | 403) => {
             "Set LIKES_TOKEN to an admin key that reaches these kinds".into()

@@ -3,16 +3,16 @@ use std::{fmt, time::Duration};
 use anyhow::{Result, ensure};
 use humantime_serde::re::humantime::parse_duration;
 use like_files::{format_time, parse_time};
-use like_ledger::{Comparison, Fates, Lack, Lacking};
+use like_ledger::{Comparison, Difference, MissingFrom, RowOutcomes};
 use serde::Serialize;
 use tokio::time::sleep;
 
 use crate::{
     console::{Console, progress},
-    records::Records,
-    sending::send,
-    service::{catch_up, require_sound},
-    source::{Input, Reading, SourceArgs, microseconds, now},
+    jobs::run_import,
+    ledger::OpenLedger,
+    service::{catch_up, require_usable},
+    source::{Input, SourceArgs, Summary, microseconds, now},
     target::Target,
 };
 
@@ -43,12 +43,12 @@ pub struct Args {
 struct Report {
     as_of: String,
     #[serde(flatten)]
-    reading: Reading,
+    summary: Summary,
     rejected: i64,
     #[serde(flatten)]
     comparison: Comparison,
-    differences: Vec<Lack>,
-    applied: Option<Fates>,
+    differences: Vec<Difference>,
+    applied: Option<RowOutcomes>,
     notes: Vec<String>,
     #[serde(skip)]
     time_known_by: &'static str,
@@ -56,50 +56,49 @@ struct Report {
 
 pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool> {
     let begun = std::time::Instant::now();
-    let records = Records::open(target).await?;
+    let opened = OpenLedger::open(target).await?;
     // A clock that is ahead of the service's would make new writes look like differences.
-    let mut started = records.ledger.now().await?.min(now());
+    let mut started = opened.ledger.imports.now().await?.min(now());
     if args.source.from.is_none() {
-        // A pipe's writer has been running meanwhile, so its time errs early. A query is yet to
-        // run, and its time errs late: no row from before this command is taken for a newer one.
+        // A pipe's writer may have read its rows as soon as this command began, so use that time.
+        // A query has not run yet. The later time keeps earlier rows from counting as newer.
         started -= begun.elapsed().as_micros() as i64;
     }
-    let action = records.action(&args.action)?;
+    let action = opened.action(&args.action)?;
     let client = target.client()?;
-    require_sound(&client).await?;
-    // A write from before `started` is then on both sides, and a later one that the query saw has
-    // reached the ledger, where it is seen to be newer.
-    let grace = args
-        .source
-        .from
-        .as_ref()
-        .map_or(Duration::ZERO, |_| args.grace);
+    require_usable(&client).await?;
+    // After the first wait, a write from before `started` is on both sides. After the second, any
+    // later write that the query saw is in the ledger too, where its time shows that it is newer.
+    let grace = match args.source.from {
+        Some(_) => args.grace,
+        None => Duration::ZERO,
+    };
     sleep(grace).await;
     let input = args.source.open().await?;
     let (as_of, time_known_by) = source_time(&args, &input, started);
     let is_guess = args.as_of.is_none() && !input.is_query();
     let is_pipe = input.saved.is_none();
-    let loading = args.source.load(input, &records, Some(&action.name));
-    let (mut staging, reading) = loading.await?;
+    let loading = args.source.load(input, &opened, Some(&action.name));
+    let (mut staging, summary) = loading.await?;
     sleep(grace).await;
     catch_up(&client).await?;
 
     let comparing = progress("comparing");
     let comparison = staging.compare(action, as_of).await?;
-    let mut differences = staging.lacks(Lacking::Ledger, args.show).await?;
-    differences.extend(staging.lacks(Lacking::Source, args.show).await?);
+    let mut differences = staging.differences(MissingFrom::Ledger, args.show).await?;
+    differences.extend(staging.differences(MissingFrom::Source, args.show).await?);
     drop(comparing);
     let mut report = Report {
         as_of: format_time(as_of),
-        rejected: reading.rejections.count,
-        reading,
+        rejected: summary.rejections.count,
+        summary,
         comparison,
         differences,
         applied: None,
         notes: Vec::new(),
         time_known_by,
     };
-    if is_guess && report.comparison.latest > report.reading.times.map(|[_, last]| last) {
+    if is_guess && report.comparison.latest > report.summary.times.map(|[_, last]| last) {
         report.notes.push(
             "some differences come from writes that are later than every row of the source. If \
              it was dumped before the time above, they are no differences: give --as-of"
@@ -112,9 +111,9 @@ pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool>
         return Ok(!differs && report.rejected == 0);
     }
 
-    // A pipe has no time, and a copy of a file has the wrong one. Where the rows have times, those
-    // say when the source can have been read.
-    let surely_read = (report.reading.times).map(|[_, last]| last - args.grace.as_micros() as i64);
+    // A pipe has no modification time, and a copied file has the wrong one. If the rows have times,
+    // the source was read no earlier than the last of them.
+    let surely_read = (report.summary.times).map(|[_, last]| last - args.grace.as_micros() as i64);
     let is_in_doubt = is_guess && (is_pipe || surely_read.is_some());
     ensure!(
         !(is_in_doubt && report.comparison.latest > surely_read),
@@ -127,27 +126,29 @@ pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool>
         report.rejected
     );
     ensure!(
-        report.reading.read > 0,
+        report.summary.read > 0,
         "the source has no rows, and --apply would remove every edge"
     );
     if let Some(cap) = action.max_per_user
-        && let Some(over) = staging.over_cap_when_mended(&action.name, cap).await?
+        && let Some(over) = staging.over_cap_after_repair(&action.name, cap).await?
     {
-        report
-            .notes
-            .push(args.source.allow(&action.name, cap, &over)?);
+        let note = args.source.check_trim(&action.name, cap, &over)?;
+        report.notes.push(note);
     }
     console.confirm(&format!(
         "{report}This adds {} to {} and removes {}. Columns and .count events follow.",
         report.comparison.ledger_lacks, action.name, report.comparison.source_lacks
     ))?;
-    staging.mend(&action.name).await?;
-    if let Some(import) = staging.commit(None, Fates::default()).await? {
-        let rejections = &mut report.reading.rejections;
-        report.applied = Some(send(&client, &records.ledger, import, rejections).await?);
+    staging.stage_repairs(&action.name).await?;
+    if let Some(import) = staging.commit(None, RowOutcomes::default()).await? {
+        let rejections = &mut report.summary.rejections;
+        report.applied =
+            Some(run_import(&client, &opened.ledger.imports, import, rejections).await?);
     }
     console.report(&report)?;
-    Ok(report.applied.is_some_and(|fates| fates.rejected == 0))
+    Ok(report
+        .applied
+        .is_some_and(|outcomes| outcomes.rejected == 0))
 }
 
 fn source_time(args: &Args, input: &Input, started: i64) -> (i64, &'static str) {
@@ -161,15 +162,11 @@ fn source_time(args: &Args, input: &Input, started: i64) -> (i64, &'static str) 
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            reading,
-            comparison: found,
-            ..
-        } = self;
+        let (summary, found) = (&self.summary, &self.comparison);
         writeln!(
             f,
-            "{reading}{} rows read and {} rejected, as of {} ({}).",
-            reading.read, self.rejected, self.as_of, self.time_known_by
+            "{summary}{} rows read and {} rejected, as of {} ({}).",
+            summary.read, self.rejected, self.as_of, self.time_known_by
         )?;
         match (found.ledger_lacks, found.source_lacks) {
             (0, 0) => write!(f, "No differences.")?,
@@ -180,20 +177,20 @@ impl fmt::Display for Report {
             " Ignored: {} newer than the source, {} of suspended users, {} past max_per_user.",
             found.newer, found.suspended, found.capped
         )?;
-        if let Some(fates) = self.applied {
+        if let Some(outcomes) = self.applied {
             writeln!(
                 f,
                 "Mended: {} added, {} removed, {} settled by a later write, {} rejected.",
-                fates.added,
-                fates.removed,
-                fates.already_there + fates.superseded,
-                fates.rejected
+                outcomes.added,
+                outcomes.removed,
+                outcomes.already_there + outcomes.superseded,
+                outcomes.rejected
             )?;
         }
         for lack in self.differences.iter().filter(|_| self.applied.is_none()) {
             let side = match lack.missing_from {
-                Lacking::Ledger => "ledger",
-                Lacking::Source => "source",
+                MissingFrom::Ledger => "ledger",
+                MissingFrom::Source => "source",
             };
             write!(f, "  the {side} lacks item {:?}", lack.item)?;
             (lack.user.iter()).try_for_each(|user| write!(f, ", user {user:?}"))?;

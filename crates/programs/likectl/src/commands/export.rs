@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use like_files::{Exported, Fact, OutputFormat, Shape, Writer};
 
 use crate::{
-    console::{WrongCall, progress},
-    records::{Records, unknown_action},
+    console::{UsageError, progress},
+    ledger::{OpenLedger, unknown_action},
     service::catch_up,
     target::Target,
 };
@@ -27,7 +27,7 @@ pub struct Args {
 
 pub async fn run(args: Args, target: &Target) -> Result<bool> {
     match export(args, target).await {
-        // A reader such as `head` has seen enough.
+        // The reader, such as `head`, has exited.
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
             Ok(true)
         }
@@ -36,18 +36,18 @@ pub async fn run(args: Args, target: &Target) -> Result<bool> {
 }
 
 async fn export(args: Args, target: &Target) -> Result<()> {
-    let records = Records::open(target).await?;
-    let users = records.config.user_ids;
+    let opened = OpenLedger::open(target).await?;
+    let users = opened.config.user_ids;
     let user = args.user.as_deref().map(|user| users.parse(user));
-    let user = (user.transpose()).map_err(|why| WrongCall(format!("--user {why}")))?;
-    let mut subjects = records.stored_subjects();
+    let user = (user.transpose()).map_err(|why| UsageError(format!("--user {why}")))?;
+    let mut subjects = opened.stored_subjects();
     if let Some(name) = &args.action {
         let names = || subjects.iter().map(|subject| subject.action.as_str());
         let place = names().position(|known| known == name);
         subjects = vec![subjects[place.ok_or_else(|| unknown_action(name, names()))?].clone()];
     }
     let shape = match (args.action.as_ref().map(|_| subjects[0].tally), &user) {
-        (Some(true), Some(_)) => bail!(WrongCall("a tally keeps no edges for --user".into())),
+        (Some(true), Some(_)) => bail!(UsageError("a tally keeps no edges for --user".into())),
         (_, Some(_)) => Shape::User,
         (Some(true), None) => Shape::Tally,
         (Some(false), None) => Shape::Toggle,
@@ -58,7 +58,7 @@ async fn export(args: Args, target: &Target) -> Result<()> {
             true => Vec::new(),
             false => catch_up(&target.client()?).await?,
         };
-        anyhow::Ok(records.ledger.export(&heads).await?)
+        anyhow::Ok(opened.ledger.items.export(&heads).await?)
     };
     let mut export = match export.await {
         Err(error) if !args.offline => {

@@ -1,15 +1,15 @@
 use std::fmt;
 
 use anyhow::Result;
-use like_ledger::Fates;
+use like_ledger::RowOutcomes;
 use serde::Serialize;
 
 use crate::{
     console::{Console, progress},
-    records::Records,
-    sending::send,
-    service::{catch_up, require_sound},
-    source::{Reading, SourceArgs},
+    jobs::run_import,
+    ledger::OpenLedger,
+    service::{catch_up, require_usable},
+    source::{SourceArgs, Summary},
     target::Target,
 };
 
@@ -29,50 +29,46 @@ pub struct Args {
 struct Report {
     dry_run: bool,
     #[serde(flatten)]
-    reading: Reading,
+    summary: Summary,
     #[serde(flatten)]
-    fates: Fates,
+    outcomes: RowOutcomes,
     notes: Vec<String>,
 }
 
 pub async fn run(mut args: Args, target: &Target, console: &Console) -> Result<bool> {
-    let records = Records::open(target).await?;
-    let is_file = |word: &mut String| records.action(word).is_err();
+    let opened = OpenLedger::open(target).await?;
+    let is_file = |word: &mut String| opened.action(word).is_err();
     if args.source.file.is_none() && args.source.from.is_none() {
         args.source.file = args.action.take_if(is_file).map(Into::into);
     }
-    let only = args.action.as_deref().map(|name| records.action(name));
+    let only = args.action.as_deref().map(|name| opened.action(name));
     let only = only.transpose()?.map(|action| &action.name);
     let input = args.source.open().await?;
     let client = (!args.dry_run).then(|| target.client()).transpose()?;
     if let Some(client) = &client {
-        require_sound(client).await?;
+        require_usable(client).await?;
     }
-    let (mut staging, mut reading) = args.source.load(input, &records, only).await?;
-    let unreadable = reading.rejections.count;
+    let (mut staging, mut summary) = args.source.load(input, &opened, only).await?;
+    let unreadable = summary.rejections.count;
     let mut notes = Vec::new();
     let mut unfinished = None;
     if let Some(client) = &client {
-        unfinished = staging.unfinished(reading.fingerprint).await?;
+        unfinished = staging.unfinished(summary.fingerprint).await?;
         if unfinished.is_none() {
             catch_up(client).await?;
         }
     }
 
-    let mut fates = Fates::default();
+    let mut outcomes = RowOutcomes::default();
     if unfinished.is_some() {
         notes.push("this went on with an earlier run, and the numbers are for both".into());
     } else {
         let progress = progress("sorting");
-        for action in reading
-            .actions
-            .iter()
-            .filter_map(|a| records.config.action(a))
-        {
+        for action in (summary.actions.iter()).filter_map(|name| opened.config.action(name)) {
             if let Some(cap) = action.max_per_user
                 && let Some(over) = staging.over_cap(&action.name, cap).await?
             {
-                notes.push(args.source.allow(&action.name, cap, &over)?);
+                notes.push(args.source.check_trim(&action.name, cap, &over)?);
             }
         }
         let mut sorted = 0u64;
@@ -82,44 +78,54 @@ pub async fn run(mut args: Args, target: &Target, console: &Console) -> Result<b
                 progress.set_message(format!("staged {sorted} rows"));
             }
             if let Some(cause) = cause {
-                progress.suspend(|| reading.rejections.add_staged(line, cause));
+                progress.suspend(|| summary.rejections.add_staged(line, cause));
             }
         };
-        fates = staging.sift(&records.config, !args.dry_run, seen).await?;
+        outcomes = staging
+            .classify_rows(&opened.config, !args.dry_run, seen)
+            .await?;
     }
     if let Some(client) = &client {
-        let staged = staging.commit(Some(reading.fingerprint), fates);
+        let staged = staging.commit(Some(summary.fingerprint), outcomes);
         if let Some(import) = staged.await?.or(unfinished) {
-            fates = send(client, &records.ledger, import, &mut reading.rejections).await?;
+            outcomes = run_import(
+                client,
+                &opened.ledger.imports,
+                import,
+                &mut summary.rejections,
+            )
+            .await?;
         }
     }
-    fates.rejected += unreadable;
+    outcomes.rejected += unreadable;
     console.report(&Report {
         dry_run: args.dry_run,
-        reading,
-        fates,
+        summary,
+        outcomes,
         notes,
     })?;
-    Ok(fates.rejected == 0)
+    Ok(outcomes.rejected == 0)
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { reading, fates, .. } = self;
+        let Self {
+            summary, outcomes, ..
+        } = self;
         write!(
             f,
-            "{reading}{} rows read: {} {}, {} already there, {} rejected",
-            reading.read,
-            fates.added,
+            "{summary}{} rows read: {} {}, {} already there, {} rejected",
+            summary.read,
+            outcomes.added,
             if self.dry_run { "to add" } else { "added" },
-            fates.already_there,
-            fates.rejected
+            outcomes.already_there,
+            outcomes.rejected
         )?;
-        if fates.superseded > 0 {
-            write!(f, ", {} superseded by a later write", fates.superseded)?;
+        if outcomes.superseded > 0 {
+            write!(f, ", {} superseded by a later write", outcomes.superseded)?;
         }
-        if reading.skipped > 0 {
-            write!(f, ", {} left out by --where", reading.skipped)?;
+        if summary.skipped > 0 {
+            write!(f, ", {} left out by --where", summary.skipped)?;
         }
         writeln!(f, ".")?;
         if self.dry_run {

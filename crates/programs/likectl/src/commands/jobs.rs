@@ -3,15 +3,17 @@
 use std::{fmt, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
-use like_client::Polling;
-use like_client::wire::{Job, JobRequest, JobState, JobType};
+use like_client::{
+    Polling,
+    wire::{Job, JobRequest, JobState},
+};
 use like_events::{Id, IdType};
 use like_files::{IdListOptions, read_ids};
 use serde::Serialize;
 
 use crate::{
-    console::{Console, WrongCall, progress},
-    following::Follower,
+    console::{Console, UsageError},
+    jobs::Follower,
     source::Input,
     target::Target,
 };
@@ -41,7 +43,7 @@ struct Report {
 }
 
 impl Args {
-    /// Every id once, in its canonical spelling. One that is bad stops them all.
+    /// Returns each id once, in its canonical spelling. Fails if any id is invalid.
     fn ids(&self, ids: IdType) -> Result<Vec<Id>> {
         let mut list = match &self.file {
             Some(path) => {
@@ -50,13 +52,9 @@ impl Args {
                 read_ids(input.start().0, ids, &self.options).context(name)?
             }
             None => {
-                let wrong = |id, error| WrongCall(format!("the id {id:?} {error}"));
-                let parse = |id| ids.parse(id).map_err(|error| wrong(id, error));
-                self.ids
-                    .iter()
-                    .map(String::as_str)
-                    .map(parse)
-                    .collect::<Result<_, _>>()?
+                let wrong = |id, error| UsageError(format!("the id {id:?} {error}"));
+                let parsed = (self.ids.iter()).map(|id| ids.parse(id).map_err(|e| wrong(id, e)));
+                parsed.collect::<Result<_, _>>()?
             }
         };
         if list.is_empty() {
@@ -68,31 +66,31 @@ impl Args {
     }
 }
 
-pub async fn on_users(
-    job_type: JobType,
-    args: Args,
-    target: &Target,
-    console: &Console,
-) -> Result<bool> {
+pub async fn erase_users(args: Args, target: &Target, console: &Console) -> Result<bool> {
     let users = args.ids(target.config()?.user_ids)?;
-    let those = named(&users, "user");
-    let request: fn(_) -> _ = match job_type {
-        JobType::EraseUsers => {
-            console.confirm(&format!(
-                "This erases {those}: their edges, the follows of them and every trace of their ids. \
-                 It cannot be undone."
-            ))?;
-            |users| JobRequest::EraseUsers { users }
-        }
-        JobType::SuspendUsers => {
-            console.confirm(&format!(
-                "This suspends {those}: their writes are refused, and their edges leave every count \
-                 until they are restored."
-            ))?;
-            |users| JobRequest::SuspendUsers { users }
-        }
-        _ => |users| JobRequest::RestoreUsers { users },
-    };
+    let those = describe(&users, "user");
+    console.confirm(&format!(
+        "This erases {those}: their edges, the follows of them and every trace of their ids. It \
+         cannot be undone."
+    ))?;
+    let request = |users| JobRequest::EraseUsers { users };
+    run(&users, request, target, console).await
+}
+
+pub async fn suspend(args: Args, target: &Target, console: &Console) -> Result<bool> {
+    let users = args.ids(target.config()?.user_ids)?;
+    let those = describe(&users, "user");
+    console.confirm(&format!(
+        "This suspends {those}: their writes are refused, and their edges leave every count until \
+         they are restored."
+    ))?;
+    let request = |users| JobRequest::SuspendUsers { users };
+    run(&users, request, target, console).await
+}
+
+pub async fn restore(args: Args, target: &Target, console: &Console) -> Result<bool> {
+    let users = args.ids(target.config()?.user_ids)?;
+    let request = |users| JobRequest::RestoreUsers { users };
     run(&users, request, target, console).await
 }
 
@@ -104,8 +102,8 @@ pub async fn erase_items(
 ) -> Result<bool> {
     let ids = target.config()?.kinds.get(&kind).map(|kind| kind.ids);
     let items =
-        args.ids(ids.ok_or_else(|| WrongCall(format!("{kind:?} is not a configured kind")))?)?;
-    let those = named(&items, &format!("{kind} item"));
+        args.ids(ids.ok_or_else(|| UsageError(format!("{kind:?} is not a configured kind")))?)?;
+    let those = describe(&items, &format!("{kind} item"));
     console.confirm(&format!(
         "This erases every edge and tally of {those}. It cannot be undone."
     ))?;
@@ -117,12 +115,8 @@ pub async fn erase_items(
 }
 
 /// Such as `2 users ("7", "8")`.
-fn named(ids: &[Id], noun: &str) -> String {
-    let first: Vec<_> = ids
-        .iter()
-        .take(3)
-        .map(|id| format!("{:?}", id.as_str()))
-        .collect();
+fn describe(ids: &[Id], noun: &str) -> String {
+    let first = Vec::from_iter(ids.iter().take(3).map(|id| format!("{:?}", id.as_str())));
     let plural = if ids.len() == 1 { "" } else { "s" };
     let rest = if ids.len() > first.len() { ", …" } else { "" };
     format!("{} {noun}{plural} ({}{rest})", ids.len(), first.join(", "))
@@ -134,27 +128,25 @@ async fn run(
     target: &Target,
     console: &Console,
 ) -> Result<bool> {
-    let (client, progress) = (target.client()?, progress("starting"));
-    let mut follower = Follower::new(&client, &progress);
+    let client = target.client()?;
+    let mut follower = Follower::new(&client, "starting");
     let mut jobs = Vec::new();
     for ids in ids.chunks(IDS_PER_JOB) {
-        jobs.push(
-            follower
-                .start(&request(ids.iter().map(Id::to_string).collect()))
-                .await?,
-        );
+        let request = request(ids.iter().map(Id::to_string).collect());
+        jobs.push(follower.start(&request).await?);
     }
     let (total, mut changed) = (jobs.len(), 0);
     let polling = Polling::start();
     for (done, job) in jobs.iter_mut().enumerate() {
-        while follower.is_running(job).await? {
+        while follower.refresh(job).await? == JobState::Running {
             let changed = changed + job.changed;
-            progress.set_message(format!("{done} of {total} jobs done, {changed} changes"));
+            let message = format!("{done} of {total} jobs done, {changed} changes");
+            follower.progress.set_message(message);
             polling.pause().await;
         }
         changed += job.changed;
     }
-    drop(progress);
+    drop(follower);
     let all_done = jobs.iter().all(|job| job.state == JobState::Done);
     console.report(&Report {
         ids: ids.len(),
@@ -166,11 +158,8 @@ async fn run(
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "ids: {}\nedges and tallies changed: {}",
-            self.ids, self.changed
-        )?;
+        writeln!(f, "ids: {}", self.ids)?;
+        writeln!(f, "edges and tallies changed: {}", self.changed)?;
         for job in self.jobs.iter().filter(|job| job.state == JobState::Failed) {
             let problem = job.problem.as_deref().unwrap_or_default();
             writeln!(f, "the job {} failed: {problem}", job.id)?;

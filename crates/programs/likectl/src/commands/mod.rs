@@ -12,7 +12,6 @@ mod tail;
 mod verify;
 
 use anyhow::Result;
-use like_client::wire::JobType;
 
 use crate::{console::Console, target::Target};
 
@@ -51,7 +50,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// False if the report shows a difference or a failure.
+    /// Returns false if the report shows a difference or a failure.
     pub async fn run(self, target: &Target, console: &Console) -> Result<bool> {
         match self {
             Self::Check => check::run(target, console).await,
@@ -62,16 +61,10 @@ impl Command {
             Self::Import(args) => import::run(args, target, console).await,
             Self::Diff(args) => diff::run(args, target, console).await,
             Self::Export(args) => export::run(args, target).await,
-            Self::EraseUsers(args) => {
-                jobs::on_users(JobType::EraseUsers, args, target, console).await
-            }
+            Self::EraseUsers(args) => jobs::erase_users(args, target, console).await,
             Self::EraseItems { kind, args } => jobs::erase_items(kind, args, target, console).await,
-            Self::Suspend(args) => {
-                jobs::on_users(JobType::SuspendUsers, args, target, console).await
-            }
-            Self::Restore(args) => {
-                jobs::on_users(JobType::RestoreUsers, args, target, console).await
-            }
+            Self::Suspend(args) => jobs::suspend(args, target, console).await,
+            Self::Restore(args) => jobs::restore(args, target, console).await,
             Self::Tail(args) => tail::run(args, target, console).await,
         }
     }

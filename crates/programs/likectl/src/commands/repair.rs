@@ -10,7 +10,7 @@ use super::{status::wait, verify::verify};
 use crate::{
     console::Console,
     findings::Findings,
-    service::{reachable, refuse_loss},
+    service::{require_no_loss, require_stores},
     target::Target,
 };
 
@@ -35,24 +35,33 @@ pub struct Args {
 
 pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool> {
     let client = target.client()?;
-    let status = reachable(&client).await?;
+    let status = require_stores(&client).await?;
     let loss = loss_plan(&status).filter(|_| args.accept_loss);
-    let mut accepted = None;
     match &loss {
         Some(plan) => console.confirm(plan)?,
-        None => refuse_loss(&status)?,
+        None => require_no_loss(&status)?,
+    }
+    let mut findings = Findings::default();
+    let mut repair = async |take_over, accept_loss| {
+        let page = async |cursor| {
+            let request = Repair {
+                action: args.action.clone(),
+                take_over,
+                allow_zeroing: take_over && args.allow_zeroing,
+                accept_loss,
+                cursor,
+            };
+            client.repair(&request).await
+        };
+        findings.gather(&client, page).await
+    };
+    // A take-over's plan can be shown only after the loss has been accepted.
+    if loss.is_some() || !args.take_over {
+        repair(false, loss.is_some()).await?;
     }
     if args.take_over {
-        // What a take-over would do can be shown only once the ledger is the truth again.
-        if loss.is_some() {
-            accepted = Some(repair(&client, &args, false, true).await?);
-        }
         console.confirm(&take_over_plan(&client, &args).await?)?;
-    }
-    let accept_loss = loss.is_some() && accepted.is_none();
-    let mut findings = repair(&client, &args, args.take_over, accept_loss).await?;
-    if let Some(accepted) = accepted {
-        findings.join(accepted);
+        repair(true, false).await?;
     }
     if args.accept_loss && loss.is_none() {
         let note = "no partition has lost writes, so there was no loss to accept";
@@ -64,25 +73,6 @@ pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool>
     }
     console.report(&findings)?;
     Ok(findings.is_clean())
-}
-
-async fn repair(
-    client: &Client,
-    args: &Args,
-    take_over: bool,
-    accept_loss: bool,
-) -> Result<Findings> {
-    let page = async |cursor| {
-        let request = Repair {
-            action: args.action.clone(),
-            take_over,
-            allow_zeroing: take_over && args.allow_zeroing,
-            accept_loss,
-            cursor,
-        };
-        client.repair(&request).await
-    };
-    Findings::gather(client, page).await
 }
 
 fn loss_plan(status: &Status) -> Option<String> {

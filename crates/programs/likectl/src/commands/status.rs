@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::{
     console::{Console, progress},
-    service::refuse_loss,
+    service::require_no_loss,
     target::{Target, explain},
 };
 
@@ -29,12 +29,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool> {
-    let patience = if args.wait {
+    let limit = if args.wait {
         args.timeout
     } else {
         Duration::ZERO
     };
-    let status = wait(&target.client()?, patience).await?;
+    let status = wait(&target.client()?, limit).await?;
     let good = if args.wait {
         is_drained(&status)
     } else {
@@ -44,21 +44,21 @@ pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool>
     Ok(good)
 }
 
-/// Settled, and with no event left to send, so that every like-api may be stopped for good.
+/// Whether the service is settled and has no event left to send, so every like-api may be stopped.
 fn is_drained(status: &Status) -> bool {
     status.settled && (status.partitions.iter()).all(|partition| partition.events_lag == Some(0))
 }
 
-/// The first status that is drained, or that never will be, or the last one within `patience`.
-pub async fn wait(client: &Client, patience: Duration) -> Result<Status> {
+/// Polls the status until it is drained, shows a loss, or `limit` has passed.
+pub async fn wait(client: &Client, limit: Duration) -> Result<Status> {
     let client = client.clone().with_timeout(CALL_LIMIT);
     let (started, progress) = (Instant::now(), progress("asking"));
     let polling = Polling::start();
     loop {
         let status = client.status().await;
-        let late = started.elapsed() >= patience;
+        let late = started.elapsed() >= limit;
         progress.set_message(match status {
-            Ok(status) if late || is_drained(&status) || refuse_loss(&status).is_err() => {
+            Ok(status) if late || is_drained(&status) || require_no_loss(&status).is_err() => {
                 return Ok(status);
             }
             Ok(status) => format!(

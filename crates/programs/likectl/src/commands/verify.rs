@@ -1,7 +1,7 @@
 use anyhow::Result;
 use like_client::{Client, wire::Verify};
 
-use crate::{console::Console, findings::Findings, service::require_sound, target::Target};
+use crate::{console::Console, findings::Findings, service::require_usable, target::Target};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,7 +12,7 @@ pub struct Args {
 
 pub async fn run(args: Args, target: &Target, console: &Console) -> Result<bool> {
     let client = target.client()?;
-    require_sound(&client).await?;
+    require_usable(&client).await?;
     let findings = verify(&client, args.action, false).await?;
     console.report(&findings)?;
     Ok(findings.is_clean())
@@ -27,5 +27,7 @@ pub async fn verify(client: &Client, action: Option<String>, take_over: bool) ->
         };
         client.verify(&request).await
     };
-    Findings::gather(client, page).await
+    let mut findings = Findings::default();
+    findings.gather(client, page).await?;
+    Ok(findings)
 }

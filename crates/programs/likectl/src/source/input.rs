@@ -13,7 +13,7 @@ use like_files::{Format, Options};
 use like_ledger::{Database, QueryOutput};
 use tokio::sync::mpsc;
 
-use crate::console::WrongCall;
+use crate::console::UsageError;
 
 const ALL_ROWS: &str = "--query must see every row, so give --from a role that may read its tables \
     and, if they have row-level security, that has BYPASSRLS";
@@ -39,7 +39,7 @@ impl Input {
             }
             false => (path.display().to_string(), File::open(path)),
         };
-        let file = file.map_err(|error| WrongCall(format!("{name}: {error}")))?;
+        let file = file.map_err(|error| UsageError(format!("{name}: {error}")))?;
         let metadata = file.metadata().ok().filter(|metadata| metadata.is_file());
         Ok(Self {
             name,
@@ -50,7 +50,7 @@ impl Input {
 
     pub async fn query(url: &str, select: &str) -> Result<Self> {
         let database = Database::for_reading("--from", url);
-        let database = database.map_err(|error| WrongCall(error.to_string()))?;
+        let database = database.map_err(|error| UsageError(error.to_string()))?;
         let output = QueryOutput::connect(&database).await;
         Ok(Self {
             name: "the query's result".into(),
@@ -66,8 +66,8 @@ impl Input {
         matches!(self.bytes, Bytes::Query(..))
     }
 
-    /// Nothing about a query's result needs finding out.
-    pub(super) fn settle(&self, mut options: Options) -> Options {
+    /// A query's result is always CSV with a header, so its format is not detected.
+    pub(super) fn adjust_options(&self, mut options: Options) -> Options {
         if self.is_query() {
             (options.format, options.delimiter) = (Some(Format::Csv), Some(b','));
             (options.header, options.no_header) = (true, false);
@@ -76,7 +76,8 @@ impl Input {
         options
     }
 
-    /// The bytes, for another thread, and what feeds them. If that fails they end early.
+    /// Returns a blocking reader, and a future that must run to feed it. If the future fails, the
+    /// reader ends early.
     pub fn start(self) -> (Box<dyn Read + Send>, impl Future<Output = Result<()>>) {
         let (sender, chunks) = mpsc::channel(4);
         let (bytes, query): (Box<dyn Read + Send>, _) = match self.bytes {

@@ -1,8 +1,8 @@
 //! The source of an import or a diff: a file, standard input or a query, copied into Postgres.
 
 mod input;
-mod reading;
 mod rejections;
+mod summary;
 
 use std::{
     path::PathBuf,
@@ -16,14 +16,14 @@ use like_ledger::{OverCap, Staging};
 use tokio::sync::mpsc;
 
 pub use input::Input;
-pub use reading::Reading;
 pub use rejections::Rejections;
+pub use summary::Summary;
 
 use crate::{
-    console::{WrongCall, progress},
-    records::Records,
+    console::{UsageError, progress},
+    ledger::OpenLedger,
 };
-use reading::read;
+use summary::read;
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -47,18 +47,18 @@ impl SourceArgs {
     pub async fn load(
         &self,
         input: Input,
-        records: &Records,
+        opened: &OpenLedger,
         only: Option<&ActionName>,
-    ) -> Result<(Staging, Reading)> {
-        let subjects = records.subjects();
+    ) -> Result<(Staging, Summary)> {
+        let subjects = opened.subjects();
         let schema = Schema {
             only: subjects.iter().position(|s| Some(&s.action) == only),
             subjects,
-            users: records.config.user_ids,
+            users: opened.config.user_ids,
             now: now(),
         };
-        let options = input.settle(self.options.clone());
-        let mut staging = records.ledger.stage().await.context(
+        let options = input.adjust_options(self.options.clone());
+        let mut staging = opened.ledger.imports.stage().await.context(
             "staging needs Postgres at database_url, and the right to create temporary tables",
         )?;
         let (name, progress) = (input.name.clone(), progress("reading"));
@@ -66,7 +66,7 @@ impl SourceArgs {
         let (sender, mut batches) = mpsc::channel(4);
         let (result, outcome) = tokio::sync::oneshot::channel();
         let shown = progress.clone();
-        // Not one of the runtime's threads: it would wait for a read of standard input at exit.
+        // With `spawn_blocking`, the runtime would wait at exit for a read of standard input.
         std::thread::spawn(move || {
             drop(result.send(read(source, options, schema, &sender, &shown)))
         });
@@ -77,13 +77,13 @@ impl SourceArgs {
             Ok(())
         };
         tokio::try_join!(feeding, copying)?;
-        let reading = outcome.await?.context(name)?;
-        if reading.read > 0 && reading.skipped == reading.read {
-            bail!("--where matches none of the {} rows", reading.read);
+        let summary = outcome.await?.context(name)?;
+        if summary.read > 0 && summary.skipped == summary.read {
+            bail!("--where matches none of the {} rows", summary.read);
         }
         staging.analyze().await?;
-        let is_tally = |name| records.config.action(name).is_some_and(|a| a.is_tally());
-        if reading.actions.iter().any(is_tally)
+        let is_tally = |name| opened.config.action(name).is_some_and(|a| a.is_tally());
+        if summary.actions.iter().any(is_tally)
             && let Some((item, one, other)) = staging.clashing_totals().await?
         {
             bail!(
@@ -91,11 +91,11 @@ impl SourceArgs {
                  the source, or pick rows with --where"
             );
         }
-        Ok((staging, reading))
+        Ok((staging, summary))
     }
 
-    /// Says what `--trim` lets go, and fails without it.
-    pub fn allow(&self, action: &ActionName, cap: u32, over: &OverCap) -> Result<String> {
+    /// Fails without `--trim`. With it, returns a note that says how many edges are removed.
+    pub fn check_trim(&self, action: &ActionName, cap: u32, over: &OverCap) -> Result<String> {
         let (user, total) = &over.worst;
         let problem = format!(
             "{} users would pass max_per_user of {action}, which is {cap}; the user {user:?} would \
@@ -116,7 +116,7 @@ impl SourceArgs {
         match (&self.file, self.from.as_ref().zip(self.query.as_ref())) {
             (Some(path), _) => Input::file(path),
             (None, Some((url, query))) => Input::query(url, query).await,
-            (None, None) => bail!(WrongCall(
+            (None, None) => bail!(UsageError(
                 "give a FILE, \"-\" for standard input, or --from and --query".into()
             )),
         }

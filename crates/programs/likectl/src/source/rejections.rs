@@ -5,7 +5,7 @@ use serde::Serialize;
 
 const LISTED: usize = 100;
 
-/// Each goes to standard error as it is found, and only the first are kept for the report.
+/// Every rejected row is printed to standard error, and the first few are kept for the report.
 #[derive(Default, Serialize)]
 #[serde(transparent)]
 pub struct Rejections {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
-use like_ledger::{ColumnSource, HiddenTables, Inspection, Ledger, LedgerError, SinkSpec};
+use like_ledger::{ColumnSource, HiddenTables, Inspection, Ledger, LedgerError, Owner, SinkSpec};
 use like_runtime::Config;
 
 use super::{Check, Found, State, faults_or, named};
@@ -17,10 +17,10 @@ pub(super) async fn all(
         Ok(sources) => sources,
         Err(error) => return named("columns", Err(error.into())),
     };
-    let with_column = specs.iter().filter(|spec| spec.column.is_some());
+    let with_column = specs.iter().filter(|spec| spec.as_column().is_some());
     let columns = with_column.filter_map(|spec| {
-        let ours = ledger.and_then(|ledger| ledger.is_ours(spec));
-        let found = column(sources.get(&spec.action)?, spec, ours);
+        let owner = ledger.map_or(Owner::Undecided, |ledger| ledger.owner(spec));
+        let found = column(sources.get(&spec.action)?, spec, owner);
         Some(async { named(&spec.name(), found.await) })
     });
     let columns = join_all(columns).await.into_iter().flatten();
@@ -31,31 +31,31 @@ pub(super) async fn all(
     search_path.into_iter().chain(columns).collect()
 }
 
-async fn column(source: &ColumnSource, spec: &SinkSpec, ours: Option<bool>) -> Result<Found> {
+async fn column(source: &ColumnSource, spec: &SinkSpec, owner: Owner) -> Result<Found> {
     let column = match source.find().await {
         Err(error @ LedgerError::Column(_)) => Err(error).context("correct the setting or table"),
         found => found.context("check the column's server and database_url"),
     }?;
-    let fitness = column.fitness().await?;
+    let checked = column.check().await?;
     let target = &spec.target;
-    let trial = match fitness.write_tried {
+    let trial = match checked.write_tried {
         true => "a trial write worked and was rolled back",
         false => "it has no free row for a trial write",
     };
-    let mut found = match ours {
-        _ if !fitness.faults.is_empty() => faults_or(fitness.faults, String::new()),
-        Some(true) => vec![(State::Ok, format!("{target} is the service's; {trial}"))],
-        None if !source.holds_counts().await? => {
+    let mut found = match owner {
+        _ if !checked.faults.is_empty() => faults_or(checked.faults, String::new()),
+        Owner::Service => vec![(State::Ok, format!("{target} is the service's; {trial}"))],
+        Owner::Undecided if !source.holds_counts().await? => {
             let good = format!("{target} holds no counts, so it will be the service's; {trial}");
             vec![(State::Ok, good)]
         }
         _ => vec![(State::Note, spec.not_ours())],
     };
-    if !fitness.triggers.is_empty() {
+    if !checked.triggers.is_empty() {
         let note = format!(
             "each change of a count fires these triggers: {}. To exempt the column, see \
              \"Triggers\" in docs/columns.md",
-            fitness.triggers.join(", ")
+            checked.triggers.join(", ")
         );
         found.push((State::Note, note));
     }
@@ -63,7 +63,9 @@ async fn column(source: &ColumnSource, spec: &SinkSpec, ours: Option<bool>) -> R
 }
 
 async fn search_path(config: &Config) -> Result<Found> {
-    let Some(HiddenTables { role, tables }) = Ledger::new(config, 1)?.hidden_tables().await? else {
+    let Some(HiddenTables { role, tables }) =
+        Ledger::new(config, 1)?.schema.hidden_tables().await?
+    else {
         return Ok(Found::new());
     };
     let (state, effect) = match tables.is_empty() {

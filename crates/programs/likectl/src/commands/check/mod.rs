@@ -47,6 +47,7 @@ struct Report {
     checks: Vec<Check>,
 }
 
+/// The state and the detail of each line that one check prints.
 type Found = Vec<(State, String)>;
 
 pub async fn run(target: &Target, console: &Console) -> Result<bool> {
@@ -62,11 +63,19 @@ pub async fn run(target: &Target, console: &Console) -> Result<bool> {
 async fn all(config: &Config) -> Vec<Check> {
     let _progress = progress("trying the stores");
     let inspect = async {
-        let inspection = Ledger::new(config, 1)?.inspect(config).await;
+        let inspection = Ledger::new(config, 1)?.schema.inspect(config).await;
         inspection.context("check the server, database_url and the role's rights in its schema")
     };
     let stores = async {
-        let id = async { Ledger::new(config, 1).ok()?.installation().await.ok() }.await;
+        let id = async {
+            Ledger::new(config, 1)
+                .ok()?
+                .schema
+                .installation()
+                .await
+                .ok()
+        }
+        .await;
         tokio::join!(redis(config, id), rabbitmq(config, id))
     };
     let (end_users, (redis, rabbitmq), inspection) =
@@ -100,7 +109,7 @@ fn named(name: &str, found: Result<Found>) -> Vec<Check> {
     found.into_iter().map(check).collect()
 }
 
-/// The faults or, if there are none, what is good.
+/// Returns a failed line for each fault or, if there is none, the `good` line.
 fn faults_or(faults: Vec<String>, good: String) -> Found {
     if faults.is_empty() {
         return vec![(State::Ok, good)];
@@ -132,10 +141,8 @@ async fn end_users(config: &Config) -> Result<Found> {
     };
     let verifier = Verifier::new(&jwt, config.user_ids)?;
     let keys = verifier.describe_keys().await.context("jwt.jwks_url")?;
-    found.push((
-        State::Ok,
-        format!("tokens are checked with {}", keys.join(", ")),
-    ));
+    let good = format!("tokens are checked with {}", keys.join(", "));
+    found.push((State::Ok, good));
     let mut note = |note: String| found.push((State::Note, note));
     if matches!(&jwt.source, KeySource::Jwks { url, .. } if url.scheme() == "http") {
         note("jwks_url has no TLS, so whoever can alter its reply can be any user".into());
@@ -161,7 +168,13 @@ async fn redis(config: &Config, installation: Option<InstallationId>) -> Result<
             let store = topology.find(partition).await?;
             let mut session = store.session().await?;
             if let Some(id) = installation {
-                let epoch = async { Ledger::new(config, 1).ok()?.epoch_of(partition).await };
+                let epoch = async {
+                    Ledger::new(config, 1)
+                        .ok()?
+                        .partitions
+                        .epoch_of(partition)
+                        .await
+                };
                 session.verify_owner_and_epoch(id, epoch).await?;
             }
             session.fitness().await

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{
     console::{Console, progress},
-    records::inspect,
+    ledger::inspect,
     target::Target,
 };
 
@@ -36,10 +36,10 @@ pub async fn run(target: &Target, console: &Console) -> Result<bool> {
         (report.partitions_before, report.notes) = (Some(before), notes);
     } else {
         let _progress = progress("migrating");
-        let prepared = ledger.prepare(&config).await;
+        let prepared = ledger.schema.prepare(&config).await;
         prepared.context("the ledger is unchanged; `likectl check` may say more")?;
     }
-    for action in ledger.unwanted_rankings(&config).await? {
+    for action in ledger.schema.unwanted_rankings(&config).await? {
         let name = &action.name;
         let loss = match action.is_tally() {
             true => "A tally's windows cannot be rebuilt.",
@@ -49,7 +49,7 @@ pub async fn run(target: &Target, console: &Console) -> Result<bool> {
             "{name} no longer has `rankings = true`, so its rankings will be dropped. {loss}"
         ))?;
         let _progress = progress("dropping rankings");
-        ledger.drop_rankings(name).await?;
+        ledger.schema.drop_rankings(name).await?;
         report.notes.push(format!("dropped the rankings of {name}"));
     }
     console.report(&report)?;

@@ -23,10 +23,10 @@ const REDIS: &str = "partitions is unchanged; check Redis and redis_url";
 pub async fn change(config: &Config, ledger: &Ledger) -> Result<(usize, Vec<String>)> {
     let progress = progress("watching for a like-api that still runs");
     let topology = Topology::new(config)?;
-    let before = ledger.partitions(LEDGER_LIMIT).await?.len();
+    let before = ledger.partitions.all(LEDGER_LIMIT).await?.len();
     let stores = try_join_all((0..before).map(|id| topology.find(id as u16))).await;
     let stores = stores.context(REDIS)?;
-    let installation = ledger.installation().await?;
+    let installation = ledger.schema.installation().await?;
     for store in &stores {
         let verify = async { store.session().await?.verify_owner(installation).await };
         verify.await.context(REDIS)?;
@@ -45,33 +45,30 @@ pub async fn change(config: &Config, ledger: &Ledger) -> Result<(usize, Vec<Stri
              writes, run `likectl status --wait`, stop every like-api, and run this again"
         )
     };
-    let rows = ledger.partitions(LEDGER_LIMIT).await?;
+    let rows = ledger.partitions.all(LEDGER_LIMIT).await?;
     for (row, store) in rows.iter().zip(&stores) {
         let state = state(store).await.context(REDIS)?;
         if let Some(why) = undrained(row, &state) {
             bail!(refuse(&format!("partition {} {why}", row.id)));
         }
     }
-    // An instance that was only paused holds no lease. Once sealed, an epoch refuses it.
+    // A paused instance holds no lease but may wake up. A sealed epoch refuses its writes.
     let moved = || refuse("something is still writing");
     for (row, store) in rows.iter().zip(&stores).filter(|(row, _)| was_opened(row)) {
-        let seal = async {
-            store
-                .at(row.epoch)
-                .session()
-                .await?
-                .seal(row.position)
-                .await
-        };
+        let epoch = store.at(row.epoch);
+        let seal = async { epoch.session().await?.seal(row.position).await };
         ensure!(seal.await.with_context(moved)?, moved());
     }
-    let changed = ledger.repartition(config, &rows).await;
+    let changed = ledger.schema.repartition(config, &rows).await;
     let unknown = "the change may not have been made; run this again to find out";
     ensure!(changed.context(unknown)?, moved());
 
     // Until a standby has the change, a failover needs the old outboxes.
     progress.set_message("waiting for failover_margin");
-    let has_held = ledger.outlast_margin(config.failover_margin).await;
+    let has_held = ledger
+        .schema
+        .wait_for_standbys(config.failover_margin)
+        .await;
     let doubt = "Postgres has restarted or failed over; run this again to find out what it has";
     ensure!(has_held.context(doubt)?, doubt);
 
@@ -93,7 +90,8 @@ async fn state(store: &Store) -> Result<State, StoreError> {
     store.session().await?.tend(None).await
 }
 
-/// Watches the lease until it has been free for a while, or has outlasted a dead holder's.
+/// Watches the lease until it has been free for a while, or is held for longer than a dead
+/// instance could hold it.
 async fn is_in_use(store: &Store) -> Result<bool, StoreError> {
     let mut session = store.session().await?;
     let started = Instant::now();
@@ -132,7 +130,7 @@ fn undrained(row: &Partition, redis: &State) -> Option<String> {
     }
 }
 
-/// An instance that has started with the new value sweeps the old keys itself.
+/// If an instance has already started with the new value, it removes the old keys itself.
 async fn remove(store: &Store) -> Result<(), StoreError> {
     let mut session = store.session().await?;
     if !session.is_leased().await? {

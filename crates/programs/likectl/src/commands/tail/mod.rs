@@ -1,4 +1,4 @@
-//! Prints events as they pass, through a queue that can cost the service nothing.
+//! Prints events as they pass, through a bounded queue that cannot slow the service down.
 
 mod lines;
 mod pattern;

@@ -1,13 +1,13 @@
-//! RabbitMQ takes any text as a pattern, and a wrong one would only show nothing for ever.
+//! Checks a pattern first, because RabbitMQ accepts any text and a wrong one just matches nothing.
 
-use crate::console::WrongCall;
+use crate::console::UsageError;
 
 const EVENTS: [&str; 2] = ["changed", "count"];
 /// As many as a routing key has. More could only be `#`, which multiplies the broker's work.
 const MAX_WORDS: usize = 3;
 
 /// Refuses a pattern that no event of these actions can match.
-pub fn check(pattern: &str, actions: &[&str]) -> Result<(), WrongCall> {
+pub fn check(pattern: &str, actions: &[&str]) -> Result<(), UsageError> {
     let fits = |pattern: &str| {
         let words: Vec<_> = pattern.split('.').collect();
         let fits_action = |action: &&str| {
@@ -30,7 +30,7 @@ pub fn check(pattern: &str, actions: &[&str]) -> Result<(), WrongCall> {
             actions.join(", ")
         ),
     };
-    Err(WrongCall(format!("bad pattern {pattern:?}: {advice}")))
+    Err(UsageError(format!("bad pattern {pattern:?}: {advice}")))
 }
 
 /// The rule of a topic exchange.

@@ -14,9 +14,8 @@ use super::Rejections;
 
 const BATCH_BYTES: usize = 512 << 10;
 
-/// What reading a source has shown.
 #[derive(Default, Serialize)]
-pub struct Reading {
+pub struct Summary {
     pub read: i64,
     /// Left out by `--where`.
     pub skipped: i64,
@@ -39,11 +38,11 @@ pub fn read(
     schema: Schema,
     batches: &mpsc::Sender<SourceRows>,
     progress: &indicatif::ProgressBar,
-) -> Result<Reading> {
+) -> Result<Summary> {
     let actions: Vec<ActionName> = schema.subjects.iter().map(|s| s.action.clone()).collect();
     let numbers: Vec<i32> = actions.iter().map(ActionName::number).collect();
     let mut reader = Reader::open(source, options, schema)?;
-    let (mut reading, mut rows) = (Reading::default(), SourceRows::default());
+    let (mut summary, mut rows) = (Summary::default(), SourceRows::default());
     let (mut hash, mut subjects) = (Xxh3::new(), BTreeSet::new());
     let mut send = |rows: SourceRows, read: i64| {
         hash.update(rows.bytes());
@@ -51,23 +50,23 @@ pub fn read(
         batches.blocking_send(rows).ok().context("staging stopped")
     };
     while let Some(found) = reader.read()? {
-        reading.read += 1;
+        summary.read += 1;
         let row = match found {
             Found::Row(row) => row,
             Found::Skipped => {
-                reading.skipped += 1;
+                summary.skipped += 1;
                 continue;
             }
             Found::Rejected(row) => {
-                progress.suspend(|| reading.rejections.add(row));
+                progress.suspend(|| summary.rejections.add(row));
                 continue;
             }
         };
         let (user, value) = match &row.fact {
             Fact::Edge { user, at } => {
                 if *at != 0 {
-                    let [first, last] = reading.times.unwrap_or([*at; 2]);
-                    reading.times = Some([first.min(*at), last.max(*at)]);
+                    let [first, last] = summary.times.unwrap_or([*at; 2]);
+                    summary.times = Some([first.min(*at), last.max(*at)]);
                 }
                 (Some(user), *at)
             }
@@ -76,24 +75,22 @@ pub fn read(
         subjects.insert(row.subject);
         rows.push(row.line, numbers[row.subject], &row.item, user, value);
         if rows.bytes().len() >= BATCH_BYTES {
-            send(std::mem::take(&mut rows), reading.read)?;
+            send(std::mem::take(&mut rows), summary.read)?;
         }
     }
-    send(rows, reading.read)?;
+    send(rows, summary.read)?;
     let columns = reader.columns().into_iter();
-    reading.columns = (columns.map(|(role, column)| (role.into(), column.into()))).collect();
-    reading.actions = subjects.iter().map(|&s| actions[s].clone()).collect();
-    reading.fingerprint = hash.digest128();
-    Ok(reading)
+    summary.columns = (columns.map(|(role, column)| (role.into(), column.into()))).collect();
+    summary.actions = subjects.iter().map(|&s| actions[s].clone()).collect();
+    summary.fingerprint = hash.digest128();
+    Ok(summary)
 }
 
-impl fmt::Display for Reading {
+impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let column = |role| Some(format!("{role} {}", self.columns.get(role)?.as_str()?));
-        let columns = ["item", "user", "time", "total"]
-            .into_iter()
-            .filter_map(column);
-        let columns = columns.collect::<Vec<_>>().join(", ");
+        let roles = ["item", "user", "time", "total"];
+        let columns = Vec::from_iter(roles.into_iter().filter_map(column)).join(", ");
         match self.times.map(|times| times.map(format_time)) {
             _ if self.read == 0 => writeln!(f, "The source has no rows."),
             Some([first, last]) => writeln!(f, "Columns: {columns}. Times: {first} to {last}."),

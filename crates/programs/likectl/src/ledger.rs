@@ -1,19 +1,19 @@
-//! The ledger as import, diff and export reach it: directly, with the configuration to read it by.
+//! The direct connection to the ledger that import, diff and export use.
 
 use anyhow::{Context, Result, ensure};
 use like_files::Subject;
 use like_ledger::{Inspection, Ledger, RemovedAction};
 use like_runtime::{Config, config::Action};
 
-use crate::{console::WrongCall, target::Target};
+use crate::{console::UsageError, target::Target};
 
-pub struct Records {
+pub struct OpenLedger {
     pub config: Config,
     pub ledger: Ledger,
     removed: Vec<RemovedAction>,
 }
 
-impl Records {
+impl OpenLedger {
     pub async fn open(target: &Target) -> Result<Self> {
         let config = target.config()?;
         let ledger = Ledger::new(&config, 2)?;
@@ -51,14 +51,14 @@ impl Records {
     }
 }
 
-pub fn unknown_action<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> WrongCall {
+pub fn unknown_action<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> UsageError {
     let known = known.collect::<Vec<_>>().join(", ");
-    WrongCall(format!("{name:?} is none of the actions: {known}"))
+    UsageError(format!("{name:?} is none of the actions: {known}"))
 }
 
 /// Fails if the configuration would misread what the ledger holds.
 pub async fn inspect(ledger: &Ledger, config: &Config) -> Result<Inspection> {
-    let found = ledger.inspect(config).await;
+    let found = ledger.schema.inspect(config).await;
     let mut found = found.context("check Postgres and database_url")?;
     match found.conflicts.is_empty() {
         true => Ok(found),
