@@ -14,8 +14,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::{Client, Error};
 
-/// The service answers within 4 s, so after this long the connection is taken for dead.
-const SILENCE: Duration = Duration::from_secs(5);
+/// The service answers within 4 s, so after this long the connection is assumed to be dead.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -79,11 +79,11 @@ impl Client {
             let Some(copy) = request.try_clone() else {
                 break;
             };
-            let error = match self.attempt(copy, left().min(SILENCE)).await {
+            let error = match self.attempt(copy, left().min(ATTEMPT_TIMEOUT)).await {
                 Err(error) if error.is_transient() => error,
                 outcome => return outcome,
             };
-            // The pause is added, so that callers who were told the same time do not return as one.
+            // The pause is added, so that callers with the same `Retry-After` do not retry together.
             let pause = pause.saturating_add(error.retry_after().unwrap_or_default());
             if pause >= left() {
                 return Err(error);

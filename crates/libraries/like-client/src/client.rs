@@ -41,7 +41,7 @@ impl Client {
         let mut http = reqwest::Client::builder()
             .pool_idle_timeout(IDLE_LIMIT)
             .redirect(Policy::none());
-        // To a proxy, loopback is another machine.
+        // A proxy would send loopback requests to its own machine.
         if match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),

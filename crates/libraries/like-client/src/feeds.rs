@@ -102,7 +102,7 @@ impl PageOrUnknown {
     }
 }
 
-fn whole(items: Vec<ItemState>, length: usize) -> Result<Vec<ItemState>, Error> {
+fn require_length(items: Vec<ItemState>, length: usize) -> Result<Vec<ItemState>, Error> {
     let is_whole = items.len() == length;
     is_whole.then_some(items).ok_or_else(Error::incomplete)
 }
@@ -130,7 +130,7 @@ impl Client {
         let pages = stream::iter(feed.paths()?).map(read);
         let items = timeout(self.timeout, pages.buffered(REQUESTS_AT_ONCE).try_concat()).await;
         let items = items.map_err(|_| Error::Timeout(self.timeout))??;
-        whole(items, feed.ids.len())
+        require_length(items, feed.ids.len())
     }
 
     /// Like [`Self::feed`], but it never fails, and never takes longer than `limit`.
@@ -149,7 +149,7 @@ impl Client {
         let body = json!({ "user": user, "items": items });
         let request = self.request(Method::POST, "/v1/lookup").json(&body);
         let page: Page = self.send(request, Resend::Safe).await?;
-        whole(page.items, items.len())
+        require_length(page.items, items.len())
     }
 
     /// Like [`Self::lookup`], but it never fails, and never takes longer than `limit`.

@@ -12,7 +12,8 @@ use crate::{
     call::{Resend, path},
 };
 
-/// The options of a list, a user's totals or a ranking. A call refuses one that is not its own.
+/// The options of a list, a user's totals or a ranking. A call fails if it is given an option that
+/// it does not take.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Listing(BTreeMap<&'static str, String>);
 
@@ -31,7 +32,7 @@ impl Listing {
         self.with("limit", limit)
     }
 
-    /// Goes on from a page's `next`.
+    /// Continues from a page's `next`.
     pub fn cursor(self, next: &str) -> Self {
         self.with("cursor", next)
     }

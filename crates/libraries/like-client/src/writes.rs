@@ -142,7 +142,7 @@ impl Client {
     ) -> Result<Written, Error> {
         let Ok(path) = edge.path() else {
             let edge = edge.clone();
-            return self.alone(Write::Toggle { edge, active, at }).await;
+            return self.batch_of_one(Write::Toggle { edge, active, at }).await;
         };
         let method = if active { Method::PUT } else { Method::DELETE };
         let query = at.map(|at| ("at", at.to_rfc3339_opts(SecondsFormat::Micros, true)));
@@ -157,7 +157,8 @@ impl Client {
         let key = tally.idempotency_key.as_deref();
         let path = path(&["items", &tally.kind, &tally.item, &tally.action]).ok();
         let Some(path) = path.filter(|_| key.is_none_or(fits_header)) else {
-            let Written { changed, count, .. } = self.alone(Write::Tally(tally.clone())).await?;
+            let Written { changed, count, .. } =
+                self.batch_of_one(Write::Tally(tally.clone())).await?;
             return Ok(Tallied { changed, count });
         };
         let mut request = (self.request(Method::POST, &path)).json(&json!({ "user": tally.user }));
@@ -188,8 +189,8 @@ impl Client {
         Ok(reply.results.into_iter().map(result).collect())
     }
 
-    /// For a write that only JSON can spell.
-    async fn alone(&self, write: Write) -> Result<Written, Error> {
+    /// Sends a write as a batch of one, because its ids or key do not fit a URL or a header.
+    async fn batch_of_one(&self, write: Write) -> Result<Written, Error> {
         let result = self.batch(&[write]).await?.pop();
         result.ok_or_else(Error::incomplete)?
     }

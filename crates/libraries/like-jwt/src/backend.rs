@@ -1,4 +1,4 @@
-//! Has jsonwebtoken check signatures with ring, which the programs already carry for TLS. Each of
+//! Makes jsonwebtoken check signatures with ring, which the programs already use for TLS. Each of
 //! its own backends would add a second library of cryptography.
 
 use jsonwebtoken::{
@@ -15,7 +15,7 @@ static RING: CryptoProvider = CryptoProvider {
         if algorithm.family() != key.family() {
             return Err(ErrorKind::InvalidAlgorithm.into());
         }
-        Ok(Box::new(Check(*algorithm, key.kind().clone())))
+        Ok(Box::new(RingVerifier(*algorithm, key.kind().clone())))
     },
     key_utils: KeyUtils::new_unimplemented(),
 };
@@ -25,9 +25,9 @@ pub fn install() {
     let _ = RING.install_default();
 }
 
-struct Check(Algorithm, DecodingKeyKind);
+struct RingVerifier(Algorithm, DecodingKeyKind);
 
-impl Check {
+impl RingVerifier {
     fn run(&self, message: &[u8], signature: &[u8]) -> Result<(), Unspecified> {
         let bytes = match &self.1 {
             DecodingKeyKind::SecretOrDer(bytes) => &bytes[..],
@@ -63,13 +63,13 @@ impl Check {
     }
 }
 
-impl signature::Verifier<Vec<u8>> for Check {
+impl signature::Verifier<Vec<u8>> for RingVerifier {
     fn verify(&self, message: &[u8], signature: &Vec<u8>) -> Result<(), signature::Error> {
         (self.run(message, signature)).map_err(|_| signature::Error::new())
     }
 }
 
-impl JwtVerifier for Check {
+impl JwtVerifier for RingVerifier {
     fn algorithm(&self) -> Algorithm {
         self.0
     }

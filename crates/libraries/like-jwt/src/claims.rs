@@ -1,16 +1,16 @@
-//! What a token must say.
+//! Validates the claims of a token.
 
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, decode, errors::ErrorKind};
 use like_events::{Id, IdType};
 use like_runtime::config::Jwt;
 use serde_json::{Map, Value};
 
-use crate::TokenError;
+use crate::error::TokenError;
 
 /// How far the issuer's clock may be ahead: a token is often used in the second that it is made.
 const SKEW_SECONDS: u64 = 10;
 
-pub struct Rules {
+pub struct ClaimRules {
     validation: Validation,
     /// A claim other than `aud`, and the audience that it must hold. The library checks `aud`.
     other_audience: Option<(String, Value)>,
@@ -18,12 +18,12 @@ pub struct Rules {
     user_ids: IdType,
 }
 
-impl Rules {
+impl ClaimRules {
     pub fn new(jwt: &Jwt, user_ids: IdType) -> Self {
         let mut validation = Validation {
             validate_nbf: true,
             leeway: SKEW_SECONDS,
-            // This takes the leeway back for `exp`, which is kept to the second.
+            // This cancels the leeway for `exp`, so a token expires on time.
             reject_tokens_expiring_in_less_than: SKEW_SECONDS + 1,
             ..Validation::default()
         };
@@ -62,7 +62,9 @@ impl Rules {
         let mut validation = self.validation.clone();
         validation.algorithms = vec![algorithm];
         let decoded = decode::<Map<String, Value>>(token, key, &validation);
-        let claims = decoded.map_err(|error| refusal(error.into_kind()))?.claims;
+        let claims = decoded
+            .map_err(|error| token_error(error.into_kind()))?
+            .claims;
         if let Some((claim, audience)) = &self.other_audience {
             match claims.get(claim) {
                 Some(value) if value == audience => {}
@@ -84,7 +86,7 @@ impl Rules {
     }
 }
 
-fn refusal(error: ErrorKind) -> TokenError {
+fn token_error(error: ErrorKind) -> TokenError {
     match error {
         ErrorKind::InvalidSignature => TokenError::Signature,
         ErrorKind::ExpiredSignature => TokenError::Expired,

@@ -1,7 +1,7 @@
 //! The keys that an issuer publishes (JWKS).
 //!
 //! One task fetches them: on a schedule, and sooner when a token names a key that is not known. It
-//! rests after each fetch, so that no caller can make it flood the issuer. A fetch that fails leaves
+//! pauses after each fetch, so that no caller can make it flood the issuer. A fetch that fails leaves
 //! the keys as they were.
 
 use std::{sync::Arc, time::Duration};
@@ -15,9 +15,9 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{TokenError, key::Key};
+use crate::{error::TokenError, key::Key};
 
-const REST: Duration = Duration::from_secs(5);
+const COOLDOWN: Duration = Duration::from_secs(5);
 const FETCH_LIMIT: Duration = Duration::from_secs(3);
 const MAX_BYTES: usize = 1 << 20;
 pub const NO_KEY: &str =
@@ -27,7 +27,7 @@ pub const NO_KEY: &str =
 enum Phase {
     #[default]
     Fetching,
-    Resting,
+    CoolingDown,
     Idle,
 }
 
@@ -68,10 +68,10 @@ impl Jwks {
         })
     }
 
-    /// The keys that a token with this `kid` may mean. There is at least one.
-    pub async fn named(&self, id: Option<&str>) -> Result<Vec<Arc<Key>>, TokenError> {
+    /// The keys that a token with this `kid` could have been signed with. There is at least one.
+    pub async fn keys_for(&self, id: Option<&str>) -> Result<Vec<Arc<Key>>, TokenError> {
         let find = |state: &State| {
-            let keys = state.keys.iter().filter(|key| key.answers_to(id));
+            let keys = state.keys.iter().filter(|key| key.matches_id(id));
             match keys.cloned().collect::<Vec<_>>() {
                 keys if !keys.is_empty() => Ok(keys),
                 _ if state.is_current => Err(TokenError::UnknownKey),
@@ -81,7 +81,7 @@ impl Jwks {
         if let Ok(keys) = find(&self.state.borrow()) {
             return Ok(keys);
         }
-        self.turn(Phase::Idle, Phase::Fetching);
+        self.transition(Phase::Idle, Phase::Fetching);
         let mut state = self.state.subscribe();
         let fetched = state.wait_for(|state| state.phase != Phase::Fetching).await;
         find(&*fetched.map_err(|_| TokenError::KeysUnavailable)?)
@@ -89,7 +89,7 @@ impl Jwks {
 
     pub async fn keep_fresh(&self) {
         let task = Task::on_demand("jwks", "jwt.jwks_url");
-        let rest = REST.min(self.refresh);
+        let cooldown = COOLDOWN.min(self.refresh);
         let mut state = self.state.subscribe();
         loop {
             let fetched = task.attempt(self.fetch()).await;
@@ -98,22 +98,22 @@ impl Jwks {
                 task.failed(NO_KEY);
             }
             self.state.send_modify(|state| {
-                (state.phase, state.is_current) = (Phase::Resting, is_current);
+                (state.phase, state.is_current) = (Phase::CoolingDown, is_current);
                 if let Ok(keys) = fetched {
                     state.keys = keys;
                 }
             });
-            sleep(rest).await;
-            self.turn(Phase::Resting, Phase::Idle);
+            sleep(cooldown).await;
+            self.transition(Phase::CoolingDown, Phase::Idle);
             if is_current {
                 let wanted = state.wait_for(|state| state.phase == Phase::Fetching);
-                drop(timeout(self.refresh - rest, wanted).await);
+                drop(timeout(self.refresh - cooldown, wanted).await);
             }
-            self.turn(Phase::Idle, Phase::Fetching);
+            self.transition(Phase::Idle, Phase::Fetching);
         }
     }
 
-    fn turn(&self, from: Phase, to: Phase) {
+    fn transition(&self, from: Phase, to: Phase) {
         self.state.send_if_modified(|state| {
             let is_due = state.phase == from;
             if is_due {
@@ -123,7 +123,7 @@ impl Jwks {
         });
     }
 
-    /// The keys that can check a token. With none, the issuer has withdrawn those that we had.
+    /// The keys that can check a token. An empty list means that the issuer has withdrawn them all.
     pub async fn fetch(&self) -> Result<Vec<Arc<Key>>> {
         // The address may hold a password.
         let failed = |error: reqwest::Error| error.without_url();

@@ -58,18 +58,18 @@ impl Key {
         let is_secret = matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_));
         ensure!(!is_secret, "a published secret is no secret");
         let mut key = Self::new(DecodingKey::from_jwk(&jwk)?)?;
-        let said = jwk.common;
+        let common = jwk.common;
         ensure!(
-            (said.public_key_use).is_none_or(|purpose| purpose == PublicKeyUse::Signature)
-                && (said.key_operations).is_none_or(|all| all.contains(&KeyOperations::Verify)),
+            (common.public_key_use).is_none_or(|purpose| purpose == PublicKeyUse::Signature)
+                && (common.key_operations).is_none_or(|all| all.contains(&KeyOperations::Verify)),
             "is not for signatures"
         );
-        if let Some(algorithm) = said.key_algorithm {
+        if let Some(algorithm) = common.key_algorithm {
             let algorithm = Algorithm::try_from(algorithm)?;
-            ensure!(key.takes(algorithm), "is not a key for {algorithm:?}");
+            ensure!(key.supports(algorithm), "is not a key for {algorithm:?}");
             key.algorithms = vec![algorithm];
         }
-        key.id = said.key_id;
+        key.id = common.key_id;
         Ok(key)
     }
 
@@ -95,12 +95,12 @@ impl Key {
         &self.material
     }
 
-    pub fn takes(&self, algorithm: Algorithm) -> bool {
+    pub fn supports(&self, algorithm: Algorithm) -> bool {
         self.algorithms.contains(&algorithm)
     }
 
-    /// Whether a token with this `kid` may mean it.
-    pub fn answers_to(&self, id: Option<&str>) -> bool {
+    /// Whether a token with this `kid` could have been signed with this key.
+    pub fn matches_id(&self, id: Option<&str>) -> bool {
         self.id.is_none() || id.is_none() || self.id.as_deref() == id
     }
 }

@@ -5,50 +5,24 @@
 
 mod backend;
 mod claims;
+mod error;
 mod jwks;
 mod key;
 
 use std::sync::{Arc, Weak};
 
 use hashlink::LruCache;
-use jsonwebtoken::{Algorithm, decode_header, get_current_timestamp};
-use like_events::{Id, IdError, IdType};
+use jsonwebtoken::{decode_header, get_current_timestamp};
+use like_events::{Id, IdType};
 use like_runtime::config::{ConfigError, Jwt, KeySource};
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 
-use self::{claims::Rules, jwks::Jwks, key::Key};
+use self::{claims::ClaimRules, jwks::Jwks, key::Key};
+pub use error::TokenError;
 
-/// How many accepted tokens are remembered, so that a signature is not checked at every request.
-const REMEMBERED: usize = 100_000;
-
-/// Why a token is not accepted. No message quotes the token.
-#[derive(Debug, thiserror::Error)]
-pub enum TokenError {
-    #[error("the token is neither that of a key nor a JWT with a supported signature")]
-    Malformed,
-    #[error("the token is signed with {0:?}, which is not the configured key's algorithm")]
-    Algorithm(Algorithm),
-    #[error("the token's `kid` is not among the keys at jwt.jwks_url")]
-    UnknownKey,
-    #[error("the token's signature is wrong")]
-    Signature,
-    #[error("the token has expired")]
-    Expired,
-    #[error("the token is not valid yet (`nbf`)")]
-    Early,
-    #[error("the token's `{0}` is missing or malformed")]
-    Claim(String),
-    #[error("the token's `iss` is not jwt.issuer")]
-    Issuer,
-    #[error("the token's `{0}` is not jwt.audience")]
-    Audience(String),
-    #[error("the token's `{0}` {1}")]
-    User(String, IdError),
-    /// The token may be good.
-    #[error("the keys that sign end users' tokens cannot be fetched")]
-    KeysUnavailable,
-}
+/// How many accepted tokens are cached, so that a signature is not checked at every request.
+const CACHED_TOKENS: usize = 100_000;
 
 enum Keys {
     Fixed(Arc<Key>),
@@ -58,14 +32,14 @@ enum Keys {
 struct Accepted {
     user: Id,
     expires: u64,
-    /// Once the key is withdrawn or fetched anew, the token is checked again.
+    /// Once the key is withdrawn or fetched again, the token is checked again.
     key: Weak<Key>,
 }
 
 pub struct Verifier {
     keys: Keys,
-    rules: Rules,
-    /// By the token's digest, so that an entry's size does not depend on the token's.
+    rules: ClaimRules,
+    /// Keyed by the token's hash, so that an entry's size does not depend on the token's.
     accepted: Mutex<LruCache<[u8; 32], Accepted>>,
 }
 
@@ -86,8 +60,8 @@ impl Verifier {
         };
         Ok(Self {
             keys,
-            rules: Rules::new(jwt, user_ids),
-            accepted: Mutex::new(LruCache::new(REMEMBERED)),
+            rules: ClaimRules::new(jwt, user_ids),
+            accepted: Mutex::new(LruCache::new(CACHED_TOKENS)),
         })
     }
 
@@ -114,9 +88,9 @@ impl Verifier {
 
     /// The user whose token this is.
     pub async fn user(&self, token: &[u8]) -> Result<Id, TokenError> {
-        let mut name = [0; 32];
-        name.copy_from_slice(digest(&SHA256, token).as_ref());
-        if let Some(known) = self.accepted.lock().get(&name)
+        let mut hash = [0; 32];
+        hash.copy_from_slice(digest(&SHA256, token).as_ref());
+        if let Some(known) = self.accepted.lock().get(&hash)
             && get_current_timestamp() < known.expires
             && known.key.strong_count() > 0
         {
@@ -124,7 +98,7 @@ impl Verifier {
         }
         let accepted = self.check(token).await?;
         let user = accepted.user.clone();
-        self.accepted.lock().insert(name, accepted);
+        self.accepted.lock().insert(hash, accepted);
         Ok(user)
     }
 
@@ -132,12 +106,12 @@ impl Verifier {
         let header = decode_header(token).map_err(|_| TokenError::Malformed)?;
         let keys = match &self.keys {
             Keys::Fixed(key) => vec![key.clone()],
-            Keys::Published(jwks) => jwks.named(header.kid.as_deref()).await?,
+            Keys::Published(jwks) => jwks.keys_for(header.kid.as_deref()).await?,
         };
-        let mut refusal = TokenError::Algorithm(header.alg);
-        for key in keys.iter().filter(|key| key.takes(header.alg)) {
+        let mut error = TokenError::Algorithm(header.alg);
+        for key in keys.iter().filter(|key| key.supports(header.alg)) {
             match self.rules.check(token, key.material(), header.alg) {
-                Err(TokenError::Signature) => refusal = TokenError::Signature,
+                Err(TokenError::Signature) => error = TokenError::Signature,
                 checked => {
                     let (user, expires) = checked?;
                     let key = Arc::downgrade(key);
@@ -145,6 +119,6 @@ impl Verifier {
                 }
             }
         }
-        Err(refusal)
+        Err(error)
     }
 }

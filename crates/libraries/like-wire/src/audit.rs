@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 /// The body of `POST /v1/verify`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields, expecting = "an object")]
 pub struct Verify {
     /// `<kind>.<action>`. Without it, every action that the key reaches.
@@ -16,7 +16,7 @@ pub struct Verify {
 
 /// The body of `POST /v1/repair`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields, expecting = "an object")]
 pub struct Repair {
     /// `<kind>.<action>`. Without it, every action that the key reaches.
@@ -33,7 +33,7 @@ pub struct Repair {
 
 /// One page of a verification or a repair. Sending the same request again is safe.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct AuditPage {
     /// What this page worked on, for people.
     pub step: String,
@@ -47,14 +47,16 @@ pub struct AuditPage {
     /// What was done or left out, and is no fault.
     pub notes: Vec<String>,
     /// The cursor of the next page, unless this is the last.
+    #[cfg_attr(feature = "schema", schema(required))]
     pub next: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Difference {
     /// `<kind>.<action>`.
     pub action: String,
+    #[cfg_attr(feature = "schema", schema(value_type = String))]
     pub item: Id,
     pub place: Place,
     /// The count in that place. A set with the wrong members can have the right one.
@@ -62,18 +64,18 @@ pub struct Difference {
     /// The count that the ledger gives.
     pub expected: i64,
     pub detail: String,
-    /// A repair has mended it or, for a column, marked it to be written.
+    /// A repair has corrected it or, for a column, queued it to be written.
     pub mended: bool,
 }
 
+/// - `ledger`: The ledger's count, against its edges.
+/// - `redis`: A resident set, against the ledger's edges.
+/// - `column`: A business row, against the ledger's count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Place {
-    /// The ledger's count, against its edges.
     Ledger,
-    /// A resident set, against the ledger's edges.
     Redis,
-    /// A business row, against the ledger's count.
     Column,
 }

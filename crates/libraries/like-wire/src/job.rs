@@ -26,7 +26,7 @@ pub enum JobRequest {
 
 /// The reply to `POST /v1/jobs` and `GET /v1/jobs/{id}`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Job {
     pub id: String,
     #[serde(rename = "type")]
@@ -35,5 +35,6 @@ pub struct Job {
     /// The edges and tallies that it has changed so far. A step that was cut short is not counted.
     pub changed: i64,
     /// What holds it up, or why it failed.
+    #[cfg_attr(feature = "schema", schema(required))]
     pub problem: Option<String>,
 }

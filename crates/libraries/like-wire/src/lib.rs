@@ -1,11 +1,10 @@
-//! The routes and JSON shapes of the like service's HTTP API, shared by the server and its client.
+//! The JSON shapes of the like service's HTTP API, shared by the server and its client.
 
 mod audit;
 mod job;
 mod lists;
 mod page;
 mod problem;
-mod routes;
 mod status;
 mod toggle;
 
@@ -15,7 +14,6 @@ pub use like_core::{JobState, JobType, Scope, of_word, word};
 pub use lists::{ItemEntry, ListPage, Ranked, Ranking, Totals, UserEntry};
 pub use page::{ItemState, Page};
 pub use problem::Problem;
-pub use routes::{Access, Endpoint, ROUTES, Route};
 pub use status::{
     PartitionState, PartitionStatus, SinkState, SinkStatus, Status, StoreState, StoreStatus,
     Stores, TaskState, TaskStatus,

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 /// The reply to `GET /v1/status`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Status {
     /// The ledger and every sink have every write.
     pub settled: bool,
@@ -25,11 +25,12 @@ pub struct Status {
     pub sinks: Vec<SinkStatus>,
     /// The background tasks of every process.
     #[serde(default)]
+    #[cfg_attr(feature = "schema", schema(required))]
     pub tasks: Vec<TaskStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Stores {
     pub redis: StoreStatus,
     pub rabbitmq: StoreStatus,
@@ -37,14 +38,15 @@ pub struct Stores {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct StoreStatus {
     pub state: StoreState,
+    #[cfg_attr(feature = "schema", schema(required))]
     pub problem: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum StoreState {
     Up,
@@ -52,22 +54,29 @@ pub enum StoreState {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct PartitionStatus {
     pub id: u16,
     pub state: PartitionState,
+    #[cfg_attr(feature = "schema", schema(required))]
     pub epoch: Option<i64>,
     /// The last version accepted.
+    #[cfg_attr(feature = "schema", schema(required))]
     pub head: Option<i64>,
     /// The last version in the ledger.
+    #[cfg_attr(feature = "schema", schema(required))]
     pub position: Option<i64>,
     /// Writes that the ledger does not have yet.
+    #[cfg_attr(feature = "schema", schema(required))]
     pub lag: Option<i64>,
     /// The age of the oldest of them.
+    #[cfg_attr(feature = "schema", schema(required))]
     pub lag_ms: Option<i64>,
     /// Writes that count towards `max_backlog`. Unlike `lag`, it is known while Postgres is away.
+    #[cfg_attr(feature = "schema", schema(required))]
     pub backlog: Option<i64>,
     /// Writes whose `.changed` events the broker has not answered yet.
+    #[cfg_attr(feature = "schema", schema(required))]
     pub events_lag: Option<i64>,
     /// The instance that answered holds this partition's lease.
     pub relayed_here: bool,
@@ -76,33 +85,34 @@ pub struct PartitionStatus {
     pub crowded: bool,
     /// `.changed` messages of this epoch that the broker refused for some subscriber.
     pub refused_events: i64,
+    #[cfg_attr(feature = "schema", schema(required))]
     pub problem: Option<String>,
 }
 
+/// - `degraded`: Writes are acknowledged without the broker's confirm.
+/// - `full`: The backlog is at its bound, so writes get 503.
+/// - `opening`: Waiting for a new epoch.
+/// - `lost`: The ledger lacks writes that the outbox no longer has.
+/// - `away`: Redis cannot be reached or cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum PartitionState {
     Open,
-    /// Writes are acknowledged without the broker's confirm.
     Degraded,
-    /// The backlog is at its bound, so writes get 503.
     Full,
-    /// Waiting for a new epoch.
     Opening,
-    /// The ledger lacks writes that the outbox no longer has.
     Lost,
-    /// Redis cannot be reached or cannot be used.
     Away,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct SinkStatus {
     /// `<kind>.<action>.column` or `<kind>.<action>.count`.
     pub name: String,
     pub state: SinkState,
-    /// Marks that wait to be written.
+    /// Dirty items that wait to be written.
     pub pending: i64,
     /// The age of the oldest of them.
     pub lag_ms: i64,
@@ -110,40 +120,42 @@ pub struct SinkStatus {
     pub missing: i64,
     /// Items whose row refused its count.
     pub unwritable: i64,
+    #[cfg_attr(feature = "schema", schema(required))]
     pub problem: Option<String>,
 }
 
+/// - `not_ours`: The column holds the application's own counts and is left alone.
+/// - `undecided`: counter-consumer has not looked at the column yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum SinkState {
     Ok,
     Behind,
     Failing,
-    /// The column holds the application's own counts and is left alone.
     NotOurs,
-    /// counter-consumer has not looked at the column yet.
     Undecided,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct TaskStatus {
     /// Such as `ledger`, `jobs`, `clean-up`, `lookups`, `lists`, or the name of a sink.
     pub name: String,
     pub state: TaskState,
     /// How long it has gone without progress, in the process where that is longest.
     pub waiting_ms: i64,
+    #[cfg_attr(feature = "schema", schema(required))]
     pub problem: Option<String>,
 }
 
+/// - `failing`: Its last attempt failed, and it tries again.
+/// - `stalled`: Its work has waited for 25 s without progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum TaskState {
     Ok,
-    /// Its last attempt failed, and it tries again.
     Failing,
-    /// Its work has waited for 25 s without progress.
     Stalled,
 }

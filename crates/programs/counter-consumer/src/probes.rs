@@ -53,6 +53,8 @@ pub fn serve(
         // Half of the open files stay free for the stores, and no idle caller holds one.
         .max_connections(open_files::raise_limit() / 2)
         .keep_alive(KeepAlive::Disabled)
+        // An idle HTTP/2 connection would stay open.
+        .auto_h2c(false)
         .disable_signals()
         .bind(&config.consumer_listen)?
         .run())

@@ -1,8 +1,19 @@
 //! The like service's HTTP API.
 
-mod http;
+mod auth;
+mod credentials;
+mod end_user_share;
+mod error;
+mod handlers;
+mod memory;
 mod metrics;
+mod middleware;
+mod openapi;
+mod request;
+mod route;
+mod server;
 mod startup;
+mod state;
 mod traces;
 
 use clap::Parser;

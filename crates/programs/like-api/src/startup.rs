@@ -8,12 +8,15 @@ use like_runtime::{config::ConfigArgs, shutdown};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{http, traces::Traces};
+use crate::{
+    credentials::Reloader, end_user_share::EndUserShare, handlers, metrics::Scrapes, server,
+    state::AppState, traces::Traces,
+};
 
 pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let hangups = shutdown::catch_hangups()?;
     let config = args.load()?;
-    let reloader = http::Reloader::new(args, &config)?;
+    let reloader = Reloader::new(args, &config)?;
     let credentials = reloader.credentials();
     let _reloading = AbortOnDropHandle::new(tokio::spawn(reloader.run(hangups)));
     let traces = Traces::from_environment(&config)?;
@@ -22,15 +25,23 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let drain = shutdown::with_drain(config.drain)?;
     let admin = Arc::new(Admin::new(engine.clone())?);
 
-    let workers = config.workers();
+    let state = AppState {
+        engine: engine.clone(),
+        admin: admin.clone(),
+        spec: &handlers::SPEC,
+        credentials,
+        end_user_share: Arc::new(EndUserShare::new()),
+        scrapes: config.metrics.then(|| Arc::new(Scrapes::new())),
+        traces: traces.clone(),
+    };
     let (started, mut runtimes) = mpsc::unbounded_channel();
-    let server = http::serve(admin.clone(), credentials, traces.clone(), workers, started)
+    let server = server::serve(state, started)
         .with_context(|| format!("listen: cannot listen on {}", config.listen))?;
     tracing::info!("listening on {}", config.listen);
 
     // The partitions' tasks run on the HTTP workers, and end with them after the last request.
     let runtimes = stream::poll_fn(|context| runtimes.poll_recv(context));
-    let runtimes = runtimes.take(workers).collect();
+    let runtimes = runtimes.take(config.workers()).collect();
     let serve = async {
         let stop = engine.stopping.follow(drain, admin.handed_over());
         tokio::try_join!(server, stop.map(Ok))

@@ -11,7 +11,7 @@ use std::{
 
 use actix_web::web::Bytes;
 use like_admin::{Admin, gauges};
-use like_runtime::telemetry::metrics::Page;
+use like_runtime::{Config, telemetry::metrics::Page};
 use like_wire::Status;
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -40,21 +40,21 @@ impl Scrapes {
         }
     }
 
-    pub async fn text(&self, likes: &Arc<Admin>) -> Bytes {
+    pub async fn text(&self, admin: &Arc<Admin>, config: &Config) -> Bytes {
         let is_fresh = |(at, _): &(Instant, Status)| at.elapsed() < ASK_EVERY;
         if let Ok(turn) = self.asking.clone().try_lock_owned()
             && !self.last.lock().as_ref().is_some_and(is_fresh)
         {
-            let (likes, last) = (likes.clone(), self.last.clone());
+            let (admin, last) = (admin.clone(), self.last.clone());
             tokio::spawn(async move {
-                let status = likes.status().await;
+                let status = admin.status().await;
                 *last.lock() = Some((Instant::now(), status));
                 drop(turn);
             });
         }
         drop(timeout(WAIT, self.asking.lock()).await);
         self.page.text(|| match &*self.last.lock() {
-            Some((at, status)) => gauges::of(status, at.elapsed(), &likes.config),
+            Some((at, status)) => gauges::of(status, at.elapsed(), config),
             None => Vec::new(),
         })
     }

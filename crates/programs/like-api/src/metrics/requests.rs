@@ -6,8 +6,10 @@ use std::{cell::RefCell, ptr, sync::LazyLock, time::Duration};
 use foldhash::HashMap;
 use like_engine::Unavailable;
 use like_runtime::telemetry::metrics::{Histogram, IntCounter, SECONDS, counters, histograms};
-use like_wire::{Route, word};
+use like_wire::word;
 use prometheus::{HistogramVec, IntCounterVec};
+
+use crate::route::Route;
 
 static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     let labels = ["method", "route", "status", "key"];
@@ -32,18 +34,18 @@ pub struct Labels<'a> {
 }
 
 impl Labels<'_> {
-    /// The method and the path's template. A request without a route could have any of either.
+    /// The method and the path's template. Without a route, they would be the caller's own text.
     pub fn method_and_route(&self) -> [&'static str; 2] {
-        (self.route).map_or(["(other)"; 2], |route| [route.method, route.path])
+        (self.route).map_or(["(other)"; 2], |route| [&route.method, &route.path])
     }
 }
 
 type RouteAndStatus = (Option<*const Route>, u16);
 /// A key's name and its series.
-type OfKey = (Box<str>, IntCounter, Histogram);
+type KeySeries = (Box<str>, IntCounter, Histogram);
 
 thread_local! {
-    static SERIES: RefCell<HashMap<RouteAndStatus, Vec<OfKey>>> = RefCell::default();
+    static SERIES: RefCell<HashMap<RouteAndStatus, Vec<KeySeries>>> = RefCell::default();
     static CAUSES: RefCell<HashMap<Unavailable, IntCounter>> = RefCell::default();
 }
 

@@ -1,7 +1,7 @@
 //! One span for each request, sent over OTLP when the standard variables name a collector.
 //!
-//! Beyond the handler a request is part of batches, which belong to no one trace. So the span has no
-//! children, and is made when the reply is ready.
+//! The engine handles requests in batches, and a batch belongs to no single trace. So a span has no
+//! children, and is created when the reply is ready.
 
 mod transport;
 
@@ -41,7 +41,7 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// The name and value of an exporter's setting: that for traces, or else that for every signal.
+/// Finds an exporter's setting, and returns its name and value. One for traces overrides a general one.
 fn setting(name: &str) -> Option<(String, String)> {
     ["TRACES_", ""].into_iter().find_map(|signal| {
         let name = format!("OTEL_EXPORTER_OTLP_{signal}{name}");
@@ -89,22 +89,25 @@ impl Traces {
         Ok(Some(Self { provider, tracer }))
     }
 
+    /// The caller's span, from the request's `traceparent` header.
+    pub fn parent(headers: &HeaderMap) -> Context {
+        TraceContextPropagator::new().extract_with_context(&Context::new(), &Headers(headers))
+    }
+
     pub fn record(
         &self,
-        headers: &HeaderMap,
+        parent: &Context,
         request_id: &str,
         labels: Labels<'_>,
         took: Duration,
         failure: Option<&str>,
     ) {
-        let parent =
-            TraceContextPropagator::new().extract_with_context(&Context::new(), &Headers(headers));
         let [method, route] = labels.method_and_route();
         let name = (labels.route).map_or("HTTP".into(), |_| format!("{method} {route}"));
         let mut span = (self.tracer.span_builder(name))
             .with_kind(SpanKind::Server)
             .with_start_time(SystemTime::now() - took)
-            .start_with_context(&self.tracer, &parent);
+            .start_with_context(&self.tracer, parent);
         if !span.is_recording() {
             return;
         }
@@ -122,9 +125,9 @@ impl Traces {
         }
     }
 
-    /// Sends the spans that wait, unless the collector is slow.
+    /// Sends the buffered spans, unless the collector is slow.
     pub async fn flush(self) {
-        // It blocks, and the sending needs this runtime.
+        // The shutdown blocks, so it must not run on this runtime, which does the sending.
         let flush = move || self.provider.shutdown_with_timeout(FLUSH_LIMIT);
         let _ = tokio::task::spawn_blocking(flush).await;
     }

@@ -1,4 +1,4 @@
-//! Carries the exporter's requests. Its own client would be a second version of reqwest.
+//! The exporter's HTTP client. Its built-in one would add a second version of reqwest.
 
 use std::{fmt, time::Duration};
 
@@ -17,7 +17,7 @@ pub struct Transport {
 
 impl Transport {
     pub fn new(timeout: Duration, ca: Option<PrivateCa>) -> reqwest::Result<Self> {
-        // A redirect would take the collector's credentials, which are in headers of any name.
+        // Following a redirect would leak the collector's credentials, which may be in any header.
         let client =
             PrivateCa::http_client(ca.as_ref())?.redirect(reqwest::redirect::Policy::none());
         Ok(Self {

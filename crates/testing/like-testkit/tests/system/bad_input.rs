@@ -54,13 +54,20 @@ async fn a_bad_path_or_query_is_named() {
             404,
             "love",
         ),
+        (Method::GET, "/v1/items/post?ids=1&page=2", 400, "page"),
+        (Method::PUT, "/v1/items/post//like/7", 400, "item"),
         (Method::GET, "/v1/nothing", 404, ""),
+        (Method::GET, "/like", 404, ""),
         (Method::PATCH, "/v1/items/post/1/like/7", 405, ""),
     ] {
         let reply = api.send(method.clone(), path).await;
         assert_eq!(reply.status, status, "{method} {path}: {}", reply.text);
         assert_names(&reply.problem(status), named);
     }
+    let wrong_method = api.send(Method::POST, "/v1/items/post/1/like/7").await;
+    assert_eq!(wrong_method.header("allow"), Some("DELETE, GET, PUT"));
+    let head = api.send(Method::HEAD, "/v1/items/post/1/like/7").await;
+    assert_eq!((head.status, head.text.as_str()), (200, ""));
     assert_eq!(api.status().await["accepted"], 0);
 }
 

@@ -51,8 +51,8 @@ async fn input_past_a_limit_is_refused_without_waiting_for_its_end_or_being_logg
     #[rustfmt::skip]
     let cases: &[(_, _, &[u16])] = &[
         ("the longest URL", url(65_534), &[200]),
-        ("a longer URL", url(65_535), &[414]),
-        ("a URL longer than a head", url(200_000), &[414]),
+        ("a longer URL", url(65_535), &[400]),
+        ("a URL longer than a head", url(200_000), &[431]),
         ("the most headers", headers(96), &[200]),
         ("more headers", headers(97), &[431]),
         ("the longest head", head(128 << 10, "\r\n\r\n"), &[200]),
@@ -61,7 +61,7 @@ async fn input_past_a_limit_is_refused_without_waiting_for_its_end_or_being_logg
         ("an enormous body, not sent", declared(i64::MAX as u64), &[413]),
         ("chunks that end, and a next request", chunked.clone().and(whole), &[200, 200]),
         ("a body that asks first", asking, &[100, 200]),
-        ("a long body that asks first", declared_asking, &[413]),
+        ("a long body that asks first", declared_asking, &[100, 413]),
         ("chunks without end", chunked.pouring(), &[413]),
         ("the same with a bad key", RawCall::lookup(Some("bad"), CHUNKED).pouring(), &[401]),
     ];
@@ -94,7 +94,7 @@ async fn a_slow_caller_is_refused_and_cut_off_however_it_keeps_sending() {
     let sized = RawCall::lookup(None, "Content-Length: 100000");
     #[rustfmt::skip]
     let cases: &[(_, _, &[u16])] = &[
-        ("nothing", RawCall::new(""), &[408]),
+        ("nothing", RawCall::new(""), &[]),
         ("a head", slow_head(""), &[408]),
         ("a second head", slow_head(&format!("{HEALTH}\r\n")), &[200, 408]),
         ("no body", sized.clone(), &[408]),
@@ -137,17 +137,16 @@ async fn strangers_who_fill_the_room_for_bodies_hold_up_no_key_and_no_small_body
 }
 
 #[tokio::test]
-async fn strangers_who_fill_the_room_for_heads_hold_up_no_usual_request() {
+async fn strangers_who_stall_in_long_heads_are_cut_off_and_hold_up_no_usual_request() {
     let likes = Installation::shared().kinds(PUBLIC).start().await;
     let stalled = RawCall::new(format!("{HEALTH}A: ")).and(vec![b'b'; 100 << 10]);
-    let calls = (0..150).map(|_| stalled.to(likes.apis[0].address()));
-    let mut calls: FuturesUnordered<_> = calls.collect();
+    let calls = join_all((0..150).map(|_| stalled.to(likes.apis[0].address())));
 
-    assert_eq!(calls.next().await.unwrap().unwrap(), [503]);
-    likes.api(0).like("post", 1, 7).await.ok();
-
-    while let Some(statuses) = calls.next().await {
-        assert!(matches!(statuses.unwrap()[..], [408 | 503]));
+    let api = likes.api(0);
+    let (calls, liked) = tokio::join!(calls, api.like("post", 1, 7));
+    liked.ok();
+    for statuses in calls {
+        assert_eq!(statuses.unwrap(), [408]);
     }
     let whole = stalled.clone().and("\r\nConnection: close\r\n\r\n");
     expect(&likes, &[("a long head", whole, &[200])]).await;
@@ -160,6 +159,7 @@ async fn no_part_of_one_request_is_taken_for_another() {
     let after = |first: &str| RawCall::new(format!("{first}{last}"));
     let malformed = RawCall::lookup(None, CHUNKED).and(format!("X0\r\n\r\n{last}"));
     let unread = format!("{HEALTH}Content-Length: {}\r\n\r\n{last}", last.len());
+    let bad_key = RawCall::lookup(Some("bad"), "Content-Length: 2").and(format!("{{}}{last}"));
     let two_lengths = format!("{HEALTH}Content-Length: 1\r\nContent-Length: 2\r\n\r\n");
     let offer = format!("{HEALTH}Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\n\r\n");
     let ahead = format!("{HEALTH}\r\n").repeat(500);
@@ -167,8 +167,9 @@ async fn no_part_of_one_request_is_taken_for_another() {
     let cases: &[(_, _, &[u16])] = &[
         ("malformed chunks", malformed, &[400]),
         ("a body that no route reads", after(&unread), &[200, 200]),
+        ("a body with a bad key", bad_key, &[401, 200]),
         ("two lengths", after(&two_lengths), &[400]),
-        ("an offer to upgrade", after(&offer), &[200, 200]),
+        ("an offer to upgrade", RawCall::new(offer), &[200]),
         ("a stray line break", after(&format!("{HEALTH}\r\n\r\n")), &[200, 200]),
         ("requests sent ahead", after(&ahead), &[200; 501]),
     ];

@@ -12,6 +12,7 @@ mod examples;
 mod failover;
 mod feeds;
 mod files;
+mod http2;
 mod ids;
 mod installations;
 mod interactions;

@@ -4,6 +4,7 @@ use like_testkit::{Api, Installation, Reply};
 use reqwest::Method;
 
 use super::{OWN_LIKES, as_user, with_secret};
+use crate::openapi::routes::ROUTES;
 
 const APP: &str = "https://app.example";
 const EDGE: &str = "/v1/items/post/1/like/me";
@@ -31,7 +32,7 @@ async fn a_listed_origin_passes_the_preflight_and_reads_every_reply_and_no_other
         assert_eq!((reply.status, reply.header(ALLOWED)), (204, Some(origin)));
         let methods = reply.header("access-control-allow-methods").unwrap();
         let headers = reply.header("access-control-allow-headers").unwrap();
-        assert!(like_wire::ROUTES.iter().all(|r| methods.contains(r.method)));
+        assert!(ROUTES.iter().all(|route| methods.contains(&route.method)));
         for header in [
             "Authorization",
             "Content-Type",
@@ -39,7 +40,7 @@ async fn a_listed_origin_passes_the_preflight_and_reads_every_reply_and_no_other
             "X-Request-Id",
             "traceparent",
         ] {
-            assert!(headers.contains(header), "{headers}");
+            assert!(headers.contains(&header.to_lowercase()), "{headers}");
         }
     }
     for (api, method, path, status) in [
@@ -54,7 +55,9 @@ async fn a_listed_origin_passes_the_preflight_and_reads_every_reply_and_no_other
         let reply = from(APP, api, method, path).await;
         assert_eq!((reply.status, reply.header(ALLOWED)), (status, Some(APP)));
         let exposed = reply.header("access-control-expose-headers");
-        assert_eq!(exposed, Some("Retry-After, X-Request-Id"));
+        let mut exposed: Vec<_> = exposed.unwrap().split(", ").collect();
+        exposed.sort_unstable();
+        assert_eq!(exposed, ["retry-after", "x-request-id"]);
         assert_eq!(reply.header("access-control-allow-credentials"), None);
     }
     for origin in ["http://app.example", "https://app.example.test", "null"] {

@@ -2,13 +2,13 @@
 
 use like_testkit::issuer::{SECRET, Signer, changed, claims, now};
 use like_testkit::{Api, Installation, Reply};
-use like_wire::{ROUTES, Route};
 use serde_json::json;
 
 use super::keys::token as key;
 use super::rules::{Least, RULES, Rule};
 use super::with_secret;
 use crate::jobs;
+use crate::openapi::routes::{ROUTES, Route};
 
 const LEVELS: [&str; 3] = ["private", "own", "public"];
 
@@ -92,11 +92,11 @@ pub fn is_path_of(path: &str, route: &Route) -> bool {
 
 #[test]
 fn every_route_and_each_of_its_parameters_has_a_rule() {
-    for route in ROUTES {
+    for route in ROUTES.iter() {
         let name = format!("{} {}", route.method, route.path);
         let queries: Vec<_> = RULES.iter().filter_map(|r| query_of(r, route)).collect();
         assert!(!queries.is_empty(), "add a rule for {name} to rules.rs");
-        for parameter in route.parameters {
+        for parameter in &route.parameters {
             let mut pairs = queries.iter().flat_map(|query| query.split('&'));
             assert!(
                 pairs.any(|pair| pair.split('=').next() == Some(parameter)),

@@ -6,11 +6,11 @@ use std::fs;
 use std::path::Path;
 
 use like_runtime::Config;
-use like_wire::ROUTES;
 
 use super::page::{Page, Row};
 use super::structure::expect_none;
 use crate::access::is_path_of;
+use crate::openapi::routes::ROUTES;
 use crate::places::repository;
 use crate::programs::helps;
 

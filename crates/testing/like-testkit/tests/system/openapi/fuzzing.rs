@@ -3,10 +3,9 @@
 use std::{env, fs};
 
 use like_testkit::Installation;
-use like_wire::ROUTES;
 use serde_json::{Value, json};
 
-use super::python_tool;
+use super::{python_tool, routes::ROUTES};
 use crate::likectl::Run;
 
 /// Most random ids are valid only as text.
@@ -93,7 +92,7 @@ async fn schemathesis_finds_no_server_error_and_no_reply_outside_the_document() 
     let calls = fs::read(likes.directory().join("calls.har")).unwrap();
     let calls: Value = serde_json::from_slice(&calls).unwrap();
     let calls = calls["log"]["entries"].as_array().unwrap();
-    for route in ROUTES {
+    for route in ROUTES.iter() {
         let succeeded = |call: &Value| {
             let url: url::Url = call["request"]["url"].as_str().unwrap().parse().unwrap();
             call["response"]["status"].as_u64() < Some(300)

@@ -1,6 +1,7 @@
 //! The OpenAPI document as its users meet it: served and fuzzed.
 
 mod fuzzing;
+pub mod routes;
 
 use std::process::Command;
 
@@ -22,8 +23,7 @@ async fn the_committed_document_and_all_that_its_page_loads_are_served_without_a
     likes.apis[0].start().await;
     let api = likes.api(0).with_token(None);
 
-    let committed = include_str!("../../../../../../docs/openapi.json");
-    assert!(api.get("/openapi.json").await.text == committed);
+    assert!(api.get("/openapi.json").await.text == routes::COMMITTED);
     let page = api.get("/docs").await;
     let policy = page.header("content-security-policy").unwrap();
     assert!(policy.starts_with("default-src 'self'"));
