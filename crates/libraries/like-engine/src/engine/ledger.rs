@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use like_core::Version;
-use like_ledger::{LedgerError, Reader, Side};
+use like_ledger::{LedgerError, ListReader, Side};
 use tokio::time::timeout;
 
 use super::Engine;
@@ -74,7 +74,7 @@ impl Engine {
         &self,
         fresh: bool,
         sides: &[&Side],
-        query: impl AsyncFnOnce(&Reader) -> Result<T, LedgerError>,
+        query: impl AsyncFnOnce(&ListReader) -> Result<T, LedgerError>,
     ) -> Result<T, Unavailable> {
         let answer = async {
             if fresh {

@@ -12,7 +12,7 @@ use std::{
 
 use futures_util::{FutureExt, future::join_all};
 use like_core::Item;
-use like_ledger::{Ledger, Reader, SinkSpec};
+use like_ledger::{Ledger, ListReader, SinkSpec};
 use like_runtime::{Config, config::ConfigError, telemetry::Task};
 use tokio::{
     runtime::Handle,
@@ -24,7 +24,7 @@ use crate::{
     error::Unavailable,
     metrics::METRICS,
     partition::{Partition, Resources, Supervisor},
-    residency::ItemFilterTask,
+    residency::{Residency, build_item_filters},
     stopping::Stopping,
 };
 
@@ -45,7 +45,7 @@ pub struct Engine {
     pub(crate) partitions: Vec<Arc<Partition>>,
     supervisors: Mutex<JoinSet<()>>,
     capacity: Semaphore,
-    lists: Reader,
+    lists: ListReader,
     lists_task: Task,
 }
 
@@ -64,7 +64,7 @@ impl Engine {
             partitions: (0..config.partitions).map(Partition::new).collect(),
             supervisors: Mutex::default(),
             capacity: Semaphore::new(CAPACITY),
-            lists: Reader::new(&config)?,
+            lists: ListReader::new(&config)?,
             lists_task: Task::on_demand("lists", "reading lists, totals and rankings"),
             resources,
             config,
@@ -88,10 +88,11 @@ impl Engine {
                 let run = Supervisor::run(partition.clone(), self.resources.clone());
                 self.supervisors.lock().await.spawn_on(run, runtime);
             }
+            let stay_prepared = self.ledger.schema.stay_prepared(&self.config, incarnation);
             tokio::try_join!(
                 gate.poll(self.config.partitions),
-                self.build_item_filters().map(Ok),
-                (self.ledger.stay_prepared(&self.config, incarnation)).map(Err::<(), _>),
+                build_item_filters(&self.ledger.items, || self.leased()).map(Ok),
+                stay_prepared.map(Err::<(), _>),
                 ownership::claim(&self.resources, installation),
                 alongside
             )
@@ -99,18 +100,10 @@ impl Engine {
         tokio::try_join!(partitions, link.run(gate).map(Ok)).map(drop)
     }
 
-    async fn build_item_filters(&self) {
-        let task = ItemFilterTask {
-            ledger: self.ledger.clone(),
-            gate: self.resources.gate.clone(),
-            partitions: self.config.partitions,
-        };
-        let leased = || {
-            let leased = self.partitions.iter().filter(|one| one.holds_lease());
-            let open = leased.filter_map(|partition| partition.open().ok());
-            Vec::from_iter(open.map(|open| open.residency.clone()))
-        };
-        task.run(leased).await;
+    /// The open partitions whose lease this instance holds.
+    fn leased(&self) -> Vec<Residency> {
+        let leased = self.partitions.iter().filter(|one| one.holds_lease());
+        Vec::from_iter(leased.filter_map(|one| Some(one.open().ok()?.residency.clone())))
     }
 
     /// Stops the partitions and gives up their leases, so that another instance can relay at once.

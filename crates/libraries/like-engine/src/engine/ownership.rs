@@ -20,8 +20,8 @@ const RETRY: Duration = Duration::from_secs(1);
 /// Prepares the ledger, and makes every later use of Redis and RabbitMQ refuse another installation's.
 pub async fn prepare(stores: &Resources) -> Result<(InstallationId, Incarnation), ConfigError> {
     let check = async |id| verify(stores, id).await.map(drop);
-    let ledger = &stores.ledger;
-    let (id, incarnation) = ledger.verify_and_prepare(&stores.config, check).await?;
+    let schema = &stores.ledger.schema;
+    let (id, incarnation) = schema.verify_and_prepare(&stores.config, check).await?;
     stores.topology.belong_to(Ownership::Verify(id));
     stores.link.broker.belong_to(Ownership::Verify(id));
     Ok((id, incarnation))
@@ -53,7 +53,7 @@ async fn verify(stores: &Resources, id: InstallationId) -> Result<bool, ConfigEr
 async fn verify_redis(stores: &Resources, id: InstallationId) -> Result<bool, ConfigError> {
     let verify = async |partition| {
         let mut session = stores.topology.find(partition).await?.session().await?;
-        let epoch = stores.ledger.epoch_of(partition);
+        let epoch = stores.ledger.partitions.epoch_of(partition);
         session.verify_owner_and_epoch(id, epoch).await
     };
     let results = join_all((0..stores.config.partitions).map(verify)).await;

@@ -49,7 +49,7 @@ impl LinkState {
         (self.confirmed, self.problem) = (with_quorum.then_some(started), None);
     }
 
-    /// Whether the broker has failed, or has not answered lately.
+    /// Whether the broker has failed, or has not answered recently.
     pub fn is_silent(&self) -> bool {
         self.problem.is_some() || self.answered.is_some_and(|at| at.elapsed() >= FRESH_FOR)
     }

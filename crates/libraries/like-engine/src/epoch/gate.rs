@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use like_core::Version;
-use like_ledger::{Ledger, Partition};
+use like_ledger::{Partition, PartitionStore};
 use like_runtime::{config::ConfigError, telemetry::Task};
 use parking_lot::Mutex;
 use tokio::{
@@ -89,7 +89,7 @@ pub enum Urgency {
 }
 
 pub struct Gate {
-    ledger: Ledger,
+    ledger: PartitionStore,
     view: watch::Sender<View>,
     link: watch::Receiver<LinkState>,
     poll_now: Notify,
@@ -98,7 +98,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(ledger: Ledger, link: watch::Receiver<LinkState>) -> Self {
+    pub fn new(ledger: PartitionStore, link: watch::Receiver<LinkState>) -> Self {
         Self {
             ledger,
             view: watch::Sender::default(),
@@ -164,7 +164,7 @@ impl Gate {
         self.view.borrow().away.is_some()
     }
 
-    /// Whether this instance has lately been without both Postgres and the broker.
+    /// Whether this instance has recently been without both Postgres and the broker.
     pub fn was_cut_off(&self) -> bool {
         (self.cut_off_at.lock()).is_some_and(|at| at.elapsed() < HEALING)
     }

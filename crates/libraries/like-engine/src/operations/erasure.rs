@@ -1,11 +1,10 @@
 //! Blocking users, and removing the last traces of erased users from Redis.
 
 use futures_util::future::try_join_all;
-use like_core::{Item, Version};
+use like_core::{Item, JobType, Version};
 use like_events::Id;
 use like_ledger::{Job, Ledger};
 use like_redis::Barred;
-use like_wire::JobType;
 
 use super::items::evict;
 use crate::{
@@ -29,7 +28,7 @@ impl Engine {
         job: &Job,
         blocked: bool,
     ) -> Result<bool, EngineError> {
-        let Some(versions) = ledger.set_bars(job, blocked).await? else {
+        let Some(versions) = ledger.jobs.set_blocked(job, blocked).await? else {
             return Ok(false);
         };
         // Unblocking removes a user from both lists, whichever one is given.
@@ -42,7 +41,7 @@ impl Engine {
         let update = async |open: &OpenPartition| {
             let mut session = open.epoch.store.session().await?;
             if !session.change_bars(versions, &users, blocked).await? {
-                copy_blocked_users(ledger, &mut session).await?;
+                copy_blocked_users(&ledger.jobs, &mut session).await?;
             }
             Ok(())
         };

@@ -92,7 +92,7 @@ impl Engine {
                 return Ok(false);
             }
             // Those writes carried the wrong count to the ledger, and the next load would trust it.
-            self.ledger.recount(&items).await?;
+            self.ledger.audit.recount(&items).await?;
             session.make_cold(&items, open.epoch.position()).await?;
             session.note_mended().await?;
             Ok::<_, EngineError>(true)

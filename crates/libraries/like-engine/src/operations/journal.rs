@@ -1,9 +1,9 @@
 //! What Redis keeps so that jobs survive a Postgres failover: the journal of the jobs that recently
 //! started or ended, which is in the first partition, and each partition's blocked users.
 
-use like_ledger::{JobRecord, NewerBars};
+use like_core::JobState;
+use like_ledger::{JobRecord, NewerBlockedUsers};
 use like_redis::{Session, StoreError};
-use like_wire::JobState;
 
 use crate::{engine::Engine, error::EngineError, error::Unavailable, partition::Closed};
 
@@ -36,13 +36,13 @@ impl Engine {
     pub async fn blocked_users_after(
         &self,
         version: i64,
-    ) -> Result<Option<NewerBars>, EngineError> {
-        let mut newest: Option<NewerBars> = None;
+    ) -> Result<Option<NewerBlockedUsers>, EngineError> {
+        let mut newest: Option<NewerBlockedUsers> = None;
         for partition in 0..self.partitions.len() {
             let known = newest.as_ref().map_or(version, |list| list.version);
             let mut session = self.recovery_session(partition).await?;
             if let Some((version, users, erased)) = session.bars_newer_than(known).await? {
-                newest = Some(NewerBars {
+                newest = Some(NewerBlockedUsers {
                     version,
                     users,
                     erased,

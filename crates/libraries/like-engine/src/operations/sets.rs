@@ -41,7 +41,7 @@ impl Engine {
     ) -> Result<Option<(ResidentSets, Version)>, EngineError> {
         let store = self.resources.topology.find(partition).await?;
         let state = store.session().await?.tend(None).await?;
-        let rows = self.ledger.partitions(LEDGER_LIMIT).await?;
+        let rows = self.ledger.partitions.all(LEDGER_LIMIT).await?;
         let row = rows.get(usize::from(partition));
         if !row.is_some_and(|row| is_lost(&state, row)) {
             return Ok(None);

@@ -33,11 +33,12 @@ impl Resources {
     pub fn new(config: Config) -> Result<Self, ConfigError> {
         let topology = Topology::new(&config)?;
         let link = Arc::new(BrokerLink::new(Broker::new(&config)?));
+        let gate = Gate::new(Ledger::new(&config, 1)?.partitions, link.watch());
         Ok(Self {
             instance: uuid::Uuid::new_v4().simple().to_string(),
             stopping: Arc::default(),
             topology,
-            gate: Arc::new(Gate::new(Ledger::new(&config, 1)?, link.watch())),
+            gate: Arc::new(gate),
             link,
             ledger: Ledger::new(&config, 2)?,
             pools: Arc::new(LoadPools::new(&config)?),

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use like_ledger::{Ledger, Partition as LedgerRow};
+use like_ledger::{JobStore, Partition as LedgerRow};
 use like_redis::{Barred, Lease, Session, State, Store, StoreError};
 use like_runtime::telemetry::Task;
 use tokio::time::sleep;
@@ -95,7 +95,8 @@ impl Supervisor {
             match self.decide(&mut session).await? {
                 (state, Decision::Take(EpochStep::Serve, _)) if state.bars_version.is_none() => {
                     let mut session = store.at(state.epoch).session().await?;
-                    let copied = copy_blocked_users(&self.resources.ledger, &mut session).await;
+                    let copied =
+                        copy_blocked_users(&self.resources.ledger.jobs, &mut session).await;
                     let problem = match copied {
                         Ok(()) => continue,
                         Err(EngineError::Redis(error)) => return Err(error),
@@ -184,8 +185,8 @@ impl Supervisor {
     /// first recover them from the old epoch. Returns the reason if the new epoch has to wait for that.
     async fn awaits_blocked_users(&self, state: &State) -> Option<String> {
         let in_redis = state.bars_version.filter(|version| *version > 0)?;
-        match self.resources.ledger.unrecovered_jobs().await {
-            Ok(found) => (found?.bars_version < in_redis)
+        match self.resources.ledger.jobs.pending_recovery().await {
+            Ok(found) => (found?.blocked_version < in_redis)
                 .then(|| "the ledger is getting its suspended users back from Redis".into()),
             Err(error) => Some(format!("cannot read the suspended users: {error}")),
         }
@@ -264,8 +265,11 @@ impl Supervisor {
 }
 
 /// Replaces an epoch's list of blocked users with the ledger's.
-pub async fn copy_blocked_users(ledger: &Ledger, session: &mut Session) -> Result<(), EngineError> {
-    let list = ledger.bars().await?;
+pub async fn copy_blocked_users(
+    ledger: &JobStore,
+    session: &mut Session,
+) -> Result<(), EngineError> {
+    let list = ledger.blocked_users().await?;
     let users = Barred {
         erased: list.erased.iter().collect(),
         suspended: list.suspended.iter().collect(),

@@ -50,7 +50,7 @@ impl From<BrokerError> for RelayError {
 }
 
 /// What the relay announces in Redis, for the other instances and for the next relay.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 struct Progress {
     cursors: Cursors,
     /// Event messages refused since this relay started.

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use like_core::Item;
-use like_ledger::{BatchSize, Ledger, LedgerError, MemberPage};
+use like_ledger::{BatchSize, ItemStore, Ledger, LedgerError, MemberPage};
 use like_redis::{Loader, Session, StoreError, Turn};
 use like_runtime::{Config, config::ConfigError, telemetry::Task};
 use tokio::sync::Semaphore;
@@ -19,8 +19,8 @@ pub const QUERY_TARGET: Duration = Duration::from_secs(1);
 /// The ledger connections for loading, shared by all partitions. Large sets have their own, so that
 /// a lookup never queues behind one.
 pub struct LoadPools {
-    pub lookups: Ledger,
-    pub large_sets: Ledger,
+    pub lookups: ItemStore,
+    pub large_sets: ItemStore,
     page_size: BatchSize,
     paging: Task,
     pub tally_permits: Semaphore,
@@ -32,8 +32,8 @@ pub struct LoadPools {
 impl LoadPools {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         Ok(Self {
-            lookups: Ledger::new(config, u32::from(config.partitions).clamp(2, 4))?,
-            large_sets: Ledger::new(config, 4)?,
+            lookups: Ledger::new(config, u32::from(config.partitions).clamp(2, 4))?.items,
+            large_sets: Ledger::new(config, 4)?.items,
             page_size: BatchSize::new(PAGE, PAGE, QUERY_TARGET),
             paging: Task::on_demand("large-sets", "reading a large set from the ledger"),
             tally_permits: Semaphore::new(2),

@@ -3,17 +3,17 @@
 //!
 //! Each instance builds the filters of the partitions whose lease it holds, in one pass over the ledger.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
 use like_core::partition_of;
-use like_ledger::{BatchSize, Ledger, Roll};
+use like_ledger::{BatchSize, ItemPage, ItemStore};
 use like_redis::{Roster, StoreError};
 use like_runtime::telemetry::Task;
 use tokio::time::{Instant, sleep};
 
 use super::Residency;
-use crate::epoch::{Epoch, Gate, Urgency};
+use crate::epoch::{Epoch, Urgency};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const RETRY: Duration = Duration::from_secs(5);
@@ -40,103 +40,101 @@ fn size(items: usize, memory_limit: u64) -> Option<usize> {
     (items <= size * MOST_ITEMS_PER_BYTE).then_some(size)
 }
 
-pub struct ItemFilterTask {
-    pub ledger: Ledger,
-    pub gate: Arc<Gate>,
-    pub partitions: u16,
-}
-
 /// The filters that are being built, by partition.
 type Building = BTreeMap<u16, (Epoch, Roster)>;
 
-impl ItemFilterTask {
-    /// `leased` lists the open partitions whose lease this instance holds.
-    pub async fn run(self, leased: impl Fn() -> Vec<Residency>) {
-        let task = Task::periodic("roster", "listing the items that have a count");
-        let mut estimate = None;
-        loop {
-            sleep(LOOK_EVERY).await;
-            let result = self.build(leased(), &task, &mut estimate).await;
-            match &result {
-                // The partition's supervisor reports what is wrong with Redis.
-                Err(error) if !error.is::<StoreError>() => task.failed(error),
-                _ => task.idle(),
-            }
-            if result.is_err() {
-                sleep(RETRY).await;
-            }
+/// `leased` lists the open partitions whose lease this instance holds.
+pub async fn build_item_filters(ledger: &ItemStore, leased: impl Fn() -> Vec<Residency>) {
+    let task = Task::periodic("roster", "listing the items that have a count");
+    let mut estimate = None;
+    loop {
+        sleep(LOOK_EVERY).await;
+        let result = build(ledger, leased(), &task, &mut estimate).await;
+        match &result {
+            // The partition's supervisor reports what is wrong with Redis.
+            Err(error) if !error.is::<StoreError>() => task.failed(error),
+            _ => task.idle(),
+        }
+        if result.is_err() {
+            sleep(RETRY).await;
         }
     }
+}
 
-    /// Builds the filters that are missing or too small. `estimate` caches the number of items.
-    async fn build(
-        &self,
-        leased: Vec<Residency>,
-        task: &Task,
-        estimate: &mut Option<(usize, Instant)>,
-    ) -> Result<()> {
-        if self.gate.is_away() {
+/// Builds the filters that are missing or too small. `estimate` caches the number of items.
+async fn build(
+    ledger: &ItemStore,
+    leased: Vec<Residency>,
+    task: &Task,
+    estimate: &mut Option<(usize, Instant)>,
+) -> Result<()> {
+    let Some(first) = leased.first().filter(|one| !one.epoch.gate.is_away()) else {
+        return Ok(());
+    };
+    let partitions = first.config.partitions;
+    let (items, _) = match estimate.filter(|(_, at)| at.elapsed() < SIZE_EVERY) {
+        Some(cached) => cached,
+        None => *estimate.insert((ledger.estimate_count().await?, Instant::now())),
+    };
+    let mut building = Building::new();
+    for one in leased {
+        let (epoch, pressure) = (one.epoch, one.pressure);
+        let Some(size) = size(items, pressure.limit()).filter(|_| !pressure.is_tight()) else {
+            continue;
+        };
+        let size = size.div_ceil(partitions.into());
+        let mut session = epoch.store.session().await?;
+        if session.roster_size().await? < Some(size) {
+            let filter = session.begin_roster(size, rand::random()).await?;
+            building.insert(epoch.partition, (epoch, filter));
+        }
+    }
+    let give_up = Instant::now() + CATCH_UP;
+    for (epoch, filter) in building.values() {
+        let wait = || epoch.wait_for_ledger(filter.begun_at, LOOK_EVERY, Urgency::Background);
+        while wait().await.is_err() {
+            ensure!(Instant::now() < give_up, "the ledger is behind");
+            task.idle();
+        }
+    }
+    if !building.is_empty() {
+        add_items(ledger, partitions, task, &mut building).await?;
+    }
+    for (epoch, filter) in building.into_values() {
+        epoch.store.session().await?.finish_roster(filter).await?;
+    }
+    Ok(())
+}
+
+async fn add_items(
+    ledger: &ItemStore,
+    partitions: u16,
+    task: &Task,
+    building: &mut Building,
+) -> Result<()> {
+    let mut page = ItemPage::default();
+    loop {
+        let started = Instant::now();
+        let limit = ITEMS_PER_PAGE.get();
+        let next = ledger.page_after(&page, limit);
+        page = ITEMS_PER_PAGE.measure(limit, next).await?;
+        task.progressed();
+        // A ledger that has been restored meanwhile may lack items until the outbox is sent again.
+        building.retain(|partition, (epoch, filter)| {
+            let read_at = page.partitions.get(usize::from(*partition));
+            read_at.is_some_and(|&(id, at)| id == epoch.id && at >= filter.begun_at)
+        });
+        if building.is_empty() || page.items().next().is_none() {
             return Ok(());
         }
-        let (items, _) = match estimate.filter(|(_, at)| at.elapsed() < SIZE_EVERY) {
-            Some(cached) => cached,
-            None => *estimate.insert((self.ledger.most_items().await?, Instant::now())),
-        };
-        let mut building = Building::new();
-        for one in leased {
-            let (epoch, pressure) = (one.epoch, one.pressure);
-            let Some(size) = size(items, pressure.limit()).filter(|_| !pressure.is_tight()) else {
-                continue;
-            };
-            let size = size.div_ceil(self.partitions.into());
-            let mut session = epoch.store.session().await?;
-            if session.roster_size().await? < Some(size) {
-                let filter = session.begin_roster(size, rand::random()).await?;
-                building.insert(epoch.partition, (epoch, filter));
+        for (action, id) in page.items() {
+            let partition = partition_of(action, id, partitions);
+            if let Some((_, filter)) = building.get_mut(&partition) {
+                filter.add(action, id);
             }
         }
-        let give_up = Instant::now() + CATCH_UP;
-        for (epoch, filter) in building.values() {
-            let wait = || epoch.wait_for_ledger(filter.begun_at, LOOK_EVERY, Urgency::Background);
-            while wait().await.is_err() {
-                ensure!(Instant::now() < give_up, "the ledger is behind");
-                task.idle();
-            }
-        }
-        if !building.is_empty() {
-            self.add_items(task, &mut building).await?;
-        }
-        for (epoch, filter) in building.into_values() {
-            epoch.store.session().await?.finish_roster(filter).await?;
-        }
-        Ok(())
-    }
-
-    async fn add_items(&self, task: &Task, building: &mut Building) -> Result<()> {
-        let mut page = Roll::default();
-        loop {
-            let started = Instant::now();
-            let limit = ITEMS_PER_PAGE.get();
-            let next = self.ledger.roll_after(&page, limit);
-            page = ITEMS_PER_PAGE.measure(limit, next).await?;
-            task.progressed();
-            // A ledger that has been restored meanwhile may lack items until the outbox is sent again.
-            building.retain(|partition, (epoch, filter)| {
-                let read_at = page.partitions.get(usize::from(*partition));
-                read_at.is_some_and(|&(id, at)| id == epoch.id && at >= filter.begun_at)
-            });
-            if building.is_empty() || page.items().next().is_none() {
-                return Ok(());
-            }
-            for (action, id) in page.items() {
-                let partition = partition_of(action, id, self.partitions);
-                if let Some((_, filter)) = building.get_mut(&partition) {
-                    filter.add(action, id);
-                }
-            }
-            // This leaves Postgres to the lookups, of which a new epoch has many.
-            sleep(2 * started.elapsed()).await;
-        }
+        // This leaves Postgres to the lookups, of which a new epoch has many.
+        sleep(2 * started.elapsed()).await;
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashMapExt, HashSet};
 use like_core::{ActionName, Item, Version};
 use like_events::Id;
-use like_ledger::{BatchSize, Snapshot, Stored, Wanted};
+use like_ledger::{BatchSize, ItemQuery, Snapshot, StoredItem};
 use like_redis::{Contents, Session, StoreError};
 use like_runtime::telemetry::Task;
 use parking_lot::Mutex;
@@ -56,7 +56,7 @@ pub enum Purpose {
 pub struct LookupResult {
     pub position: Version,
     /// In the order asked.
-    pub edges: Vec<Stored>,
+    pub edges: Vec<StoredItem>,
     /// The tallies that are too large for a lookup, and must be loaded before they are written.
     pub large_tallies: HashSet<Item>,
 }
@@ -72,7 +72,7 @@ struct SetToLoad {
 
 /// One query, with a question for each edge in order. One of an item's questions also asks for its set.
 struct Questions<'a> {
-    wanted: Vec<Wanted<'a>>,
+    wanted: Vec<ItemQuery<'a>>,
     sets: HashMap<&'a Item, SetToLoad>,
 }
 
@@ -174,7 +174,7 @@ impl LookupWorker<'_> {
                 };
                 let index = wanted.len();
                 let user = user.as_ref().filter(|_| !is_tally);
-                wanted.push(Wanted {
+                wanted.push(ItemQuery {
                     item,
                     is_tally,
                     user,

@@ -23,7 +23,7 @@ pub struct Circumstances {
     pub is_busy: bool,
 }
 
-/// How often some items have been looked up lately, by their hashes.
+/// How often some items have been looked up recently, by their hashes.
 #[derive(Default)]
 pub struct Misses(HashMap<u64, u32>);
 

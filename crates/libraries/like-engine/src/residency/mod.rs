@@ -26,7 +26,7 @@ use crate::{
 };
 pub use chunked::LoadPools;
 
-pub use item_filter::ItemFilterTask;
+pub use item_filter::build_item_filters;
 pub use lookup::{Lookup, LookupResult, Purpose};
 pub use memory::{MemoryPressure, is_nearly_full, is_too_large, usual_length};
 

@@ -6,7 +6,7 @@ use std::{collections::hash_map::Entry, time::Duration};
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use like_core::{Item, Version};
-use like_ledger::{Members, Stored, Wanted};
+use like_ledger::{ItemQuery, Members, StoredItem};
 use like_redis::{Staging, StoreError};
 use tokio::{
     sync::Semaphore,
@@ -112,7 +112,11 @@ impl Residency {
         let first = pools.read_page(|limit| ledger.tally_keys(tally, &start, limit));
         let (mut page, mut limit) = first.await?;
         let length = memory::key_length(page.mean_length());
-        if memory::is_too_large(ledger.keys_of(tally).await?, length, self.pressure.limit()) {
+        if memory::is_too_large(
+            ledger.count_tally_keys(tally).await?,
+            length,
+            self.pressure.limit(),
+        ) {
             return Err(Unavailable::TooLarge.into());
         }
         while !page.is_empty() {
@@ -145,8 +149,8 @@ impl Residency {
     }
 
     /// The tally's total and version in the ledger, and the ledger's position.
-    async fn read_tally(&self, item: &Item) -> Result<(Stored, Version), EngineError> {
-        let wanted = [Wanted {
+    async fn read_tally(&self, item: &Item) -> Result<(StoredItem, Version), EngineError> {
+        let wanted = [ItemQuery {
             item,
             is_tally: true,
             user: None,

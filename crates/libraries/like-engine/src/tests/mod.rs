@@ -55,7 +55,7 @@ impl Rig {
         config.namespace = format!("t{:012x}", rand::random::<u64>() >> 16);
         configure(&mut config);
         let resources = Arc::new(Resources::new(config).unwrap());
-        let prepare = resources.ledger.prepare_when_up(&resources.config);
+        let prepare = resources.ledger.schema.prepare(&resources.config);
         prepare.await.unwrap();
         let (gate, mut background) = (resources.gate.clone(), JoinSet::new());
         background.spawn(async move { gate.poll(1).await.unwrap() });
@@ -92,7 +92,9 @@ impl Rig {
             gate: gate.clone(),
         };
         let mut session = epoch.store.session().await.unwrap();
-        copy_blocked_users(ledger, &mut session).await.unwrap();
+        copy_blocked_users(&ledger.jobs, &mut session)
+            .await
+            .unwrap();
         epoch
     }
 
@@ -120,7 +122,7 @@ impl Rig {
             body,
         }];
         let ledger = &self.resources.ledger;
-        ledger.apply(&messages, PATIENCE).await.unwrap();
+        ledger.writer.apply(&messages, PATIENCE).await.unwrap();
     }
 
     /// Copies the outbox straight to the ledger, and waits until the gate has seen that.
@@ -184,7 +186,11 @@ impl LedgerQueue {
         let ledger = rig.resources.ledger.clone();
         rig.background.spawn(async move {
             loop {
-                ledger.apply(&[self.take().await], PATIENCE).await.unwrap();
+                ledger
+                    .writer
+                    .apply(&[self.take().await], PATIENCE)
+                    .await
+                    .unwrap();
             }
         });
     }

@@ -3,7 +3,7 @@ use like_redis::{Held, Probe, Verdict};
 use like_testkit::eventually_eq;
 
 use super::*;
-use crate::residency::{ItemFilterTask, SMALL_SET};
+use crate::residency::{SMALL_SET, build_item_filters};
 
 /// What Redis alone can say about a user's like.
 async fn held(epoch: &Epoch, item: i64, user: i64) -> Held {
@@ -88,13 +88,12 @@ async fn the_item_filter_tells_a_new_item_from_a_cold_one() {
     rig.make_cold(&epoch, &post(1)).await;
     assert_eq!(held(&epoch, 2, 7).await, Held::Nothing);
 
-    let task = ItemFilterTask {
-        ledger: rig.resources.ledger.clone(),
-        gate: epoch.gate.clone(),
-        partitions: 1,
-    };
-    let leased = vec![instance.open.residency.clone()];
-    rig.background.spawn(task.run(move || leased.clone()));
+    let (ledger, leased) = (
+        rig.resources.ledger.clone(),
+        instance.open.residency.clone(),
+    );
+    let build = async move { build_item_filters(&ledger.items, || vec![leased.clone()]).await };
+    rig.background.spawn(build);
     eventually_eq(Held::All(Reading::default()), || held(&epoch, 2, 7)).await;
     assert_eq!(held(&epoch, 1, 7).await, Held::Nothing);
 }

@@ -1,7 +1,7 @@
 //! Reads from the ledger when edges were last written, which gives each write with its own time a
 //! condition. One query serves all waiting requests.
 
-use like_ledger::{LastTimes, Ledger};
+use like_ledger::{ItemStore, LastWriteTimes};
 use like_redis::StoreError;
 use like_runtime::telemetry::Task;
 
@@ -15,7 +15,7 @@ use crate::{
 /// Replies to each request with its own writes, of which none needs a timestamp any more.
 pub async fn run(
     epoch: Epoch,
-    ledger: Ledger,
+    ledger: ItemStore,
     requests: Receiver<Vec<PendingWrite>, Vec<PendingWrite>>,
 ) -> Result<(), StoreError> {
     let mut batcher = Batcher::new("times", requests, None);
@@ -27,7 +27,7 @@ pub async fn run(
             writes.filter(|pending| pending.needs_timestamp()),
             |action, write| (action, &write.item.id, write.user.as_ref()),
         );
-        let query = ledger.last_times(epoch.partition, &edges);
+        let query = ledger.last_write_times(epoch.partition, &edges);
         let found = match task.attempt(query).await {
             Ok(found) if found.epoch == epoch.id => Ok(found),
             Ok(_) => Err(Unavailable::Opening),
@@ -52,7 +52,7 @@ pub async fn run(
 
 fn condition(
     pending: &PendingWrite,
-    found: &LastTimes,
+    found: &LastWriteTimes,
     range: std::ops::Range<usize>,
 ) -> Condition {
     let (write, mut actions) = (&pending.write, pending.actions().iter());

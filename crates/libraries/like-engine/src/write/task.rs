@@ -9,7 +9,7 @@ use std::{
 };
 
 use like_core::Version;
-use like_ledger::Ledger;
+use like_ledger::ItemStore;
 use like_redis::{Attempt, Command, Mode, Session, StoreError, Verdict, Written};
 use like_runtime::Config;
 use tokio::{
@@ -54,7 +54,7 @@ pub struct WriteTask {
     pub epoch: Epoch,
     pub config: Arc<Config>,
     /// For reading edges' timestamps.
-    pub ledger: Ledger,
+    pub ledger: ItemStore,
     pub safe: SafeVersion,
     /// Set when Redis refuses a batch because the backlog is at `max_backlog`.
     pub is_backlog_full: Arc<AtomicBool>,

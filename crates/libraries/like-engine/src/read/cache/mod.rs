@@ -301,7 +301,7 @@ impl ReadCache {
         self.items.insert(item, cached);
     }
 
-    /// Forgets the items that have not been read lately.
+    /// Forgets the items that have not been read recently.
     fn prune(&mut self, plan: &Plan<'_>) {
         (self.pruned, self.needs_pruning) = (Instant::now(), false);
         self.items.retain(|cached| plan.is_recent(cached));
