@@ -23,6 +23,9 @@ pub enum BrokerError {
     OtherInstallation(#[from] OtherInstallation),
     #[error("no host takes a connection ({0})")]
     NoHost(String),
+    /// There is no connection at the moment, for this reason.
+    #[error("{0}")]
+    Disconnected(String),
     #[error(
         "the ledger queue is not created until {needed} of the hosts are in one cluster, so that \
          it gets its replicas ({absent})"

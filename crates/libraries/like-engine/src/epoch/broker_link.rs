@@ -62,14 +62,6 @@ impl LinkState {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum LinkError {
-    #[error(transparent)]
-    Broker(#[from] BrokerError),
-    #[error("{0}")]
-    Disconnected(String),
-}
-
 pub struct BrokerLink {
     pub broker: Broker,
     pub refusals: Mutex<Refusals>,
@@ -115,13 +107,15 @@ impl BrokerLink {
     }
 
     /// A new channel, with our topology declared again.
-    pub async fn channel(&self) -> Result<Channel, LinkError> {
+    pub async fn channel(&self) -> Result<Channel, BrokerError> {
         let mut state = self.state.subscribe();
         let tried = state.wait_for(|state| state.connection.is_some() || state.problem.is_some());
         let connection = tried.await.ok().and_then(|state| state.connection.clone());
         match connection {
-            Some(connection) => Ok(self.broker.channel(&connection).await?),
-            None => Err(LinkError::Disconnected(self.problem().unwrap_or_default())),
+            Some(connection) => self.broker.channel(&connection).await,
+            None => Err(BrokerError::Disconnected(
+                self.problem().unwrap_or_default(),
+            )),
         }
     }
 

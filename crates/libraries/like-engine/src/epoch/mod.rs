@@ -19,7 +19,7 @@ use like_redis::{Store, StoreError};
 use tokio::task::JoinSet;
 
 use crate::error::Unavailable;
-pub use broker_link::{BrokerLink, LinkError};
+pub use broker_link::BrokerLink;
 pub use gate::{Gate, Urgency};
 pub use steps::{EpochStep, Opener, is_lost};
 

@@ -25,7 +25,7 @@ impl Engine {
     /// The smallest `maxmemory` of any partition's Redis, if any has one.
     pub fn memory_limit(&self) -> Result<Option<u64>, Unavailable> {
         let limits = (0..self.partitions.len())
-            .map(|id| Ok(self.open_partition(id)?.residency.pressure.limit()));
+            .map(|id| Ok(self.open_partition(id)?.residency.pressure.lock().limit));
         let limits = limits.collect::<Result<Vec<_>, Unavailable>>()?;
         Ok(limits.into_iter().filter(|limit| *limit > 0).min())
     }
@@ -38,12 +38,9 @@ impl Engine {
         id_length: usize,
     ) -> Result<bool, Unavailable> {
         let id_length = id_length.max(residency::usual_length(self.config.user_ids));
-        let limit = self
-            .open_partition(self.partition_of(item))?
-            .residency
-            .pressure
-            .limit();
-        Ok(residency::is_too_large(count, id_length, limit))
+        let open = self.open_partition(self.partition_of(item))?;
+        let pressure = open.residency.pressure.lock();
+        Ok(pressure.is_too_large(count, id_length))
     }
 
     /// Those of the items that are not in Redis.

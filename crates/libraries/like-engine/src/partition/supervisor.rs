@@ -207,9 +207,7 @@ impl Supervisor {
         };
         let (open, mut tasks) = OpenPartition::start(epoch, &self.resources);
         let open = Arc::new(open);
-        let Residency {
-            epoch, pressure, ..
-        } = &open.residency;
+        let epoch = &open.epoch;
         let mut outbox = epoch.store.session().await?;
         *self.partition.phase.write() = Ok(open.clone());
         self.partition.has_opened.store(true, Ordering::Relaxed);
@@ -219,7 +217,7 @@ impl Supervisor {
         loop {
             self.task.progressed();
             open.is_backlog_full.store(false, Ordering::Relaxed);
-            pressure.update(&state);
+            open.residency.pressure.lock().update(&state);
             self.trim(&open.residency, &state, &mut outbox).await?;
             let ended = tokio::select! {
                 ended = tasks.join_next() => ended,
@@ -247,15 +245,13 @@ impl Supervisor {
         state: &State,
         outbox: &mut Session,
     ) -> Result<(), StoreError> {
-        let Residency {
-            epoch, pressure, ..
-        } = residency;
+        let (epoch, pressure) = (&residency.epoch, *residency.pressure.lock());
         let (Some(poll), position) = epoch.gate.position(epoch.partition, epoch.id) else {
             return Ok(());
         };
         let mut margin = self.resources.config.failover_margin;
-        let nothing_to_evict = pressure.nothing_to_evict.load(Ordering::Relaxed);
-        if state.holder && nothing_to_evict && is_nearly_full(&state.memory) {
+
+        if state.holder && pressure.has_nothing_to_evict && is_nearly_full(&state.memory) {
             margin = self.outbox_margin.shortened(poll, margin);
         }
         let writes = self.outbox_margin.trim_through(poll, position, margin);

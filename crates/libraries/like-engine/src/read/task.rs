@@ -47,7 +47,7 @@ pub async fn run(
     let mut cache = ReadCache::new(partitions, usize::from(config.filters_mb) << 20);
     let (mut scans, mut index) = (JoinSet::new(), None::<LastWriteIndex>);
     while let Some(batch) = batcher.next(|body| body.items.len()).await {
-        let touch_after = match residency.pressure.is_tight() {
+        let touch_after = match residency.pressure.lock().is_tight {
             true => TOUCH_AFTER_WHEN_TIGHT,
             false => TOUCH_AFTER,
         };

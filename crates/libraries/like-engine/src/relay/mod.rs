@@ -19,7 +19,7 @@ use like_runtime::telemetry::Task;
 use tokio::sync::watch;
 
 use crate::{
-    epoch::{BrokerLink, Epoch, LinkError},
+    epoch::{BrokerLink, Epoch},
     outbox::SafeVersion,
 };
 pub use fence::Fencer;
@@ -40,13 +40,7 @@ pub enum RelayError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("RabbitMQ (amqp_url): {0}")]
-    Link(#[from] LinkError),
-}
-
-impl From<BrokerError> for RelayError {
-    fn from(error: BrokerError) -> Self {
-        Self::Link(error.into())
-    }
+    Broker(#[from] BrokerError),
 }
 
 /// What the relay announces in Redis, for the other instances and for the next relay.
@@ -118,10 +112,7 @@ impl Relay {
             let is_first = state.failing_since.is_none();
             let since = *state.failing_since.get_or_insert_with(Instant::now);
             let has_lasted = since.elapsed() >= DEGRADE_AFTER
-                || matches!(
-                    error,
-                    RelayError::Link(LinkError::Broker(BrokerError::Timeout))
-                );
+                || matches!(error, RelayError::Broker(BrokerError::Timeout));
             if has_lasted || !is_first {
                 state.task.failed(error);
                 let degraded = state.progress.borrow().degraded;

@@ -22,10 +22,7 @@ use like_redis::{Cursors, Record, Session, StoreError};
 use uuid::Uuid;
 
 use super::events::{self, Event};
-use crate::{
-    epoch::{BrokerLink, LinkError},
-    outbox::Follower,
-};
+use crate::{epoch::BrokerLink, outbox::Follower};
 
 /// After this timeout the partition is degraded, early enough for waiting requests to succeed.
 const CONFIRM_LIMIT: Duration = Duration::from_secs(2);
@@ -71,7 +68,7 @@ impl<'a> Publisher<'a> {
         partition: u16,
         epoch: Version,
         from: Cursors,
-    ) -> Result<Self, LinkError> {
+    ) -> Result<Self, BrokerError> {
         let channel = tokio::time::timeout(CONFIRM_LIMIT, link.channel()).await;
         let channel = channel.map_err(|_| BrokerError::Timeout);
         Ok(Self {

@@ -4,7 +4,7 @@
 //! Like Redis's own eviction it works on random samples, so reads and writes need not update an
 //! ordered index.
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::time::Duration;
 
 use like_core::Version;
 use like_events::IdType;
@@ -89,8 +89,7 @@ impl Residency {
                     next_idle_pass = Instant::now() + Duration::from_secs(1);
                 }
             }
-            let has_failed = last_made_room.elapsed() > GIVE_UP_AFTER;
-            (self.pressure.nothing_to_evict).store(has_failed, Ordering::Relaxed);
+            self.pressure.lock().has_nothing_to_evict = last_made_room.elapsed() > GIVE_UP_AFTER;
             let is_busy =
                 more_expired || memory.share() > TIGHT || Instant::now() >= next_idle_pass;
             sleep(Duration::from_millis(if is_busy { 20 } else { 250 })).await;

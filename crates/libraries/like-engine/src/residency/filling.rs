@@ -32,11 +32,8 @@ pub struct FillQueue {
 impl FillQueue {
     pub fn add(&self, item: &Item, fill: Fill) {
         let mut sets = self.sets.lock();
-        let has_room = sets.len() < MOST_WAITING;
-        match sets.get_mut(item) {
-            Some(known) => *known = fill,
-            None if has_room => drop(sets.insert(item.clone(), fill)),
-            None => {}
+        if sets.len() < MOST_WAITING || sets.contains_key(item) {
+            sets.insert(item.clone(), fill);
         }
         self.added.notify_one();
     }
@@ -72,8 +69,8 @@ impl Residency {
     }
 
     fn should_fill(&self, fill: Fill, id_length: usize) -> bool {
-        (fill.when_crowded || !self.pressure.is_crowded())
-            && !memory::is_too_large(fill.count, id_length, self.pressure.limit())
+        let pressure = self.pressure.lock();
+        (fill.when_crowded || !pressure.is_crowded) && !pressure.is_too_large(fill.count, id_length)
     }
 
     /// False if the set is still partial, in which case requests keep using lookups.

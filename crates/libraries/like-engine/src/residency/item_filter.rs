@@ -78,8 +78,8 @@ async fn build(
     };
     let mut building = Building::new();
     for one in leased {
-        let (epoch, pressure) = (one.epoch, one.pressure);
-        let Some(size) = size(items, pressure.limit()).filter(|_| !pressure.is_tight()) else {
+        let (epoch, pressure) = (one.epoch, *one.pressure.lock());
+        let Some(size) = size(items, pressure.limit).filter(|_| !pressure.is_tight) else {
             continue;
         };
         let size = size.div_ceil(partitions.into());

@@ -130,7 +130,7 @@ impl LookupWorker<'_> {
         let started = Instant::now();
         let edges: usize = lookups.iter().map(|lookup| lookup.edges.len()).sum();
         let now = Circumstances {
-            is_crowded: self.residency.pressure.is_crowded(),
+            is_crowded: self.residency.pressure.lock().is_crowded,
             is_busy: edges > BUSY,
         };
         let questions = self.questions(lookups, now);

@@ -1,7 +1,5 @@
 //! How full Redis is, and how much memory a set takes there.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-
 use like_events::IdType;
 use like_redis::{Memory, State};
 
@@ -13,34 +11,27 @@ const NEARLY_FULL: f64 = 0.9;
 pub const ITEM_OVERHEAD: f64 = 4.0;
 
 /// What a partition's tasks know of Redis's memory. The supervisor updates it on each tick.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct MemoryPressure {
-    tight: AtomicBool,
-    crowded: AtomicBool,
-    limit: AtomicU64,
+    /// Redis's `maxmemory`, or 0.
+    pub limit: u64,
+    pub is_tight: bool,
+    /// The items in use do not fit in Redis.
+    pub is_crowded: bool,
     /// This instance's evictor has failed for a while to make enough room.
-    pub nothing_to_evict: AtomicBool,
+    pub has_nothing_to_evict: bool,
 }
 
 impl MemoryPressure {
-    pub fn update(&self, state: &State) {
-        self.tight.store(state.memory.share() > TIGHT, Relaxed);
-        self.crowded.store(state.crowded, Relaxed);
-        self.limit.store(state.memory.limit, Relaxed);
+    pub fn update(&mut self, state: &State) {
+        self.limit = state.memory.limit;
+        self.is_tight = state.memory.share() > TIGHT;
+        self.is_crowded = state.crowded;
     }
 
-    pub fn is_tight(&self) -> bool {
-        self.tight.load(Relaxed)
-    }
-
-    /// Whether the items in use do not fit in Redis.
-    pub fn is_crowded(&self) -> bool {
-        self.crowded.load(Relaxed)
-    }
-
-    /// Redis's `maxmemory`, or 0.
-    pub fn limit(&self) -> u64 {
-        self.limit.load(Relaxed)
+    /// Whether loading a set would evict everything else, and then the set itself.
+    pub fn is_too_large(&self, count: i64, id_length: usize) -> bool {
+        self.limit > 0 && set_bytes(count, id_length) > self.limit as f64 * TIGHT
     }
 }
 
@@ -63,9 +54,4 @@ pub fn key_length(length: usize) -> usize {
 /// The length to assume for user ids that have not been read yet.
 pub fn usual_length(users: IdType) -> usize {
     if users == IdType::Uuid { 36 } else { 20 }
-}
-
-/// Whether loading a set would evict everything else, and then the set itself.
-pub fn is_too_large(count: i64, id_length: usize, limit: u64) -> bool {
-    limit > 0 && set_bytes(count, id_length) > limit as f64 * TIGHT
 }

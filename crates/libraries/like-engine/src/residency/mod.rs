@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use like_core::Item;
 use like_runtime::Config;
+use parking_lot::Mutex;
 
 use crate::{
     batch::{self, Sender, ask},
@@ -28,7 +29,7 @@ pub use chunked::LoadPools;
 
 pub use item_filter::build_item_filters;
 pub use lookup::{Lookup, LookupResult, Purpose};
-pub use memory::{MemoryPressure, is_nearly_full, is_too_large, usual_length};
+pub use memory::{MemoryPressure, is_nearly_full, usual_length};
 
 /// A set up to this size is loaded with a lookup, and a larger one in chunks of this size. It must be
 /// even, since each of a tally's keys takes two lines.
@@ -40,7 +41,7 @@ pub struct Residency {
     pub epoch: Epoch,
     pub config: Arc<Config>,
     pub pools: Arc<LoadPools>,
-    pub pressure: Arc<MemoryPressure>,
+    pub pressure: Arc<Mutex<MemoryPressure>>,
 }
 
 /// How reads and writes reach the task that answers lookups and loads items.

@@ -112,11 +112,8 @@ impl Residency {
         let first = pools.read_page(|limit| ledger.tally_keys(tally, &start, limit));
         let (mut page, mut limit) = first.await?;
         let length = memory::key_length(page.mean_length());
-        if memory::is_too_large(
-            ledger.count_tally_keys(tally).await?,
-            length,
-            self.pressure.limit(),
-        ) {
+        let keys = ledger.count_tally_keys(tally).await?;
+        if self.pressure.lock().is_too_large(keys, length) {
             return Err(Unavailable::TooLarge.into());
         }
         while !page.is_empty() {

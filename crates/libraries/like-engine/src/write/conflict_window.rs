@@ -32,16 +32,11 @@ pub struct ConflictWindow {
     /// The edges written after `from` and through `through`, by a hash that differs in each process.
     edges: HashMap<u64, EdgeHistory>,
     from: Version,
-    through: Version,
+    pub through: Version,
     hasher: RandomState,
 }
 
 impl ConflictWindow {
-    /// The version after which the outbox is to be read next.
-    pub fn through(&self) -> Version {
-        self.through
-    }
-
     /// Moves the start of the window for a batch whose oldest condition is at `since`.
     pub fn cover(&mut self, since: Version) {
         if !(self.from..=self.through).contains(&since) {
@@ -205,7 +200,7 @@ mod tests {
                     .min()
                     .unwrap(),
             );
-            let entries = outbox[window.through() as usize..].to_vec();
+            let entries = outbox[window.through as usize..].to_vec();
             window.follow(
                 &[Record {
                     last: outbox.len() as i64,

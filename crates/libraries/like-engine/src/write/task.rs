@@ -44,7 +44,7 @@ pub struct WriteRequest {
     pub applied: Option<Arc<Notify>>,
 }
 
-/// The request's writes, for a retry, and what Redis did with each. After an error none was applied.
+/// The request's writes, for a retry, and what Redis did with each.
 pub type WriteReply = (Vec<PendingWrite>, Result<Vec<Attempt>, Unavailable>);
 type Request = batch::Request<WriteRequest, WriteReply>;
 /// Applied requests, whose replies wait until the outbox is safe through a version.
@@ -143,8 +143,8 @@ impl WriteTask {
         since: Version,
     ) -> Result<(), StoreError> {
         window.cover(since);
-        let mut outbox = Follower::after(window.through(), RECORDS_PER_READ);
-        let end = window.through() + FOLLOW_LIMIT;
+        let mut outbox = Follower::after(window.through, RECORDS_PER_READ);
+        let end = window.through + FOLLOW_LIMIT;
         while let Some(records) = outbox.next_until(session, end).await? {
             window.follow(&records, &self.config);
         }
@@ -166,7 +166,7 @@ impl WriteTask {
             mode: (modes.get(index)).map_or(Mode::Plain, |mode| mode.unwrap_or(Mode::Look)),
         });
         let commands: Vec<_> = commands.collect();
-        let since = window.map_or(0, ConflictWindow::through);
+        let since = window.map_or(0, |window| window.through);
         let mut written = (session.write(&commands, since, self.config.max_backlog)).await?;
         // A write whose condition was older than the window was not applied, and needs a new one.
         for (attempt, mode) in written.attempts.iter_mut().zip(modes) {
@@ -185,8 +185,7 @@ impl WriteTask {
             // Checking after the confirm proves that the write is ahead of any fence that ends the epoch.
             let admitted = self.epoch.admit().await;
             for (request, attempts) in batch {
-                let answer = admitted.map(|()| (request.body.writes, Ok(attempts)));
-                let _ = request.reply.send(answer);
+                reply(request, admitted.map(|()| attempts));
             }
         }
     }
