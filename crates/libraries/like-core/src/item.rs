@@ -48,7 +48,7 @@ impl fmt::Display for ActionName {
     }
 }
 
-/// One item under one action: the thing that has a set and a count.
+/// One action on one item, such as the likes of post 1. It has a set and a count.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Item {
     pub action: ActionName,

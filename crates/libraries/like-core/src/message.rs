@@ -14,8 +14,8 @@ pub struct Message {
 pub enum Body {
     /// Entries with consecutive versions from `first`. With none, it is a heartbeat.
     Log {
-        /// Names one unbroken run of sending, so that a relay resends once for a gap and not once
-        /// for every message that was queued behind it.
+        /// Identifies one uninterrupted run of the relay. With it, the relay resends once after a gap,
+        /// and not once for every message that was queued behind the gap.
         run: i64,
         first: Version,
         entries: Vec<Entry>,
@@ -27,7 +27,7 @@ pub enum Body {
 }
 
 impl Message {
-    /// A message that only tests the ledger queue. The ledger ignores it, since it is of no epoch.
+    /// A message that only tests the ledger queue. The ledger ignores it, since it belongs to no epoch.
     pub fn probe() -> Self {
         Self {
             partition: 0,

@@ -1,4 +1,4 @@
-//! The words by which JSON spells a state or a type, for logs, labels and the ledger.
+//! Converts between an enum's variant and its name in JSON, for logs, labels and the ledger.
 
 use std::fmt;
 

@@ -16,22 +16,22 @@ pub enum Op {
     },
     /// Raises a tally to at least this total.
     Raise(i64),
-    /// Drops a tally's memory of the user. The write's time is when the ledger's row of it expires.
+    /// Makes a tally forget the user. The write's time is when the ledger's row for that user expires.
     Forget,
-    /// Takes a tally back to zero, with no memory.
+    /// Sets a tally to zero, and makes it forget every user and request.
     Reset,
 }
 
-/// An `Idempotency-Key`, which a tally remembers from each time that it is sent.
+/// An `Idempotency-Key`, which a tally remembers for a while after each time that it is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     hash: [u8; 16],
-    /// In milliseconds.
+    /// For how many milliseconds it is remembered.
     pub lasts: u64,
 }
 
 impl Request {
-    /// One user's key is never another's.
+    /// The user is part of the hash, so two users may send the same key.
     pub fn new(key: &[u8], user: Option<&Id>, lasts: u64) -> Self {
         let user = user.map_or("", Id::as_str).as_bytes();
         Self {
@@ -40,7 +40,7 @@ impl Request {
         }
     }
 
-    /// A tally remembers a user by their id, and a request by this. No id holds a tab.
+    /// Its key in a tally's set, beside the ids of users. It starts with a tab, which no id does.
     pub fn key(&self) -> String {
         format!("\t{:032x}", u128::from_be_bytes(self.hash))
     }
@@ -60,7 +60,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Whether the write says what the user wants, and so is refused while they are barred.
+    /// Whether the write says what the user wants, and so is refused while they are blocked.
     pub fn is_the_users(self) -> bool {
         matches!(self, Self::User | Self::Import)
     }
@@ -79,9 +79,9 @@ pub struct Write {
     pub user: Option<Id>,
     pub op: Op,
     pub origin: Origin,
-    /// Its own time, in microseconds since 1970. Without one it is of the time it is accepted.
+    /// The time that its caller gave it, in microseconds since 1970. The default is when it is accepted.
     pub at: Option<i64>,
-    /// It is taken even while its user is suspended. This is not stored.
+    /// It is accepted even while its user is suspended. This is not stored.
     #[serde(skip)]
     pub despite_suspension: bool,
 }
@@ -111,19 +111,19 @@ impl Write {
         matches!(self.op, Op::On | Op::Add { .. } | Op::Raise(_))
     }
 
-    /// Whether its own time lets it follow a write of that time. Of two with one time the later to
-    /// arrive stands, but an import knows nothing of what came after its source was read.
+    /// Whether it may replace a write with the time `last`. On a tie the later arrival wins, unless it
+    /// is an import, whose source may be out of date.
     pub fn outranks(&self, last: Option<i64>) -> bool {
         self.at > last || (self.at == last && self.origin != Origin::Import)
     }
 
-    /// Whether its caller gave it a time that has not passed at `now`. It then outranks plain writes
-    /// that arrive after it, so it is remembered, and a repeat of it is not applied.
+    /// Whether its caller gave it a time that is still in the future. A retry of such a write could
+    /// undo later plain writes, so it is remembered and its retries are not applied.
     pub fn is_dated_ahead(&self, now: i64) -> bool {
         self.at >= Some(now) && (self.origin.is_the_users() || self.origin == Origin::Group)
     }
 
-    /// Its own time, negated if it turns a toggle off. A repeat of the write has the same.
+    /// Its own time, negated if it turns a toggle off. A retry of the write has the same value.
     pub fn signed_time(&self) -> Option<i64> {
         self.at.map(|at| if self.is_active() { at } else { -at })
     }
@@ -134,7 +134,7 @@ impl Write {
     }
 
     /// Bytes that are in the encoding of every write by this user to this item, under any action.
-    pub fn trace(&self) -> Vec<u8> {
+    pub fn search_key(&self) -> Vec<u8> {
         crate::encode(&(&self.item.id, &self.user)).split_off(1)
     }
 }
@@ -151,7 +151,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The time that counts for the edge.
+    /// The time of the edge: the caller's, or else the time of acceptance.
     pub fn time(&self) -> i64 {
         self.write.at.unwrap_or(self.at)
     }
@@ -176,7 +176,7 @@ mod tests {
     use crate::ActionName;
 
     #[test]
-    fn a_trace_is_in_every_write_of_its_edge_and_no_other() {
+    fn a_search_key_is_in_every_write_of_its_edge_and_no_other() {
         let write = |action, item: &str, user: &str| {
             let item = Item {
                 action: ActionName::new("post", action),
@@ -184,8 +184,8 @@ mod tests {
             };
             Write::toggle(item, user.parse().unwrap(), true)
         };
-        let trace = write("like", "12", "7").trace();
-        let holds = |write| (crate::encode(&write).windows(trace.len())).any(|part| part == trace);
+        let key = write("like", "12", "7").search_key();
+        let holds = |write| (crate::encode(&write).windows(key.len())).any(|part| part == key);
         assert!(holds(write("dislike", "12", "7")));
         assert!(!holds(write("like", "12", "70")));
         assert!(!holds(write("like", "112", "7")));

@@ -1,15 +1,15 @@
-//! Picks rows by `--where`, and stops a file whose rows are not all meant: one that keeps unliked
-//! rows, or mixes kinds or actions. A well-known column name shows that at the first such row. Any
-//! other column is judged by its values, at the end of the file.
+//! Picks rows by `--where`, and refuses a file that seems to hold removed likes, or to mix kinds or
+//! actions. A column with a well-known name is checked at every row. Any other column is judged by its
+//! values at the end of the file.
 
 use crate::{
     FileError, Options, Schema,
     cells::{Clock, boolean, is_null, is_same},
+    distinct_values::DistinctValues,
     layout::Layout,
-    names::{Meaning, Role, meaning, normal},
+    names::{Meaning, Role, meaning, normalized},
     records::Record,
     shown,
-    variety::Variety,
 };
 
 #[derive(Default)]
@@ -17,10 +17,10 @@ pub struct Filter {
     conditions: Vec<(usize, String)>,
     watches: Vec<Watch>,
     /// The unused columns whose names say nothing.
-    unknown: Vec<(usize, Variety)>,
-    /// How many columns have been considered for a watch.
+    unknown: Vec<(usize, DistinctValues)>,
+    /// How many columns have been examined so far.
     considered: usize,
-    /// The normal names of the rows' kind and action, and of the others that are configured.
+    /// The normalized names of the rows' kind and action, and of the others that are configured.
     ours: Vec<String>,
     others: Vec<String>,
 }
@@ -45,7 +45,7 @@ impl Filter {
             .map(|(column, value)| Ok((columns.find("--where", column)?, value.clone())))
             .collect::<Result<_, FileError>>()?;
         for (place, subject) in schema.subjects.iter().enumerate() {
-            let words = [subject.action.kind(), subject.action.action()].map(normal);
+            let words = [subject.action.kind(), subject.action.action()].map(normalized);
             match schema.only == Some(place) {
                 true => self.ours.extend(words),
                 false => self.others.extend(words),
@@ -55,12 +55,12 @@ impl Filter {
             let is_settled = options.all_rows
                 || layout.used().any(|used| used == column)
                 || self.conditions.iter().any(|(of, _)| *of == column);
-            let name = normal(columns.name(column));
+            let name = normalized(columns.name(column));
             match meaning(&name) {
                 _ if is_settled => {}
                 // Such as updated_at beside created_at.
                 None if Role::At.rank(&name, None).is_some() => {}
-                None => self.unknown.push((column, Variety::default())),
+                None => self.unknown.push((column, DistinctValues::default())),
                 Some(meaning) => self.watches.push(Watch {
                     column,
                     meaning,
@@ -92,8 +92,8 @@ impl Filter {
         layout: &Layout,
         clock: Clock,
     ) -> Result<(), FileError> {
-        for (column, variety) in &mut self.unknown {
-            variety.note(record.line, record.trimmed(*column), clock);
+        for (column, values) in &mut self.unknown {
+            values.note(record.line, record.trimmed(*column), clock);
         }
         for watch in &mut self.watches {
             let cell = record.trimmed(watch.column);
@@ -102,7 +102,7 @@ impl Filter {
             if !is_first && first == cell {
                 continue;
             }
-            let is_among = |words: &[String]| words.contains(&normal(cell));
+            let is_among = |words: &[String]| words.contains(&normalized(cell));
             let (problem, wanted) = match watch.meaning {
                 Meaning::State if is_first && (is_on(cell) || is_among(&self.ours)) => continue,
                 Meaning::State | Meaning::Type if !is_first && is_same(cell, first) => continue,
@@ -136,7 +136,7 @@ impl Filter {
     /// Fails if an unused column sorts the rows that were taken into a few classes.
     pub fn finish(&self, layout: &Layout) -> Result<(), FileError> {
         (self.unknown.iter())
-            .try_for_each(|(column, variety)| variety.check(&layout.columns.label(*column)))
+            .try_for_each(|(column, values)| values.check(&layout.columns.label(*column)))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     FileError, Options,
     cells::{Bad, Spelling},
     layout::Columns,
-    names::{Role, normal},
+    names::{Role, normalized},
     options,
     records::{Record, Records},
     shown,
@@ -131,14 +131,15 @@ impl IdListOptions {
             return Ok(None);
         }
         if let Some(name) = (self.column.as_ref()).filter(|given| given.parse::<usize>().is_err()) {
-            let names_it = |row: &Record| row.cells.iter().any(|c| normal(c) == normal(name));
+            let names_it =
+                |row: &Record| row.cells.iter().any(|c| normalized(c) == normalized(name));
             return Ok(top.iter().position(names_it).or(Some(0)));
         }
         if self.header {
             return Ok(top.iter().position(|row| !row.is_comment()));
         }
         let is_a_name = |cell: &str| {
-            let name = normal(cell);
+            let name = normalized(cell);
             let mut roles = [Role::User, Role::Item].into_iter();
             name.ends_with("id")
                 || name.ends_with("ids")

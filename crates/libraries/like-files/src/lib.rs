@@ -5,6 +5,7 @@
 //! Where the file could mean two things, reading stops with a [`FileError`] that names the flag.
 
 mod cells;
+mod distinct_values;
 mod error;
 mod filter;
 mod id_list;
@@ -16,7 +17,6 @@ mod records;
 mod row;
 #[cfg(test)]
 mod tests;
-mod variety;
 mod writer;
 
 pub use cells::{format_time, parse_time};

@@ -3,7 +3,7 @@
 
 use crate::Subject;
 
-pub fn normal(name: &str) -> String {
+pub fn normalized(name: &str) -> String {
     let letters = name.chars().filter(|c| c.is_alphanumeric());
     letters.flat_map(char::to_lowercase).collect()
 }
@@ -35,11 +35,11 @@ impl Role {
         }
     }
 
-    /// How well a normal name fits, the lowest best. Two columns that fit equally are ambiguous.
+    /// How well a normalized name fits, the lowest best. Two columns that fit equally are ambiguous.
     pub fn rank(self, name: &str, subject: Option<&Subject>) -> Option<usize> {
         let (kind, action) = subject.map_or_else(Default::default, |subject| {
             let action = &subject.action;
-            (normal(action.kind()), normal(action.action()))
+            (normalized(action.kind()), normalized(action.action()))
         });
         let ranks = match self {
             // In a table of follows, user_id is whichever side the other column is not.

@@ -1,4 +1,4 @@
-//! The flags that settle what a file leaves open.
+//! The flags that resolve what is ambiguous in a file.
 
 use chrono_tz::Tz;
 use encoding_rs::Encoding;

@@ -7,7 +7,7 @@ use std::{
 
 use like_events::{Id, IdType};
 
-use crate::{Fact, Subject, cells::guard, format_time};
+use crate::{Fact, Subject, cells::escape_for_csv, format_time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum OutputFormat {
@@ -127,7 +127,7 @@ impl<W: Write> Writer<W> {
 
 fn cell<'a>(row: &'a Exported, column: Column, users: IdType, csv: bool) -> Option<Cow<'a, str>> {
     let id = |id: &'a Id, ids| match ids {
-        IdType::Text if csv => guard(id.as_str()),
+        IdType::Text if csv => escape_for_csv(id.as_str()),
         _ => id.as_str().into(),
     };
     Some(match (column, &row.fact) {

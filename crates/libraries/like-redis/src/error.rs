@@ -1,6 +1,8 @@
 use like_runtime::installation::OtherInstallation;
 use redis::RedisError;
 
+use crate::scripts::constants::{ERROR_BACKLOG, ERROR_STALE, ERROR_UNTRUSTED};
+
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     /// Redis was wiped, restarted or failed over since the epoch was opened.
@@ -36,9 +38,9 @@ pub enum StoreError {
 impl From<RedisError> for StoreError {
     fn from(error: RedisError) -> Self {
         match error.code() {
-            Some("UNTRUSTED") => Self::Untrusted,
-            Some("BACKLOG") => Self::Backlog,
-            Some("STALE") => Self::Stale,
+            Some(ERROR_UNTRUSTED) => Self::Untrusted,
+            Some(ERROR_BACKLOG) => Self::Backlog,
+            Some(ERROR_STALE) => Self::Stale,
             Some("MOVED") => Self::Moved,
             Some("ASK" | "TRYAGAIN") => Self::Moving,
             Some("OOM") => Self::OutOfMemory,

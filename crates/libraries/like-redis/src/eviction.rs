@@ -5,7 +5,7 @@ use std::time::Duration;
 use like_core::{Item, Version};
 use redis::{InfoDict, cmd};
 
-use crate::{Session, StoreError, scripts, sets::ItemRecord};
+use crate::{Session, StoreError, record::ItemRecord, scripts};
 
 const SWEEP_STEP: usize = 1000;
 const EXPIRE_STEP: usize = 5000;
@@ -76,50 +76,44 @@ impl Session {
     }
 
     pub async fn resident_items(&mut self) -> Result<i64, StoreError> {
-        self.query(cmd("HLEN").arg(&self.keys.items)).await
+        self.query(cmd("HLEN").arg(&self.keys.records)).await
     }
 
     pub async fn are_resident(&mut self, items: &[Item]) -> Result<Vec<bool>, StoreError> {
-        let mut call = cmd("HMGET");
-        self.add_sets(call.arg(&self.keys.items), items);
-        let records: Vec<Option<Vec<u8>>> = self.query(&call).await?;
+        let records = self.records(&self.keys.sets(items)).await?;
         Ok(records.iter().map(Option::is_some).collect())
+    }
+
+    async fn records(&mut self, sets: &[String]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        (self.query(cmd("HMGET").arg(&self.keys.records).arg(sets))).await
     }
 
     /// Up to `size` resident items at random, and up to a tenth as many of the large ones.
     pub async fn sample(&mut self, size: usize) -> Result<Vec<Resident>, StoreError> {
-        let keys = self.keys.clone();
-        let mut sample: Vec<String> = self
-            .query(cmd("HRANDFIELD").arg(&keys.items).arg(size))
-            .await?;
-        let large: Vec<String> = self
-            .query(cmd("SRANDMEMBER").arg(&keys.large).arg(size / 10))
-            .await?;
-        sample.extend(large);
+        let (mut any, mut large) = (cmd("HRANDFIELD"), cmd("SRANDMEMBER"));
+        any.arg(&self.keys.records).arg(size);
+        large.arg(&self.keys.large).arg(size / 10);
+        let mut sample: Vec<String> = self.query(&any).await?;
+        sample.extend(self.query::<Vec<String>>(&large).await?);
         sample.sort_unstable();
         sample.dedup();
         if sample.is_empty() {
             return Ok(Vec::new());
         }
-        let records: Vec<Option<Vec<u8>>> = self
-            .query(cmd("HMGET").arg(&keys.items).arg(&sample))
-            .await?;
+        let records = self.records(&sample).await?;
         let now = self.now().await? / 1000;
         let resident = |(key, bytes): (String, Option<Vec<u8>>)| {
-            let record = ItemRecord::read(&bytes?)?;
+            let record = ItemRecord::read(&bytes?).ok()?;
             Some(Resident {
                 key,
-                size: record.keys.unwrap_or(record.count - record.missing),
-                is_tally: record.keys.is_some(),
+                size: record.remembered.unwrap_or(record.count - record.missing),
+                is_tally: record.remembered.is_some(),
                 written: record.written,
                 idle: Duration::from_millis((now - record.used).max(0) as u64),
             })
         };
-        Ok(sample
-            .into_iter()
-            .zip(records)
-            .filter_map(resident)
-            .collect())
+        let residents = sample.into_iter().zip(records).filter_map(resident);
+        Ok(residents.collect())
     }
 
     /// Makes items cold, except those with a change after the ledger's `position`.
@@ -134,7 +128,17 @@ impl Session {
         self.evict_sets(sets, position, crowded).await
     }
 
-    pub(crate) async fn evict_sets(
+    /// The same for items that were not sampled.
+    pub async fn make_cold(
+        &mut self,
+        items: &[&Item],
+        position: Version,
+    ) -> Result<(), StoreError> {
+        let sets = self.keys.sets(items.iter().copied());
+        self.evict_sets(sets, position, false).await
+    }
+
+    async fn evict_sets(
         &mut self,
         sets: Vec<String>,
         position: Version,
@@ -143,42 +147,28 @@ impl Session {
         if sets.is_empty() {
             return Ok(());
         }
-        let mut call = scripts::EVICT.call(4 + sets.len());
-        call.arg(&self.keys.meta)
-            .arg(&self.keys.items)
-            .arg(&self.keys.large)
-            .arg(&self.keys.expiring);
-        call.arg(sets);
-        call.arg(self.keys.epoch).arg(position).arg(crowded);
-        self.run(&scripts::EVICT, &call).await
+        (self.run_on(&scripts::EVICT, &sets, (position, crowded))).await
     }
 
-    /// Drops some of the keys of tallies that have expired. True if more may be left.
+    /// Drops some of the expired keys that tallies remember. Returns true if more may be left.
     pub async fn expire(&mut self) -> Result<bool, StoreError> {
         let mut first = cmd("ZRANGE");
         first.arg(&self.keys.expiring).arg("-inf");
         first.arg(self.now().await? / 1000).arg("BYSCORE");
-        let due: Vec<String> = self
-            .query(first.arg("LIMIT").arg(0).arg(SWEEP_STEP))
-            .await?;
+        first.arg("LIMIT").arg(0).arg(SWEEP_STEP);
+        let due: Vec<String> = self.query(&first).await?;
         if due.is_empty() {
             return Ok(false);
         }
-        let keys = &self.keys;
-        let mut call = scripts::EXPIRE.call(3 + due.len());
-        call.arg(&keys.meta).arg(&keys.items).arg(&keys.expiring);
-        call.arg(&due).arg(keys.epoch).arg(EXPIRE_STEP);
-        let dropped: usize = self.run(&scripts::EXPIRE, &call).await?;
+        let dropped: usize = self.run_on(&scripts::EXPIRE, &due, EXPIRE_STEP).await?;
         Ok(dropped == EXPIRE_STEP || due.len() == SWEEP_STEP)
     }
 
     /// Removes the keys of every retired epoch, a few at a time.
     pub async fn sweep(&mut self) -> Result<(), StoreError> {
         let retired = self.keys.retired.clone();
-        for epoch in self
-            .query::<Vec<Version>>(cmd("SMEMBERS").arg(&retired))
-            .await?
-        {
+        let epochs: Vec<Version> = self.query(cmd("SMEMBERS").arg(&retired)).await?;
+        for epoch in epochs {
             self.sweep_epoch(epoch).await?;
             self.query::<()>(cmd("SREM").arg(&retired).arg(epoch))
                 .await?;
@@ -191,37 +181,25 @@ impl Session {
         let epoch = self.tend(None).await?.epoch;
         self.sweep().await?;
         self.sweep_epoch(epoch).await?;
-        self.query(
-            cmd("UNLINK")
-                .arg(&self.keys.meta)
-                .arg(&self.keys.installation),
-        )
-        .await
+        let keys = [&self.keys.meta, &self.keys.installation];
+        self.query(cmd("UNLINK").arg(&keys)).await
     }
 
     async fn sweep_epoch(&mut self, epoch: Version) -> Result<(), StoreError> {
         let old = self.keys.at(epoch);
-        self.query::<()>(
-            cmd("UNLINK")
-                .arg(&old.outbox)
-                .arg(&old.safe)
-                .arg(&old.large)
-                .arg(&old.barred)
-                .arg(&old.erased)
-                .arg(&old.roster)
-                .arg(&old.removals)
-                .arg(&old.expiring),
-        )
-        .await?;
+        let mut unlink = cmd("UNLINK");
+        unlink.arg(&[&old.outbox, &old.safe, &old.blocked, &old.erased]);
+        unlink.arg(&[&old.large, &old.item_filter, &old.tombstones, &old.expiring]);
+        self.query::<()>(&unlink).await?;
         loop {
             let sets: Vec<Vec<u8>> = self
-                .query(cmd("HRANDFIELD").arg(&old.items).arg(SWEEP_STEP))
+                .query(cmd("HRANDFIELD").arg(&old.records).arg(SWEEP_STEP))
                 .await?;
             if sets.is_empty() {
                 return Ok(());
             }
             self.query::<()>(cmd("UNLINK").arg(&sets)).await?;
-            self.query::<()>(cmd("HDEL").arg(&old.items).arg(&sets))
+            self.query::<()>(cmd("HDEL").arg(&old.records).arg(&sets))
                 .await?;
         }
     }

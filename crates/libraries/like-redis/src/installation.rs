@@ -7,7 +7,7 @@ use redis::cmd;
 use crate::{Session, StoreError};
 
 impl Session {
-    /// Fails if the partition is another installation's, and changes nothing. True if it is marked.
+    /// Fails if the partition is another installation's. Returns whether it has an owner.
     pub async fn verify_owner(&mut self, id: InstallationId) -> Result<bool, StoreError> {
         let keys = self.keys.clone();
         let owner: Option<i64> = self.query(cmd("GET").arg(&keys.installation)).await?;
@@ -27,7 +27,7 @@ impl Session {
         }
     }
 
-    /// Also fails if the partition has no mark, and a like-api serves an epoch there that is not the
+    /// Also fails if the partition has no owner, and a like-api serves an epoch there that is not the
     /// ledger's. `ledger_epoch` is awaited after Redis is read, so that it cannot be the older one.
     pub async fn verify_owner_and_epoch(
         &mut self,
@@ -50,16 +50,16 @@ impl Session {
         OtherInstallation { leftovers }.into()
     }
 
-    /// Marks the partition as ours, unless it is another installation's.
+    /// Records us as the owner of the partition, unless it is another installation's.
     pub(crate) async fn claim(&mut self, id: InstallationId) -> Result<(), StoreError> {
         if self.verify_owner(id).await? {
             return Ok(());
         }
-        let mut mark = cmd("SETNX");
-        mark.arg(&self.keys.installation).arg(id.0);
-        match self.query::<bool>(&mark).await {
+        let mut claim = cmd("SETNX");
+        claim.arg(&self.keys.installation).arg(id.0);
+        match self.query::<bool>(&claim).await {
             Ok(false) => self.verify_owner(id).await.map(drop),
-            // A full Redis must still be served, so that items are evicted. A later search marks it.
+            // A full Redis must still be served, so that items are evicted. It is claimed later.
             Ok(true) | Err(StoreError::OutOfMemory) => Ok(()),
             Err(error) => Err(error),
         }

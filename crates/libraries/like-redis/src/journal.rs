@@ -1,5 +1,5 @@
-//! The records of jobs that have lately started or ended. Like the outbox, they let the ledger get
-//! back what a Postgres failover loses. They are in the first partition, and outlast its epochs.
+//! The records of jobs that have recently started or ended. The ledger recovers from them what a
+//! Postgres failover has lost. They are kept in the first partition, and outlast its epochs.
 
 use redis::cmd;
 
@@ -19,11 +19,7 @@ impl Session {
         record: &str,
         ended: bool,
     ) -> Result<(), StoreError> {
-        let mut call = scripts::JOURNAL.call(3);
-        call.arg(&self.keys.meta);
-        call.arg(self.journal(false)).arg(self.journal(true));
-        call.arg(id).arg(record).arg(ended);
-        self.run(&scripts::JOURNAL, &call).await
+        self.run(&scripts::RECORD_JOB, (id, record, ended)).await
     }
 
     /// Every record. A job that ends meanwhile may have two.

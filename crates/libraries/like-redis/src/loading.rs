@@ -1,26 +1,34 @@
-//! Bringing items back from the ledger: many to a call, or a large one in chunks.
-
-use std::time::Duration;
+//! Loading items from the ledger into Redis: many in one call, or a large one in chunks.
 
 use like_core::{Item, Version};
+use redis::{RedisError, Value, cmd};
+use serde::Serialize;
 
-use crate::{Session, StoreError, scripts, sets::TOGGLE};
+use crate::{
+    Session, StoreError,
+    scripts::{
+        self,
+        constants::{LOAD_ACQUIRED, LOAD_BUSY, LOAD_NOT_NEEDED},
+    },
+};
 
-/// A load that has brought nothing for this long is taken for dead.
-const TURN: Duration = Duration::from_secs(3);
-const STAGED_FOR: Duration = Duration::from_secs(10);
+/// The lock of a load that makes no progress for this long expires.
+const LOCK_MS: u64 = 3000;
+const STAGED_MS: u64 = 10_000;
 
 /// An item as the ledger has it.
+#[derive(Serialize)]
 pub struct Contents<'a> {
+    #[serde(skip)]
     pub item: &'a Item,
     /// Without it, a cold item stays cold.
     pub count: Option<i64>,
     pub is_tally: bool,
-    /// Any of the members of a set, or the expiry and then the key of all that a tally remembers.
+    /// Some members of a toggle's set. For a tally, all that it remembers: an expiry, then its key.
     pub lines: &'a [&'a str],
 }
 
-/// The turn to load one large item.
+/// The lock for loading one large item.
 pub struct Loader {
     set: String,
     key: String,
@@ -33,7 +41,7 @@ pub enum Turn {
     Theirs,
 }
 
-/// The keys of a large tally so far, under another name.
+/// A temporary set that collects the keys of a large tally.
 pub struct Staging {
     key: String,
     size: i64,
@@ -48,57 +56,32 @@ impl Session {
         position: Version,
         sets: &[Contents<'_>],
     ) -> Result<Option<i64>, StoreError> {
-        let keys = &self.keys;
-        let mut call = scripts::LOAD.call(5 + sets.len());
-        call.arg(&keys.meta).arg(&keys.items).arg(&keys.large);
-        call.arg(&keys.expiring).arg(&keys.removals);
-        self.add_sets(&mut call, sets.iter().map(|set| set.item));
-        let mut plan = Vec::with_capacity(13 * sets.len());
-        for set in sets {
-            plan.extend((set.lines.len() as u32).to_le_bytes());
-            plan.extend((set.count.unwrap_or(-1) as f64).to_le_bytes());
-            plan.push(if set.is_tally { 0 } else { TOGGLE as u8 });
-        }
-        call.arg(keys.epoch).arg(position).arg(plan);
-        for set in sets {
-            call.arg(set.lines);
-        }
-        self.run(&scripts::LOAD, &call).await
+        let keys = self.keys.sets(sets.iter().map(|set| set.item));
+        let arguments = (position, scripts::msgpack(&sets));
+        self.run_on(&scripts::LOAD, &keys, arguments).await
     }
 
-    /// Asks for the turn to load a large item.
+    /// Tries to take the lock for loading a large item.
     pub async fn begin_load(&mut self, item: &Item, position: Version) -> Result<Turn, StoreError> {
-        let loader = Loader {
-            set: self.keys.set(item, &mut String::new()).into(),
-            key: self.keys.loader(item),
-        };
-        let mut call = scripts::BEGIN_LOAD.call(4);
-        call.arg(&self.keys.meta).arg(&self.keys.items);
-        call.arg(&loader.set).arg(&loader.key);
-        call.arg(self.keys.epoch)
-            .arg(position)
-            .arg(TURN.as_millis() as u64);
-        Ok(match self.run(&scripts::BEGIN_LOAD, &call).await? {
-            0 => Turn::Resident,
-            1 => Turn::Ours(loader),
-            _ => Turn::Theirs,
-        })
+        let keys = [self.keys.set(item), self.keys.load_lock(item)];
+        let answer = self.run_on(&scripts::BEGIN_LOAD, &keys, (position, LOCK_MS));
+        match (answer.await?, keys) {
+            (LOAD_NOT_NEEDED, _) => Ok(Turn::Resident),
+            (LOAD_ACQUIRED, [set, key]) => Ok(Turn::Ours(Loader { set, key })),
+            (LOAD_BUSY, _) => Ok(Turn::Theirs),
+            _ => Err(StoreError::Corrupt("an unknown state of a load".into())),
+        }
     }
 
-    pub async fn keep_turn(&mut self, loader: &Loader) -> Result<(), StoreError> {
-        self.query(
-            redis::cmd("PEXPIRE")
-                .arg(&loader.key)
-                .arg(TURN.as_millis() as u64),
-        )
-        .await
+    pub async fn keep_turn(&mut self, lock: &Loader) -> Result<(), StoreError> {
+        self.query(cmd("PEXPIRE").arg(&lock.key).arg(LOCK_MS)).await
     }
 
-    pub async fn end_load(&mut self, loader: Loader) -> Result<(), StoreError> {
-        self.query(redis::cmd("UNLINK").arg(loader.key)).await
+    pub async fn end_load(&mut self, lock: Loader) -> Result<(), StoreError> {
+        self.query(cmd("UNLINK").arg(lock.key)).await
     }
 
-    /// `random` keeps it apart from any other.
+    /// Names a new temporary set. `random` makes the name unique.
     pub fn staging(&self, random: u128) -> Staging {
         Staging {
             key: self.keys.staging(random),
@@ -110,17 +93,10 @@ impl Session {
     pub async fn stage(&mut self, staging: &mut Staging, lines: &[&str]) -> Result<(), StoreError> {
         let mut chunk = redis::pipe();
         chunk.cmd("ZADD").arg(&staging.key).arg(lines);
-        chunk
-            .cmd("PEXPIRE")
-            .arg(&staging.key)
-            .arg(STAGED_FOR.as_millis() as u64);
-        let replies: Vec<redis::Value> = chunk
-            .ignore_errors()
-            .query_async(self.connection().await?)
-            .await?;
-        let replies = redis::Value::Array(replies).extract_error()?;
-        let (added, _): (i64, i64) =
-            redis::from_redis_value(replies).map_err(redis::RedisError::from)?;
+        chunk.cmd("PEXPIRE").arg(&staging.key).arg(STAGED_MS);
+        let replies = chunk.ignore_errors().query_async(self.checked().await?);
+        let replies = Value::Array(replies.await?).extract_error()?;
+        let (added, _): (i64, i64) = redis::from_redis_value(replies).map_err(RedisError::from)?;
         staging.size += added;
         Ok(())
     }
@@ -128,24 +104,18 @@ impl Session {
     /// Makes the staged keys the tally's, given that the ledger had exactly those at `position`.
     pub async fn finish_load(
         &mut self,
-        loader: &Loader,
+        lock: &Loader,
         staging: &Staging,
         total: i64,
         position: Version,
     ) -> Result<(), StoreError> {
-        let keys = &self.keys;
-        let mut call = scripts::FINISH_LOAD.call(6);
-        call.arg(&keys.meta).arg(&keys.items).arg(&keys.large);
-        call.arg(&loader.set).arg(&staging.key).arg(&keys.expiring);
-        call.arg(keys.epoch)
-            .arg(position)
-            .arg(staging.size)
-            .arg(total);
-        self.run(&scripts::FINISH_LOAD, &call).await
+        let keys = [lock.set.clone(), staging.key.clone()];
+        let arguments = (position, staging.size, total);
+        self.run_on(&scripts::FINISH_LOAD, &keys, arguments).await
     }
 
     /// Drops whatever is still staged.
     pub async fn unstage(&mut self, staging: Staging) -> Result<(), StoreError> {
-        self.query(redis::cmd("UNLINK").arg(staging.key)).await
+        self.query(cmd("UNLINK").arg(staging.key)).await
     }
 }

@@ -1,12 +1,11 @@
-//! What an operator's commands ask of a primary directly.
+//! Checks whether a Redis server is one that the service can use.
 
-use like_core::Version;
 use redis::{InfoDict, cmd};
 
-use crate::{Session, StoreError, scripts};
+use crate::{Session, StoreError};
 
 /// Scripts with flags came with this version.
-const OLDEST: u32 = 7;
+const MIN_VERSION: u32 = 7;
 const PROBE: &str = "return redis.call('INFO', 'replication')";
 
 fn no_permission(error: impl std::fmt::Display) -> String {
@@ -38,9 +37,9 @@ impl Session {
             faults.push("it is a replica; point redis_url at the primary".into());
         }
         let major = version.split('.').next().and_then(|n| n.parse().ok());
-        if major < Some(OLDEST) {
+        if major < Some(MIN_VERSION) {
             faults.push(format!(
-                "its version is {version}; upgrade to {OLDEST}.0 or later"
+                "its version is {version}; upgrade to {MIN_VERSION}.0 or later"
             ));
         }
         Ok((version, faults))
@@ -66,12 +65,5 @@ impl Session {
             return Ok(Some(fault));
         }
         Ok(None)
-    }
-
-    /// Ends the epoch for good, unless it has taken a write after `head`.
-    pub async fn seal(&mut self, head: Version) -> Result<bool, StoreError> {
-        let mut call = scripts::SEAL.call(1);
-        call.arg(&self.keys.meta).arg(self.keys.epoch).arg(head);
-        self.run(&scripts::SEAL, &call).await
     }
 }

@@ -1,11 +1,11 @@
-//! Reading and trimming the outbox, and the announcements of what is safe.
+//! Reading and trimming the outbox, and announcing which writes are safe to acknowledge.
 
 use std::time::Duration;
 
 use like_core::{Entry, Version};
 use redis::{FromRedisValue, Value};
 
-use crate::{Session, StoreError, scripts, writes};
+use crate::{Session, StoreError, scripts, write::outcomes};
 
 /// One batch of the outbox: entries with consecutive versions.
 #[derive(Debug)]
@@ -37,14 +37,14 @@ fn versioned<F: FromRedisValue>(entries: Value) -> Result<Vec<(Version, F)>, Sto
     };
     let entries = entries.into_sequence().into_iter().flatten().map(entry);
     (entries.collect::<Option<_>>())
-        .ok_or_else(|| StoreError::Corrupt("a stranger's stream entry".into()))
+        .ok_or_else(|| StoreError::Corrupt("a stream entry in an unknown format".into()))
 }
 
 /// Outbox entries, as write.lua appends them.
 pub(crate) fn records(entries: Value) -> Result<Vec<Record>, StoreError> {
     type Fields = (Value, Vec<u8>, Value, Vec<u8>, Value, i64);
-    let record = |(last, (_, encoded, _, outcomes, _, at)): (Version, Fields)| {
-        let entries = writes::entries(&encoded, &outcomes, at)?;
+    let record = |(last, (_, encoded, _, packed, _, at)): (Version, Fields)| {
+        let entries = outcomes::entries(&encoded, &packed, at)?;
         Ok(Record { last, entries })
     };
     versioned(entries)?.into_iter().map(record).collect()
@@ -104,46 +104,25 @@ impl Session {
         refused: i64,
         end_degraded: bool,
     ) -> Result<(), StoreError> {
-        let mut call = scripts::ANNOUNCE.call(2);
-        call.arg(&self.keys.meta)
-            .arg(&self.keys.safe)
-            .arg(self.keys.epoch);
-        call.arg(cursors.log)
-            .arg(cursors.events)
-            .arg(refused)
-            .arg(end_degraded);
-        self.run(&scripts::ANNOUNCE, &call).await
+        let arguments = (cursors.log, cursors.events, refused, end_degraded);
+        self.run(&scripts::ANNOUNCE, arguments).await
     }
 
     /// Starts degraded mode, if the instance holds the lease. Returns the version through which
     /// replies are now released.
     pub async fn degrade(&mut self, instance: &str) -> Result<Version, StoreError> {
-        let keys = &self.keys;
-        let mut call = scripts::DEGRADE.call(3);
-        call.arg(&keys.meta)
-            .arg(&keys.safe)
-            .arg(&keys.lease)
-            .arg(keys.epoch)
-            .arg(instance);
-        self.run(&scripts::DEGRADE, &call).await
+        self.run(&scripts::DEGRADE, instance).await
     }
 
-    /// Notes the ledger's position, and trims the outbox through `trim` as far as the events allow. Trims
-    /// the removals through `removals`, which makes older readings of the ledger stale.
+    /// Records the ledger's position, and trims the outbox and the tombstones through these versions.
+    /// Writes whose events are unanswered stay. A load that is older than a dropped tombstone is stale.
     pub async fn advance(
         &mut self,
         position: Version,
-        trim: Version,
-        removals: Version,
+        outbox_through: Version,
+        tombstones_through: Version,
     ) -> Result<(), StoreError> {
-        let mut call = scripts::ADVANCE.call(3);
-        call.arg(&self.keys.meta)
-            .arg(&self.keys.outbox)
-            .arg(&self.keys.removals);
-        call.arg(self.keys.epoch)
-            .arg(position)
-            .arg(trim)
-            .arg(removals);
-        self.run(&scripts::ADVANCE, &call).await
+        let arguments = (position, outbox_through, tombstones_through);
+        self.run(&scripts::ADVANCE, arguments).await
     }
 }

@@ -6,15 +6,19 @@ use std::{
 
 use deadpool_redis::{Connection, Manager, Pool, Runtime};
 use like_core::Version;
-use redis::{AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, RedisError, ServerErrorKind};
+use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, ServerErrorKind, ToRedisArgs};
 
-use crate::{StoreError, keys::Keys, scripts::Script, topology::Node};
+use crate::{
+    StoreError,
+    keys::Keys,
+    node::{Node, TIMEOUT},
+    scripts::Script,
+};
 
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(2);
 /// Time to give up on one silent connection and make another.
 const CHECKOUT_TIMEOUT: Duration = Duration::from_secs(3);
 const CONNECTIONS: usize = 16;
-/// A session that has been idle this long is tested before its next call. Redis's `timeout` closes
+/// A connection that has been idle this long is tested before its next call. Redis's `timeout` closes
 /// idle connections, after a second at the least.
 const TEST_AFTER: Duration = Duration::from_millis(500);
 
@@ -25,7 +29,7 @@ pub struct Store {
     keys: Arc<Keys>,
 }
 
-/// A connection to a [`Store`]. The pool pings on every checkout, so loops keep their session.
+/// A connection to a [`Store`]. The pool pings on every checkout, so a loop should keep its own.
 pub struct Session {
     connection: Connection,
     last_reply: Instant,
@@ -33,27 +37,19 @@ pub struct Session {
     pub(crate) keys: Arc<Keys>,
 }
 
-pub(crate) fn timeouts() -> AsyncConnectionConfig {
-    AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(TIMEOUT))
-        .set_response_timeout(Some(TIMEOUT))
-}
-
 impl Store {
     pub(crate) fn new(primary: Node, keys: Keys) -> Result<Self, StoreError> {
         let Node { info, config } = primary;
         let tcp = info.tcp_settings().clone().set_nodelay(true);
-        let pool = Pool::builder(Manager::new_with_config(
-            info.set_tcp_settings(tcp),
-            config,
-        )?)
-        .max_size(CONNECTIONS)
-        .runtime(Runtime::Tokio1)
-        .wait_timeout(Some(TIMEOUT))
-        .create_timeout(Some(TIMEOUT))
-        .recycle_timeout(Some(TIMEOUT))
-        .build()
-        .expect("a runtime is given for the timeouts");
+        let manager = Manager::new_with_config(info.set_tcp_settings(tcp), config)?;
+        let pool = Pool::builder(manager)
+            .max_size(CONNECTIONS)
+            .runtime(Runtime::Tokio1)
+            .wait_timeout(Some(TIMEOUT))
+            .create_timeout(Some(TIMEOUT))
+            .recycle_timeout(Some(TIMEOUT))
+            .build()
+            .expect("a runtime is given for the timeouts");
         Ok(Self {
             pool,
             keys: Arc::new(keys),
@@ -85,6 +81,9 @@ async fn check_out(pool: &Pool) -> Result<Connection, StoreError> {
 }
 
 impl Session {
+    /// The most sets, writes or reads in one call. Lua's `unpack` fails near 8,000 values.
+    pub const MAX_BATCH: usize = 3000;
+
     /// Replaces a connection that was closed while it was idle. Every call does this first, since a
     /// call that fails may have been applied and cannot be sent again.
     pub async fn ensure_connected(&mut self) -> Result<(), StoreError> {
@@ -98,12 +97,12 @@ impl Session {
         Ok(())
     }
 
-    pub(crate) async fn connection(&mut self) -> Result<&mut Connection, StoreError> {
+    pub(crate) async fn checked(&mut self) -> Result<&mut Connection, StoreError> {
         self.ensure_connected().await?;
         Ok(&mut self.connection)
     }
 
-    /// Redis's clock, which stamps writes and uses, in microseconds since 1970.
+    /// Redis's clock, in microseconds since 1970. The times of writes and uses come from it.
     pub async fn now(&mut self) -> Result<i64, StoreError> {
         let (seconds, micros): (i64, i64) = self.query(&redis::cmd("TIME")).await?;
         Ok(seconds * 1_000_000 + micros)
@@ -113,24 +112,34 @@ impl Session {
         &mut self,
         command: &Cmd,
     ) -> Result<T, StoreError> {
-        let reply = command.query_async(self.connection().await?).await;
+        let reply = command.query_async(self.checked().await?).await;
         self.last_reply = Instant::now();
         Ok(reply?)
     }
 
-    /// Makes a call that [`Script::call`] began. It is repeated only if Redis did not know the
-    /// script, and so did not run it.
+    /// Runs a script that takes no item keys.
     pub(crate) async fn run<T: FromRedisValue>(
         &mut self,
         script: &Script,
-        call: &Cmd,
+        arguments: impl ToRedisArgs,
     ) -> Result<T, StoreError> {
-        match self.query(call).await {
+        self.run_on(script, &[], arguments).await
+    }
+
+    /// Runs a script. The call is repeated only if Redis did not know the script, and so did nothing.
+    pub(crate) async fn run_on<T: FromRedisValue>(
+        &mut self,
+        script: &Script,
+        item_keys: &[String],
+        arguments: impl ToRedisArgs,
+    ) -> Result<T, StoreError> {
+        let call = script.call(&self.keys, item_keys, arguments);
+        match self.query(&call).await {
             Err(StoreError::Redis(error))
                 if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) =>
             {
-                script.load(&mut self.connection).await?;
-                self.query(call).await
+                script.lua.load_async(&mut self.connection).await?;
+                self.query(&call).await
             }
             result => result,
         }

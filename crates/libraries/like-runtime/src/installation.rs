@@ -5,7 +5,7 @@ use std::fmt;
 /// When the installation's ledger was created, in microseconds since 1970.
 ///
 /// Every ledger has recorded that from the start, so the id survives a failover and a restore from
-/// any backup. Redis and RabbitMQ are marked with it.
+/// any backup. Redis and RabbitMQ store it as the id of their owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InstallationId(pub i64);
 
@@ -20,12 +20,12 @@ impl fmt::Display for InstallationId {
     }
 }
 
-/// What a process does about a store's mark before it uses the store.
+/// How a process checks the owner of a store before it uses the store.
 #[derive(Clone, Copy)]
 pub enum Ownership {
     /// Refuses another installation's store.
     Verify(InstallationId),
-    /// Also marks one that has no mark. Only like-api does, once it has checked both stores.
+    /// Also claims one that has no owner. Only like-api does, once it has checked both stores.
     Claim(InstallationId),
 }
 

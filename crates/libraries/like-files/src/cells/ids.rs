@@ -10,7 +10,7 @@ use super::{Bad, ROUNDED, ambiguous, is_digits, is_null, is_rounded, wrong};
 const EXACT_DIGITS: usize = 15;
 const MAX_TOTAL: i64 = (1 << 53) - 1;
 
-/// How far a file's text ids can be taken at their word.
+/// How literally a file's text ids are read.
 #[derive(Clone, Copy, Debug)]
 pub struct Spelling {
     pub verbatim: bool,
@@ -60,7 +60,7 @@ impl Spelling {
 
 /// Puts an apostrophe before a text id that a spreadsheet would run, or that would not be read back
 /// as itself.
-pub fn guard(id: &str) -> Cow<'_, str> {
+pub fn escape_for_csv(id: &str) -> Cow<'_, str> {
     match needs_guard(id) {
         true => format!("'{id}").into(),
         false => id.into(),

@@ -3,10 +3,10 @@
 mod ids;
 mod times;
 
-pub use ids::{Spelling, guard, total};
+pub use ids::{Spelling, escape_for_csv, total};
 pub use times::{Clock, format_time, parse_time};
 
-/// Why a cell was not read. The text goes on from the cell's name and value.
+/// Why a cell was not read. In a message, the text follows the cell's name and value.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Bad {
     /// The row is rejected.
@@ -23,7 +23,7 @@ fn ambiguous<T>(why: impl ToString) -> Result<T, Bad> {
     Err(Bad::Ambiguous(why.to_string()))
 }
 
-/// Nothing, as databases write it.
+/// Whether the cell is one of the ways in which databases write NULL.
 pub fn is_null(cell: &str) -> bool {
     matches!(cell, "" | "NULL" | "\\N")
 }

@@ -104,7 +104,7 @@ impl Clock {
         }
     }
 
-    /// Of an hour that the clocks repeat, the first: an import should rather lose than win.
+    /// When the clocks go back, this takes the earlier time, so that an import undoes no newer write.
     fn place(&self, time: NaiveDateTime) -> Result<i64, Bad> {
         let Some(zone) = self.zone else {
             return Ok(time.and_utc().timestamp_micros());

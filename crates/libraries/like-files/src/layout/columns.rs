@@ -1,4 +1,4 @@
-use crate::{FileError, names::normal, records::Record, shown};
+use crate::{FileError, names::normalized, records::Record, shown};
 
 /// A file's columns, with their names if it has any.
 #[derive(Clone, Debug, Default)]
@@ -53,7 +53,7 @@ impl Columns {
         let found = match given.parse::<usize>() {
             Ok(number) => Vec::from_iter(number.checked_sub(1).filter(|&c| c < self.width)),
             Err(_) if self.names.iter().any(|name| name == given) => matching(&|n| n == given),
-            Err(_) => matching(&|name| normal(name) == normal(given)),
+            Err(_) => matching(&|name| normalized(name) == normalized(given)),
         };
         let problem = match found[..] {
             [column] => return Ok(column),

@@ -2,10 +2,10 @@
 
 use like_events::IdType;
 
-use super::{Columns, Finder, PLAUSIBLE, TITLE_ROWS};
+use super::{Columns, EARLIEST_LIKELY_TIME, Finder, TITLE_ROWS};
 use crate::{
     FileError,
-    names::{Role, normal},
+    names::{Role, normalized},
     records::Record,
 };
 
@@ -48,7 +48,7 @@ impl Finder<'_> {
         let mut widths: Vec<usize> = records[start..].iter().map(|r| r.cells.len()).collect();
         widths.sort_unstable();
         let width = widths.get(widths.len() / 2).copied().unwrap_or_default();
-        // With no header between them, a row whose id is a hashtag looks like a remark.
+        // With no header between them, a row whose id is a hashtag looks like a comment.
         let is_tag =
             |r: &Record| r.is_comment() && !r.trimmed(0).starts_with("# ") && r.width() == width;
         let start = match top[..start]
@@ -74,11 +74,11 @@ impl Finder<'_> {
 
     /// How many roles the record names.
     fn score(&self, record: &Record) -> usize {
-        let names: Vec<String> = record.cells.iter().map(normal).collect();
+        let names: Vec<String> = record.cells.iter().map(normalized).collect();
         let is_named = |role: &&Role| {
             let given = self.given(**role).filter(|g| g.parse::<usize>().is_err());
             let fits = |name: &String| {
-                given.is_some_and(|given| normal(given) == *name)
+                given.is_some_and(|given| normalized(given) == *name)
                     || role.rank(name, self.subject()).is_some()
             };
             names.iter().any(fits)
@@ -97,7 +97,9 @@ impl Finder<'_> {
         let (width, first) = (record.width(), record.trimmed(0));
         // Such as "Exported:,2020-04-03".
         let is_caption = record.is_comment() || first.ends_with(':');
-        let is_date = |cell| matches!(self.clock.time(cell), Ok(PLAUSIBLE..)) && cell.contains('-');
+        let is_date = |cell| {
+            matches!(self.clock.time(cell), Ok(EARLIEST_LIKELY_TIME..)) && cell.contains('-')
+        };
         width > 1
             && !is_caption
             && match values {

@@ -8,14 +8,14 @@ pub use columns::Columns;
 use crate::{
     FileError, Options, Schema, Subject,
     cells::{Bad, Clock},
-    names::{Meaning, Role, meaning, normal},
+    names::{Meaning, Role, meaning, normalized},
     records::Record,
 };
 
 /// How far down a header may be.
 const TITLE_ROWS: usize = 50;
-/// 2001, in microseconds. A smaller number in a column of unknown meaning is hardly a time.
-const PLAUSIBLE: i64 = 1_000_000_000_000_000;
+/// 2001, in microseconds. A smaller number in a column of unknown meaning is unlikely to be a time.
+const EARLIEST_LIKELY_TIME: i64 = 1_000_000_000_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
@@ -124,7 +124,7 @@ impl Finder<'_> {
         columns: &Columns,
         taken: &[usize],
     ) -> Result<Option<usize>, FileError> {
-        let rank = |column: &usize| role.rank(&normal(columns.name(*column)), self.subject());
+        let rank = |column: &usize| role.rank(&normalized(columns.name(*column)), self.subject());
         let free = || (0..columns.names.len()).filter(|column| !taken.contains(column));
         let best = free().filter_map(|column| rank(&column)).min();
         let fitting: Vec<usize> = free()
@@ -151,20 +151,20 @@ impl Finder<'_> {
         }
     }
 
-    /// Times must not be dropped because their column has an unusual name, or none.
+    /// Looks for times in the unused columns, so that an unusual name does not lose them.
     fn unnamed_times(&self, layout: &Layout, data: &[Record]) -> Result<Option<usize>, FileError> {
         let columns = &layout.columns;
         let is_time = |cell| {
             matches!(
                 self.clock.time(cell),
-                Ok(PLAUSIBLE..) | Err(Bad::Ambiguous(_))
+                Ok(EARLIEST_LIKELY_TIME..) | Err(Bad::Ambiguous(_))
             )
         };
         let cells = |column| (data.iter().take(TITLE_ROWS)).map(move |row| row.trimmed(column));
         let is_date = |cell: &str| cell.parse::<f64>().is_err();
         let candidates: Vec<usize> = (0..columns.width)
             .filter(|&column| !layout.used().any(|used| used == column))
-            .filter(|&column| meaning(&normal(columns.name(column))) != Some(Meaning::Removal))
+            .filter(|&column| meaning(&normalized(columns.name(column))) != Some(Meaning::Removal))
             .filter(|&c| cells(c).any(|cell| is_time(cell) && (is_date(cell) || cell.len() > 9)))
             .collect();
         match candidates[..] {

@@ -8,7 +8,7 @@ use csv_nose::Sniffer;
 use super::{MAX_RECORD_BYTES, Record, UNDECODED};
 use crate::{FileError, Format, Options};
 
-/// A record put after the file's last. A quote that is never closed swallows it.
+/// A sentinel record after the file's last. If it ends up inside a cell, a quote was never closed.
 const END: &[u8] = b"\n\0end\n";
 const SNIFFED_LINES: usize = 50;
 const UNCLOSED: &str = "a quote opens here and is never closed. If quotes are ordinary \
@@ -74,7 +74,7 @@ impl Delimited {
             }
             if bytes != END.trim_ascii() {
                 self.decode(record);
-                if !is_furniture(record) {
+                if !is_blank_or_footer(record) {
                     return Ok(true);
                 }
             }
@@ -117,7 +117,7 @@ fn sniff(sample: &str) -> Result<u8, FileError> {
 }
 
 /// An empty row, or what psql and pg_dump write below the data.
-fn is_furniture(record: &Record) -> bool {
+fn is_blank_or_footer(record: &Record) -> bool {
     let is_row_count = |cell: &str| {
         let inner = cell.strip_prefix('(').and_then(|c| c.split_once(' '));
         matches!(inner, Some((n, "rows)" | "row)")) if n.parse::<u64>().is_ok())

@@ -23,7 +23,7 @@ pub struct Record {
     pub cells: StringRecord,
     /// Cells that cannot be used, each with the reason. It matters only if the cell is needed.
     pub flaws: Vec<(usize, &'static str)>,
-    /// Why the line is no record at all.
+    /// Why the line cannot be read as a record.
     pub broken: Option<String>,
 }
 
@@ -53,9 +53,9 @@ const SQL_DUMP: &str = "this is an SQL dump, which likectl does not read. For Po
 
 /// Whether the first line that is not an SQL comment or a psql command starts a statement.
 fn is_sql(sample: &str) -> bool {
-    let is_aside =
+    let is_ignored =
         |line: &str| line.is_empty() || ["--", "/*", "\\"].iter().any(|s| line.starts_with(s));
-    let first = sample.lines().map(str::trim).find(|line| !is_aside(line));
+    let first = sample.lines().map(str::trim).find(|line| !is_ignored(line));
     let line = first.unwrap_or_default().to_ascii_uppercase();
     let starts = |words: &[&str]| words.iter().any(|word| line.starts_with(word));
     // The second list could also begin a title, so it counts only in a line that ends a statement.
@@ -77,7 +77,7 @@ pub enum Records {
 impl Records {
     pub fn open(source: Box<dyn Read>, options: &Options) -> Result<Self, FileError> {
         let (text, sample) = Text::open(source, options.encoding)?;
-        // Far enough to pass a remark or a title.
+        // Far enough to pass a comment or a title.
         let opens = |bracket, next: char| {
             let lines = sample
                 .lines()

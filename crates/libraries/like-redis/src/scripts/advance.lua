@@ -1,18 +1,22 @@
--- Notes the ledger's position, and trims the removals and the outbox.
--- KEYS: meta, outbox, removals.
--- ARGV: epoch, the ledger's position, the version through which the ledger needs no resend, and
---   one that it has reached, through which removals may go.
-local applied, events, trimmed = trusted('applied', 'events', 'trimmed')
-if tonumber(ARGV[2]) > applied then
-  redis.call('HSET', META, 'applied', ARGV[2])
+#!lua flags=allow-oom
+-- Records the ledger's position, and trims the outbox and the tombstones.
+--- @keys outbox tombstones
+-- Arguments: the ledger's position, and the versions through which to trim each of the two.
+--- @include parts/epoch parts/evicted
+
+local position, outbox_through, tombstones_through = ARGV[1], ARGV[2], ARGV[3]
+local applied, events, trimmed = require_epoch('applied', 'events', 'trimmed')
+if tonumber(position) > applied then
+  redis.call('HSET', META_KEY, 'applied', position)
 end
-local last = redis.call('ZRANGE', KEYS[3], ARGV[4], '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')[2]
-if last then
-  evict_through(tonumber(last))
-  redis.call('ZREMRANGEBYSCORE', KEYS[3], '-inf', ARGV[4])
+local newest_dropped =
+  redis.call('ZRANGE', TOMBSTONES_KEY, tombstones_through, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+if newest_dropped then
+  note_evicted(tonumber(newest_dropped))
+  redis.call('ZREMRANGEBYSCORE', TOMBSTONES_KEY, '-inf', tombstones_through)
 end
-local through = math.min(tonumber(ARGV[3]), events)
+local through = math.min(tonumber(outbox_through), events)
 if through > trimmed then
-  redis.call('HSET', META, 'trimmed', digits(through))
-  redis.call('XTRIM', KEYS[2], 'MINID', digits(through + 1))
+  redis.call('HSET', META_KEY, 'trimmed', digits(through))
+  redis.call('XTRIM', OUTBOX_KEY, 'MINID', digits(through + 1))
 end

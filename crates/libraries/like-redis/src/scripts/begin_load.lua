@@ -1,10 +1,15 @@
--- Takes the turn to load a large item, so that instances do not all read it from the ledger.
--- KEYS: meta, items, the item's set, its loader.
--- ARGV: epoch, the ledger's position, how long the turn lasts in milliseconds.
--- Returns 0 if the item is resident, 1 if the turn is the caller's, 2 if it is another's.
-trusted()
-local record = redis.call('HGET', KEYS[2], KEYS[3])
-if not needs_load(KEYS[3], record, tonumber(ARGV[2])) and select(5, struct.unpack(RECORD, record)) == 0 then
-  return 0
+#!lua flags=allow-oom
+-- Takes the lock for loading a large item, so that only one instance reads it from the ledger.
+--- @keys records
+-- Item keys: the item's set, and its lock.
+-- Arguments: the ledger's position, and how many milliseconds the lock lasts.
+-- Returns one of the LOAD_ constants.
+--- @include parts/loading
+
+local key, lock_key, position, lasts = ITEM_KEYS[1], ITEM_KEYS[2], tonumber(ARGV[1]), ARGV[2]
+require_epoch()
+local record = get_records({key})[1]
+if not needs_load(record, position) and record.missing == 0 then
+  return LOAD_NOT_NEEDED
 end
-return redis.call('SET', KEYS[4], 1, 'NX', 'PX', ARGV[3]) and 1 or 2
+return redis.call('SET', lock_key, 1, 'NX', 'PX', lasts) and LOAD_ACQUIRED or LOAD_BUSY

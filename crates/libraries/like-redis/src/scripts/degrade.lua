@@ -1,11 +1,14 @@
--- Starts degraded mode: releases the replies that wait, and lets later ones go without waiting.
--- KEYS: meta, safe, lease.
--- ARGV: epoch, the instance.
+#!lua flags=allow-oom
+-- Starts degraded mode, in which writes are acknowledged without waiting for the broker.
+--- @keys safe lease
+-- Arguments: the instance, which must hold the lease.
 -- Returns the version through which replies are released.
-local head, safe = trusted('head', 'safe')
-if string.sub(redis.call('GET', KEYS[3]) or '', 2) ~= ARGV[2] then
+--- @include parts/epoch parts/lease parts/safe
+
+local head, safe = require_epoch('head', 'safe')
+if lease_holder() ~= ARGV[1] then
   return safe
 end
-redis.call('HSET', META, 'degraded', 1)
-announce(KEYS[2], head, safe)
+redis.call('HSET', META_KEY, 'degraded', 1)
+announce_safe(head, safe)
 return head

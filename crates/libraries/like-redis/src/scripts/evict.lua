@@ -1,24 +1,25 @@
--- Makes items cold, but only those whose last change the ledger has.
--- KEYS: meta, items, large, expiring, then each item's set.
--- ARGV: epoch, the ledger's position, 1 if some of them are in use and go only for lack of room.
-trusted()
-local evicted, position, keys = 0, tonumber(ARGV[2]), {}
-for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 5))) do
-  if record then
-    local _, written = struct.unpack(RECORD, record)
-    if written <= position then
-      keys[#keys + 1] = KEYS[4 + set]
-      evicted = math.max(evicted, written)
-    end
+#!lua flags=allow-oom
+-- Makes items cold, but only those whose last write the ledger has.
+--- @keys records large expiring
+-- Item keys: the set of each item.
+-- Arguments: the ledger's position, and 1 if some items are in use and go only for lack of memory.
+--- @include parts/epoch parts/evicted parts/record
+
+local position, is_crowded = tonumber(ARGV[1]), ARGV[2] == '1'
+require_epoch()
+local keys, last_written = {}, 0
+for _, record in ipairs(get_records(ITEM_KEYS)) do
+  if record and record.written <= position then
+    keys[#keys + 1], last_written = record.key, math.max(last_written, record.written)
   end
 end
 if #keys > 0 then
-  evict_through(evicted)
-  redis.call('HDEL', KEYS[2], unpack(keys))
-  redis.call('SREM', KEYS[3], unpack(keys))
-  redis.call('ZREM', KEYS[4], unpack(keys))
+  note_evicted(last_written)
+  redis.call('HDEL', RECORDS_KEY, unpack(keys))
+  redis.call('SREM', LARGE_KEY, unpack(keys))
+  redis.call('ZREM', EXPIRING_KEY, unpack(keys))
   redis.call('UNLINK', unpack(keys))
-  if ARGV[3] == '1' then
-    redis.call('HSET', META, 'crowded_at', digits(microseconds() / 1000))
+  if is_crowded then
+    redis.call('HSET', META_KEY, 'crowded_at', digits(microseconds() / 1000))
   end
 end

@@ -1,21 +1,24 @@
--- Drops some of the expired keys of tallies.
--- KEYS: meta, items, expiring, then each tally's set.
--- ARGV: epoch, the most keys to drop.
+#!lua flags=allow-oom
+-- Drops some of the keys that tallies remember and that have expired.
+--- @keys records expiring
+-- Item keys: the set of each tally.
+-- Arguments: the most keys to drop.
 -- Returns how many it dropped.
-trusted()
-local now, room = digits(microseconds() / 1000), tonumber(ARGV[2])
-for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 4))) do
-  local key, count, written, used, keys = KEYS[3 + set], struct.unpack(RECORD, record or COLD_RECORD)
-  if not record or keys == TOGGLE or not is_intact(key, count, keys) then
-    redis.call('ZREM', KEYS[3], key)
-  elseif room > 0 then
-    local expired = math.min(redis.call('ZCOUNT', key, '-inf', now), room)
+--- @include parts/epoch parts/numbers parts/record parts/expiry
+
+require_epoch()
+local limit, now_ms, dropped = tonumber(ARGV[1]), digits(microseconds() / 1000), 0
+for n, record in ipairs(get_records(ITEM_KEYS)) do
+  if not record or record.remembered == TOGGLE or not is_intact(record) then
+    redis.call('ZREM', EXPIRING_KEY, ITEM_KEYS[n])
+  elseif dropped < limit then
+    local expired = math.min(redis.call('ZCOUNT', record.key, '-inf', now_ms), limit - dropped)
     if expired > 0 then
-      redis.call('ZREMRANGEBYRANK', key, 0, expired - 1)
-      redis.call('HSET', KEYS[2], key, struct.pack(RECORD, count, written, used, keys - expired, 0))
-      room = room - expired
+      redis.call('ZREMRANGEBYRANK', record.key, 0, expired - 1)
+      record.remembered, dropped = record.remembered - expired, dropped + expired
+      save_records({record})
     end
-    note_expiry(KEYS[3], key)
+    schedule_expiry(record.key)
   end
 end
-return ARGV[2] - room
+return dropped

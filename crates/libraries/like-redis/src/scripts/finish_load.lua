@@ -1,16 +1,20 @@
--- Makes a large tally resident, from the keys that were staged for it.
--- KEYS: meta, items, large, the tally's set, the staged set, expiring.
--- ARGV: epoch, a position of the ledger at which the staged set is right, its size, and the total.
--- Does nothing if the staged set has lost keys, as it may: it has an expiry.
-local position, size, total = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
-refuse_stale(position)
-local record = redis.call('HGET', KEYS[2], KEYS[4])
-if size == 0 or not is_intact(KEYS[5], total, size) or not needs_load(KEYS[4], record, position) then
-  return
+#!lua flags=allow-oom
+-- Makes a large tally resident from the keys that were staged for it. Does nothing if the staged
+-- set has expired meanwhile.
+--- @keys records large expiring
+-- Item keys: the tally's set, and the staged set.
+-- Arguments: a ledger position at which the staged set is right, its size, and the tally's total.
+--- @include parts/loading parts/expiry
+
+local key, staged_key = unpack(ITEM_KEYS)
+local position, size, total = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+reject_stale_load(position)
+local record = get_records({key})[1]
+if size > 0 and redis.call('ZCARD', staged_key) == size and needs_load(record, position) then
+  drop_set(key, record)
+  redis.call('RENAME', staged_key, key)
+  redis.call('PERSIST', key)
+  redis.call('SADD', LARGE_KEY, key)
+  save_records({{key = key, count = total, written = 0, used = microseconds() / 1000, remembered = size, missing = 0}})
+  schedule_expiry(key)
 end
-make_way(KEYS[4], record)
-redis.call('RENAME', KEYS[5], KEYS[4])
-redis.call('PERSIST', KEYS[4])
-redis.call('SADD', KEYS[3], KEYS[4])
-redis.call('HSET', KEYS[2], KEYS[4], struct.pack(RECORD, total, 0, microseconds() / 1000, size, 0))
-note_expiry(KEYS[6], KEYS[4])

@@ -1,62 +1,69 @@
+#!lua
 -- Installs cold items, and adds members to partial sets.
--- KEYS: meta, items, large, expiring, removals, then each item's set.
--- ARGV: epoch, the ledger's position when they were read, the plan, then each item's lines: some of
---   the members of a set, or the expiry and then the key of each thing that a tally remembers.
---   The plan has for each item how many lines it has ('I4'), its count or -1 to leave it cold ('d'),
---   and 0 if it is a tally or else TOGGLE ('b').
--- Returns how many members the last set that it has added to still misses, or nil if there is none.
-local SETS = 5
-local call, position = redis.call, tonumber(ARGV[2])
-refuse_stale(position)
+--- @keys records large expiring tombstones
+-- Item keys: the set of each item.
+-- Arguments: the ledger's position when the items were read, and each one's `Contents` (loading.rs).
+-- Returns how many members are still missing from the last set that it added to, or nil.
+--- @include parts/loading parts/tombstones parts/expiry
 
--- Adds those of the ledger's members who have not left since. Returns how many were new.
-local function add(key, first, last, written)
-  if written <= position or call('EXISTS', KEYS[5]) == 0 then
-    return call('SADD', key, unpack(ARGV, first, last))
-  end
-  local names, staying = {}, {}
-  for line = first, last do
-    names[line - first + 1] = removal(key, ARGV[line])
-  end
-  for n, left_at in ipairs(call('ZMSCORE', KEYS[5], unpack(names))) do
-    if not left_at or tonumber(left_at) <= position then
-      staying[#staying + 1] = ARGV[first + n - 1]
+local position, items = tonumber(ARGV[1]), cmsgpack.unpack(ARGV[2])
+reject_stale_load(position)
+
+-- Starts an item afresh. A tally is then complete, and a toggle has all of its members missing.
+local function install(key, item)
+  local record = {key = key, count = item.count, written = 0, used = 0, remembered = TOGGLE, missing = item.count}
+  if item.is_tally then
+    record.remembered, record.missing = 0, 0
+    if #item.lines > 0 then
+      record.remembered = redis.call('ZADD', key, unpack(item.lines))
+      schedule_expiry(key)
     end
   end
-  return #staying > 0 and call('SADD', key, unpack(staying)) or 0
+  return record
 end
 
-local now, fields, last, still_missing = microseconds() / 1000, {}, 3, false
-for set, record in ipairs(call('HMGET', KEYS[2], unpack(KEYS, SETS + 1))) do
-  local key, lines, count, keys = KEYS[SETS + set], struct.unpack('<I4db', ARGV[3], 13 * set - 12)
-  local first, written, missing, _ = last + 1, 0, nil, nil
-  last = last + lines
-  if count >= 0 and needs_load(key, record, position) then
-    make_way(key, record)
-    missing = keys == TOGGLE and count or 0
-    if keys ~= TOGGLE and lines > 0 then
-      keys = call('ZADD', key, unpack(ARGV, first, last))
-      note_expiry(KEYS[4], key)
-    end
-  elseif record and lines > 0 then
-    count, written, _, keys, missing = struct.unpack(RECORD, record)
-    missing = missing > 0 and is_intact(key, count, keys, missing) and missing
+-- The users who have not been removed from the set since the ledger was read.
+local function not_removed(record, users)
+  if record.written <= position or redis.call('EXISTS', TOMBSTONES_KEY) == 0 then
+    return users
   end
-  if missing then
-    if missing > 0 and lines > 0 then
-      missing = missing - add(key, first, last, written)
-      -- Only a count that was lowered by hand leaves less than none.
-      count, missing = count + math.max(-missing, 0), math.max(missing, 0)
-      still_missing = missing
+  local tombstones, kept = {}, {}
+  for n, user in ipairs(users) do
+    tombstones[n] = tombstone(record.key, user)
+  end
+  for n, removed_at in ipairs(redis.call('ZMSCORE', TOMBSTONES_KEY, unpack(tombstones))) do
+    if not removed_at or tonumber(removed_at) <= position then
+      kept[#kept + 1] = users[n]
     end
-    if (keys == TOGGLE and count - missing or keys) >= LARGE then
-      call('SADD', KEYS[3], key)
+  end
+  return kept
+end
+
+local function add_members(record, users)
+  local missing = record.missing - (#users > 0 and redis.call('SADD', record.key, unpack(users)) or 0)
+  -- It is negative only if someone has lowered the ledger's count by hand.
+  record.count, record.missing = record.count + math.max(-missing, 0), math.max(missing, 0)
+end
+
+local now_ms, loaded, still_missing = microseconds() / 1000, {}, false
+for n, record in ipairs(get_records(ITEM_KEYS)) do
+  local key, item = ITEM_KEYS[n], items[n]
+  local is_new = item.count and needs_load(record, position)
+  if is_new then
+    drop_set(key, record)
+    record = install(key, item)
+  end
+  local takes_members = record and record.missing > 0 and #item.lines > 0 and (is_new or is_intact(record))
+  if takes_members then
+    add_members(record, not_removed(record, item.lines))
+    still_missing = record.missing
+  end
+  if is_new or takes_members then
+    loaded[#loaded + 1], record.used = record, now_ms
+    if (record.remembered == TOGGLE and record.count - record.missing or record.remembered) >= LARGE_SET then
+      redis.call('SADD', LARGE_KEY, key)
     end
-    fields[#fields + 1] = key
-    fields[#fields + 1] = struct.pack(RECORD, count, written, now, keys, missing)
   end
 end
-if #fields > 0 then
-  call('HSET', KEYS[2], unpack(fields))
-end
+save_records(loaded)
 return still_missing

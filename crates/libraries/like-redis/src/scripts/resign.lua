@@ -1,7 +1,9 @@
+#!lua flags=allow-oom
 -- Gives up the lease, if the instance holds it.
--- KEYS: meta, lease.
--- ARGV: the instance.
-local lease = redis.call('GET', KEYS[2])
-if lease and string.sub(lease, 2) == ARGV[1] then
-  redis.call('DEL', KEYS[2])
+--- @keys lease
+-- Arguments: the instance.
+--- @include parts/lease
+
+if lease_holder() == ARGV[1] then
+  redis.call('DEL', LEASE_KEY)
 end

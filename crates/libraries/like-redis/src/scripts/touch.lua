@@ -1,15 +1,14 @@
--- Notes that items were used.
--- KEYS: meta, items, then each item's set.
--- ARGV: epoch.
-trusted()
-local now, fields = microseconds() / 1000, {}
-for set, record in ipairs(redis.call('HMGET', KEYS[2], unpack(KEYS, 3))) do
+#!lua flags=allow-oom
+-- Records that items were used, which keeps them resident.
+--- @keys records
+-- Item keys: the set of each item.
+--- @include parts/epoch parts/numbers parts/record
+
+require_epoch()
+local now_ms, touched = microseconds() / 1000, {}
+for _, record in ipairs(get_records(ITEM_KEYS)) do
   if record then
-    local count, written, used, keys, missing = struct.unpack(RECORD, record)
-    fields[#fields + 1] = KEYS[2 + set]
-    fields[#fields + 1] = struct.pack(RECORD, count, written, math.max(used, now), keys, missing)
+    touched[#touched + 1], record.used = record, math.max(record.used, now_ms)
   end
 end
-if #fields > 0 then
-  redis.call('HSET', KEYS[2], unpack(fields))
-end
+save_records(touched)

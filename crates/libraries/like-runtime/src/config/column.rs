@@ -18,7 +18,7 @@ pub struct Column {
     pub sweep: bool,
     database_url: Option<SecretString>,
     database_url_file: Option<PathBuf>,
-    /// Where this column stands in the configuration, for messages.
+    /// The name of this column's setting, for messages.
     #[serde(skip)]
     pub setting: String,
 }
@@ -40,7 +40,7 @@ impl Column {
             .map_or_else(|| config.database_url(), Ok)
     }
 
-    /// Names the column in a way that outlasts a change of host or password.
+    /// Names the column in a way that stays the same when the host or password changes.
     pub fn target(&self) -> Result<String, ConfigError> {
         let column = format!("{}.{}", self.table, self.count);
         let Some(url) = self.database_url()? else {

@@ -11,7 +11,7 @@ use super::{Config, ConfigError, PrivateCa, secret};
 const WRITES_PER_MINUTE: u32 = 120;
 const JWKS_REFRESH: Duration = Duration::from_secs(300);
 
-/// How far end users reach an action. Without it, only keys do.
+/// What end users may do with an action. Without this setting, only API keys have access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase", variant_identifier)]
 pub enum EndUsers {

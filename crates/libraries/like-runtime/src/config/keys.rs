@@ -27,7 +27,7 @@ pub struct Key {
     pub name: String,
     pub token: SecretString,
     pub scopes: Vec<Scope>,
-    /// The kinds that it reaches; `None` is all of them.
+    /// The kinds that it may access; `None` is all of them.
     pub kinds: Option<Vec<String>>,
 }
 

@@ -12,10 +12,10 @@ pub const USER_KIND: &str = "user";
 pub const FOLLOW: &str = "follow";
 /// A write to one action of a group looks at all of them.
 const MAX_GROUP: usize = 64;
-/// Each addition is checked by stepping over this many of the user's edges.
+/// Checking the cap after an addition reads up to this many of the user's edges.
 const MAX_CAP: u32 = 100_000;
 const IDEMPOTENT_FOR: Duration = Duration::from_secs(3600);
-const LONGEST_MEMORY: Duration = Duration::from_secs(366 * 24 * 3600);
+const MAX_REMEMBERED_FOR: Duration = Duration::from_secs(366 * 24 * 3600);
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -118,7 +118,7 @@ impl Action {
                 Some(_) if !self.is_tally() => {
                     return refuse(field, r#"is for tallies; add type = "tally""#);
                 }
-                Some(time) if !(Duration::from_secs(1)..=LONGEST_MEMORY).contains(&time) => {
+                Some(time) if !(Duration::from_secs(1)..=MAX_REMEMBERED_FOR).contains(&time) => {
                     return refuse(field, "must be from 1s to 366d");
                 }
                 _ => {}
@@ -189,7 +189,7 @@ impl Kind {
     }
 }
 
-/// Checks the kinds, and tells each action its own name and its group.
+/// Checks the kinds, and fills in each action's name and group.
 pub(super) fn finish(
     kinds: &mut BTreeMap<String, Kind>,
     user_ids: IdType,

@@ -1,4 +1,4 @@
-//! Layers the environment over the file, and words the errors.
+//! Layers the environment over the file, and explains what is wrong with either.
 
 use std::path::PathBuf;
 

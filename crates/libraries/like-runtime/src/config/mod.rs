@@ -63,7 +63,7 @@ pub struct Config {
     pub user_ids: IdType,
     pub listen: String,
     pub consumer_listen: String,
-    /// like-api's HTTP threads. Without it, they follow the cores.
+    /// like-api's HTTP threads. The default depends on the number of cores.
     workers: Option<u16>,
     /// How long like-api goes on serving after SIGTERM.
     #[serde(with = "humantime_serde")]
@@ -79,7 +79,7 @@ pub struct Config {
     /// How long an unused item stays in Redis.
     #[serde(with = "humantime_serde")]
     pub idle_after: Duration,
-    /// What like-api's filters of who is not in a set may take, in MiB.
+    /// The most MiB that the read cache's filters of members may take.
     pub filters_mb: u16,
     /// Whether requests are counted and `/metrics` is served.
     pub metrics: bool,
@@ -169,7 +169,7 @@ impl Config {
         self.kinds.get(name.kind())?.actions.get(name.action())
     }
 
-    /// As [`Action::with_rivals`]. An action that is no longer configured is alone.
+    /// As [`Action::with_rivals`]. An action that is no longer configured has no group.
     pub fn with_rivals<'a>(&'a self, name: &'a ActionName) -> &'a [ActionName] {
         (self.action(name)).map_or(std::slice::from_ref(name), Action::with_rivals)
     }

@@ -13,7 +13,7 @@ pub struct Remark {
 }
 
 impl Remark {
-    /// The one action that the routes reach.
+    /// The one action that these routes serve.
     pub const ACTION: &str = "like";
 
     pub fn kinds(&self) -> &[String] {

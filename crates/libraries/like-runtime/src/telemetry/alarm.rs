@@ -4,22 +4,22 @@ use std::{
 };
 
 const REMINDER: Duration = Duration::from_secs(60);
-/// How many warnings an alarm gives in that time, however its problem changes or comes and goes.
-const MOST: usize = 8;
+/// The most warnings that an alarm logs in that time, even if its problem keeps changing.
+const MAX_WARNINGS: usize = 8;
 
-/// Reports a lasting failure without a flood: when it starts or changes, once a minute while it
+/// Logs a lasting failure without flooding the log: when it starts or changes, once a minute while it
 /// lasts, and when it ends. It only logs: a background task reports through a [`super::Task`].
 pub struct Alarm {
     subject: String,
-    /// The recent warnings, each with its problem until that has ended.
-    given: Vec<(Option<String>, Instant)>,
+    /// The recent warnings, each with its problem, or `None` once that has ended.
+    recent: Vec<(Option<String>, Instant)>,
 }
 
 impl Alarm {
     pub fn new(subject: impl Into<String>) -> Self {
         Self {
             subject: subject.into(),
-            given: Vec::new(),
+            recent: Vec::new(),
         }
     }
 
@@ -30,19 +30,19 @@ impl Alarm {
         }
     }
 
-    /// Whether to warn of a problem now, for a caller that words the warning itself.
+    /// Whether to warn of a problem now, for a caller that writes the warning itself.
     pub fn is_due(&mut self, problem: &str, now: Instant) -> bool {
-        self.given.retain(|(_, at)| now - *at < REMINDER);
-        let is_due = self.given.len() < MOST
-            && (self.given.iter()).all(|(known, _)| known.as_deref() != Some(problem));
+        self.recent.retain(|(_, at)| now - *at < REMINDER);
+        let is_due = self.recent.len() < MAX_WARNINGS
+            && (self.recent.iter()).all(|(known, _)| known.as_deref() != Some(problem));
         if is_due {
-            self.given.push((Some(problem.into()), now));
+            self.recent.push((Some(problem.into()), now));
         }
         is_due
     }
 
     pub fn clear(&mut self) {
-        let ended = self.given.iter_mut().filter_map(|(known, _)| known.take());
+        let ended = self.recent.iter_mut().filter_map(|(known, _)| known.take());
         if ended.count() > 0 {
             tracing::info!("{}: working", self.subject);
         }
@@ -75,6 +75,9 @@ mod tests {
             alarm.clear();
             alarm.is_due("away", now)
         });
-        assert_eq!((changing.len(), flapping.len()), (3 * MOST, 3 * MOST));
+        assert_eq!(
+            (changing.len(), flapping.len()),
+            (3 * MAX_WARNINGS, 3 * MAX_WARNINGS)
+        );
     }
 }

@@ -15,12 +15,12 @@ use prometheus::{
 pub use prometheus::{Histogram, IntCounter};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
-/// From a lone request to past the deadline.
+/// Buckets for durations, from the quickest request to one that passes its deadline.
 pub const SECONDS: &[f64] = &[
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0,
 ];
 pub const SIZES: &[f64] = &[1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0];
-/// A scrape needs no key, so a flood of them must not be a flood of work.
+/// Anyone may scrape, so the page is cached for this long.
 const REUSE_FOR: Duration = Duration::from_secs(1);
 
 fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {

@@ -1,7 +1,7 @@
 //! How every background task reports its progress and its last error.
 //!
 //! A [`Task`] is listed in its process for as long as it exists. The status reads that list, so a
-//! task that fails or hangs is seen without any code of its own there.
+//! task that fails or hangs shows up there without any further code.
 
 use std::{
     fmt::Display,
@@ -87,7 +87,7 @@ impl Task {
         state.error = Some(error);
     }
 
-    /// Runs one piece of work and reports its result. Work that hangs or is cancelled is no progress.
+    /// Runs one piece of work and reports its result. Hanging or being cancelled is not progress.
     pub async fn attempt<T, E: Display>(
         &self,
         work: impl Future<Output = Result<T, E>>,

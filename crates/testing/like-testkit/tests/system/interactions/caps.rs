@@ -95,7 +95,7 @@ async fn in_a_batch_an_addition_waits_for_the_removal_before_it() {
     set(&api, 4, "favourite", "8", true).await.ok();
 
     // Post 3 is cold, and its load is held up. Post 4 is resident.
-    let hold = network.hold_at("$9\r\n123454321\r\n");
+    let hold = network.hold_at("123454321");
     let write = |item, active| toggle("post.favourite", item, 7, active);
     let writes = [write(3, false), write(4, true)];
     let meanwhile = async {

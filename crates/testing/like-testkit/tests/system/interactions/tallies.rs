@@ -184,7 +184,7 @@ async fn a_view_whose_reply_is_lost_counts_once() {
     tally(&api, 1, "share", None, None).await.ok();
     for (key, expected) in [(None, 2), (Some("a"), 3)] {
         // Redis gets the call only when its sender has given up.
-        let hold = network.hold_at("\r\n$9\r\n123454321\r\n");
+        let hold = network.hold_at("123454321");
         tally(&api, 1, "share", Some(123454321), key)
             .await
             .problem(503);

@@ -185,7 +185,9 @@ async fn a_write_whose_lookup_is_older_than_what_redis_has_let_go_is_looked_up_a
 
         // Redis now knows the script, so no call is sent twice.
         vote(&api, "up", 0, false).await;
-        let name = format!("\r\n{user}\r\n");
+        // The script gets the user as a MessagePack string: a byte with the length, then the text.
+        let id = user.to_string();
+        let name = [&[0xa0 + id.len() as u8][..], id.as_bytes()].concat();
         let first_try = link.hold_at(name.clone());
         let meanwhile = async {
             first_try.reached().await;
@@ -242,7 +244,7 @@ async fn a_timed_write_is_not_superseded_by_one_that_waits_for_its_lookup_and_th
     let timed = api.write(dated(like.clone(), "2020-01-01T00:00:00Z".parse().unwrap()));
     let others = async {
         first_lookup.reached().await;
-        let batch = to_redis.hold_at("\r\n123454321\r\n");
+        let batch = to_redis.hold_at("123454321");
         let plain = async {
             batch.reached().await;
             let never = postgres.hold_at(".snapshot(");

@@ -15,13 +15,13 @@ const DATE: &str = "a date";
 
 /// The values of one column in the rows taken so far.
 #[derive(Default)]
-pub struct Variety {
+pub struct DistinctValues {
     /// Each with the line where it first appears. It stops growing just past [`FEW`].
     values: Vec<(u64, String)>,
     has_repeats: bool,
 }
 
-impl Variety {
+impl DistinctValues {
     pub fn note(&mut self, line: u64, cell: &str, clock: Clock) {
         if self.values.len() > FEW {
             return;

@@ -1,7 +1,5 @@
 //! Reads `redis_url`, and finds the primary of a partition.
 
-mod node;
-
 use std::{sync::Mutex, time::Duration};
 
 use like_runtime::{
@@ -16,11 +14,10 @@ use redis::{
 use secrecy::ExposeSecret;
 use tokio::{task::JoinSet, time::timeout};
 
-pub(crate) use self::node::Node;
 use crate::{
     Store, StoreError,
     keys::Keys,
-    store::{TIMEOUT, timeouts},
+    node::{Node, TIMEOUT, timeouts},
 };
 
 /// How long a seed may take before the next is asked too. Asking all at once would cost each
@@ -154,11 +151,8 @@ impl Layout {
             Self::Cluster => {
                 let mut node = connect(seed.clone()).await?;
                 let mut ask = redis::pipe();
-                ask.cmd("CLUSTER")
-                    .arg("KEYSLOT")
-                    .arg(key)
-                    .cmd("CLUSTER")
-                    .arg("SLOTS");
+                ask.cmd("CLUSTER").arg("KEYSLOT").arg(key);
+                ask.cmd("CLUSTER").arg("SLOTS");
                 let (slot, ranges): (i64, Vec<Value>) = ask.query_async(&mut node).await?;
                 (ranges.iter().find_map(|range| primary_of(range, slot)))
                     .ok_or_else(|| StoreError::NoPrimary(format!("no node serves slot {slot}")))?

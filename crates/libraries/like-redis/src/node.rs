@@ -1,12 +1,21 @@
 //! Where one Redis server is, and which name its certificate must have.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use redis::{
     AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, RedisFuture, io::AsyncDNSResolver,
 };
 
-use crate::store::timeouts;
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(crate) fn timeouts() -> AsyncConnectionConfig {
+    AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(TIMEOUT))
+        .set_response_timeout(Some(TIMEOUT))
+}
 
 pub(crate) struct Node {
     pub info: ConnectionInfo,

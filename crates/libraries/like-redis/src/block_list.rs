@@ -1,0 +1,64 @@
+//! A partition's copy of the ledger's list of blocked users.
+
+use serde::Serialize;
+
+use crate::{Session, StoreError, scripts};
+
+#[derive(Default, Serialize)]
+pub struct Barred<'a> {
+    /// Writes to the items that stand for these users are refused too.
+    pub erased: Vec<&'a str>,
+    pub suspended: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Update<'a> {
+    version: i64,
+    /// The version that this update changes, or `None` to replace the whole list.
+    previous_version: Option<i64>,
+    /// False unblocks the users.
+    blocks: bool,
+    users: &'a Barred<'a>,
+}
+
+impl Session {
+    /// Blocks or unblocks users, which takes the list from `previous` to `version`. Returns false if
+    /// the list is older than `previous`, and so has to be replaced.
+    pub async fn change_bars(
+        &mut self,
+        (previous, version): (i64, i64),
+        users: &Barred<'_>,
+        blocks: bool,
+    ) -> Result<bool, StoreError> {
+        let update = scripts::msgpack(&Update {
+            version,
+            previous_version: Some(previous),
+            blocks,
+            users,
+        });
+        self.run(&scripts::UPDATE_BLOCK_LIST, update).await
+    }
+
+    /// Replaces the list, unless it is at this version or a later one.
+    pub async fn replace_bars(
+        &mut self,
+        version: i64,
+        users: &Barred<'_>,
+    ) -> Result<(), StoreError> {
+        let update = scripts::msgpack(&Update {
+            version,
+            previous_version: None,
+            blocks: true,
+            users,
+        });
+        self.run(&scripts::UPDATE_BLOCK_LIST, update).await
+    }
+
+    /// The list's version, its users and those who are being erased, if it is newer than `version`.
+    pub async fn bars_newer_than(
+        &mut self,
+        version: i64,
+    ) -> Result<Option<(i64, Vec<String>, Vec<String>)>, StoreError> {
+        self.run(&scripts::READ_BLOCK_LIST, version).await
+    }
+}
