@@ -1,11 +1,11 @@
 //! Keeps the like service's ledger, count columns and count events.
 
-mod ledger;
+mod clean_up;
+mod intake;
 mod metrics;
 mod probes;
 mod sinks;
 mod startup;
-mod upkeep;
 mod writer;
 
 use clap::Parser;

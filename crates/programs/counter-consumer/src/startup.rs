@@ -7,9 +7,9 @@ use like_runtime::{config::ConfigArgs, installation::Ownership, shutdown};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{ledger, probes, sinks::Sinks, upkeep};
+use crate::{clean_up, intake::Intake, probes, sinks::Sinks};
 
-/// How long a stop waits for the work in hand. What is cut short is done again by the next consumer.
+/// How long a stop waits for work in progress. The next consumer repeats whatever is cut short.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 
 pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
@@ -22,43 +22,32 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     let config = args.load()?;
     let broker = Broker::new(&config)?;
     let ledger = Ledger::new(&config, 2)?;
-    // A connection of its own, so that a report never waits for the work that it reports on.
-    let reporter = Ledger::new(&config, 1)?;
+    // Reports have their own connection, so that they never wait behind the work they describe.
+    let reporter = Ledger::new(&config, 1)?.tasks;
     let sinks = Sinks::new(&config, &broker)?;
     let stop = shutdown::on_signal()?;
 
     let (ready, is_ready) = watch::channel(false);
-    let server = probes::serve(&config, is_ready, stop.clone()).with_context(|| {
-        format!(
-            "consumer_listen: cannot listen on {}",
-            config.consumer_listen
-        )
-    })?;
+    let listen = &config.consumer_listen;
+    let server = probes::serve(&config, is_ready, stop.clone())
+        .with_context(|| format!("consumer_listen: cannot listen on {listen}"))?;
     let _server = AbortOnDropHandle::new(tokio::spawn(server));
-    tracing::info!("listening on {}", config.consumer_listen);
+    tracing::info!("listening on {listen}");
 
     let verify = async |id| broker.confirm(Ownership::Verify(id)).await.map(drop);
-    let (installation, prepared) = match stop
-        .run_until_cancelled(ledger.verify_and_prepare(&config, verify))
-        .await
-    {
-        Some(prepared) => prepared?,
-        None => return Ok(()),
+    let prepare = ledger.schema.verify_and_prepare(&config, verify);
+    let Some((installation, prepared)) = stop.run_until_cancelled(prepare).await.transpose()?
+    else {
+        return Ok(());
     };
     broker.belong_to(Ownership::Verify(installation));
-    let (applied, on_applied) = watch::channel(false);
-    let intake = ledger::Intake {
-        broker,
-        ledger: ledger.clone(),
-        applied,
-        ready,
-        stop: stop.clone(),
-    };
+    let intake = Intake::new(broker, ledger.writer.clone(), stop.clone());
+    let commits = intake.commits.subscribe();
     let work = async {
         tokio::join!(
-            intake.run(),
-            sinks.run(on_applied, &stop),
-            stop.run_until_cancelled(upkeep::tidy(&ledger)),
+            intake.run(&ready),
+            sinks.run(commits, &stop),
+            stop.run_until_cancelled(clean_up::run(&ledger.maintenance)),
             stop.run_until_cancelled(reporter.keep_reporting(CONSUMER)),
         )
     };
@@ -69,7 +58,7 @@ pub async fn run(args: &ConfigArgs) -> anyhow::Result<()> {
     tokio::select! {
         _ = work => {}
         () = overdue => {}
-        error = ledger.stay_prepared(&config, prepared) => return Err(error.into()),
+        error = ledger.schema.stay_prepared(&config, prepared) => return Err(error.into()),
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use like_core::{Body, Entry, Message, Origin};
-use like_ledger::{BatchSize, Ledger, LedgerError};
+use like_ledger::{BatchSize, LedgerError, LedgerWriter};
 use like_runtime::telemetry::Task;
 
 use crate::metrics::METRICS;
@@ -15,15 +15,15 @@ const TARGET: Duration = Duration::from_secs(4);
 const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
 const LONGEST_STATEMENT_LIMIT: Duration = Duration::from_secs(20 * 60);
 
-pub struct Writer {
-    ledger: Ledger,
+pub struct BatchWriter {
+    pub ledger: LedgerWriter,
     task: Task,
     writes: BatchSize,
     statement_limit: Duration,
 }
 
-impl Writer {
-    pub fn new(ledger: Ledger) -> Self {
+impl BatchWriter {
+    pub fn new(ledger: LedgerWriter) -> Self {
         Self {
             ledger,
             task: Task::on_demand("ledger", "applying writes to the ledger (database_url)"),
@@ -47,7 +47,7 @@ impl Writer {
                 messages.drain(..fitting);
                 self.statement_limit = STATEMENT_LIMIT;
             }
-            // One write can be much work, as when it resets a large tally. It gets more time instead.
+            // A single write can be slow, such as the reset of a large tally. It gets more time.
             Err(error) if error.is_statement_timeout() && self.writes.get() == 1 => {
                 self.statement_limit = LONGEST_STATEMENT_LIMIT.min(2 * self.statement_limit);
             }
@@ -88,7 +88,7 @@ fn split_to_fit(messages: &mut Vec<Message>, limit: usize) -> usize {
     else {
         return 0;
     };
-    let cut = place_to_cut(entries, limit);
+    let cut = split_index(entries, limit);
     let rest = Message {
         partition: *partition,
         epoch: *epoch,
@@ -102,9 +102,9 @@ fn split_to_fit(messages: &mut Vec<Message>, limit: usize) -> usize {
     1
 }
 
-/// The writes of one Redis call have one time, and stay together if they fit. A switch within a
-/// group always does, so that the ledger never shows half of it.
-fn place_to_cut(entries: &[Entry], limit: usize) -> usize {
+/// The writes of one Redis call share a timestamp, and stay together if they fit. The writes of a
+/// switch within a group always stay together, so that the ledger never shows half of one.
+fn split_index(entries: &[Entry], limit: usize) -> usize {
     let is_between_calls = |&cut: &usize| entries[cut - 1].at != entries[cut].at;
     let is_between_writes = |&cut: &usize| entries[cut - 1].write.origin != Origin::Group;
     ((1..=limit).rev().find(is_between_calls))

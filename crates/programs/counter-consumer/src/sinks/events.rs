@@ -6,13 +6,14 @@ use lapin::{Channel, Confirmation, Connection};
 use like_broker::{Broker, BrokerError, Refusals, within};
 use like_core::ActionName;
 use like_events::{Count, Counts, Id, SCHEMA};
-use like_ledger::Hold;
+use like_ledger::RetryReason;
 use tokio::sync::Mutex;
 
 const COUNTS_PER_MESSAGE: usize = 1000;
 const CONFIRM_LIMIT: Duration = Duration::from_secs(5);
 
-/// Publishes `.count` events, on a connection of its own: a blocked publisher cannot ack.
+/// Publishes `.count` events. It has its own connection, because a connection that RabbitMQ has
+/// blocked for publishing could no longer ack the ledger queue's messages.
 pub struct EventSink {
     broker: Broker,
     link: Mutex<Option<(Connection, Channel)>>,
@@ -51,7 +52,7 @@ impl EventSink {
         &self,
         action: &ActionName,
         counts: Vec<Count>,
-    ) -> anyhow::Result<Vec<(Id, Hold)>> {
+    ) -> anyhow::Result<Vec<(Id, RetryReason)>> {
         let channel = self.channel().await?;
         let mut messages = Vec::new();
         for counts in counts.chunks(COUNTS_PER_MESSAGE) {
@@ -73,7 +74,7 @@ impl EventSink {
         let must_resend = match within(CONFIRM_LIMIT, publish).await {
             Ok(answers) if answers.iter().all(Confirmation::is_ack) => false,
             Ok(_) => self.refusals.lock().await.should_retry(Instant::now()),
-            // It may be one subscriber's queue that does not answer.
+            // The cause may be a single subscriber's queue.
             Err(BrokerError::Timeout) => true,
             Err(error) => return Err(error.into()),
         };
@@ -82,8 +83,10 @@ impl EventSink {
         }
         let mut link = self.link.lock().await;
         link.take_if(|(connection, _)| !connection.status().blocked());
-        // These items go to the back, so that the other subscribers get later counts too.
-        let waiting = counts.into_iter().map(|count| (count.item, Hold::Waiting));
+        // These items are retried after the others, so healthy subscribers still get new counts.
+        let waiting = counts
+            .into_iter()
+            .map(|count| (count.item, RetryReason::Waiting));
         Ok(waiting.collect())
     }
 }

@@ -1,16 +1,16 @@
-//! Each sink drains its own marks with the latest counts, so a broken one holds up no other.
+//! Sends counts to the columns and to the `.count` events. Each sink has its own dirty items and its
+//! own worker, so a broken sink delays no other.
 
-mod column;
-mod drain;
+mod destination;
 mod events;
-mod heartbeat;
+mod worker;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use like_broker::Broker;
-use like_ledger::{ColumnSource, Ledger, SinkSpec};
-use like_runtime::{Config, config::ConfigError};
+use like_ledger::{ColumnSource, Heartbeat, Ledger, SinkKind, SinkSpec, SinkStore};
+use like_runtime::{Config, config::ConfigError, telemetry::Task};
 use secrecy::ExposeSecret;
 use tokio::{
     sync::{Mutex, watch},
@@ -18,82 +18,104 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use column::ColumnSink;
-use drain::{Drain, Lane, ROUNDS_AT_ONCE, Target};
+use crate::intake::Traffic;
+use destination::{ColumnSink, Destination};
 use events::EventSink;
-use heartbeat::Heartbeat;
+use worker::{Connections, ROUNDS_AT_ONCE, SinkWorker};
 
-/// How often the lookout asks for held marks, and for those that another consumer made.
+/// How often to look for retries that are due, and for items that another consumer made dirty.
 const POLL: Duration = Duration::from_millis(300);
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Sinks {
-    drains: Vec<Drain>,
-    /// Asks for all the sinks which of them have work, so that idle ones cost nothing.
-    lookout: Ledger,
+    workers: Vec<SinkWorker>,
+    store: SinkStore,
 }
 
 impl Sinks {
     pub fn new(config: &Config, broker: &Broker) -> Result<Self, ConfigError> {
-        let events = (Lane::new(config)?, Arc::new(EventSink::new(broker.clone())));
-        let mut columns = ColumnSource::all(config, ROUNDS_AT_ONCE)?;
-        let mut lanes: HashMap<String, Lane> = HashMap::new();
+        let events = Arc::new(EventSink::new(broker.clone()));
+        let for_events = Connections::new(config)?;
+        let sources = ColumnSource::all(config, ROUNDS_AT_ONCE)?;
+        let mut for_database: HashMap<String, Connections> = HashMap::new();
         let mut tables: HashMap<String, Arc<Mutex<()>>> = HashMap::new();
-        let mut drains = Vec::new();
+        let mut workers = Vec::new();
         for spec in SinkSpec::all(config)? {
-            let column = (spec.column.as_ref())
-                .and_then(|column| Some((column, columns.remove(&spec.action)?)));
-            let (lane, target) = match column {
-                None => (events.0.clone(), Target::Events(events.1.clone())),
-                Some((column, source)) => {
+            workers.push(match &spec.kind {
+                SinkKind::Events => SinkWorker {
+                    connections: for_events.clone(),
+                    destination: Destination::Events(events.clone()),
+                    table: Arc::default(),
+                    spec,
+                },
+                SinkKind::Column(column) => {
                     let url = column.database_url_or_default(config)?;
-                    let lane = lanes.entry(url.expose_secret().into());
-                    let lane = lane.or_insert(Lane::new(config)?).clone();
-                    (lane, Target::Column(Box::new(ColumnSink::new(source))))
+                    let connections = for_database.entry(url.expose_secret().into());
+                    let sink = ColumnSink::new(sources[&spec.action].clone());
+                    SinkWorker {
+                        connections: connections.or_insert(Connections::new(config)?).clone(),
+                        destination: Destination::Column(sink.into()),
+                        table: tables.entry(column.table.clone()).or_default().clone(),
+                        spec,
+                    }
                 }
-            };
-            let table = spec.column.as_ref().map(|column| column.table.clone());
-            let table = table.map(|table| tables.entry(table).or_default().clone());
-            drains.push(Drain {
-                spec,
-                lane,
-                target,
-                table: table.unwrap_or_default(),
-                claim_size: drain::claim_size(),
             });
         }
-        Ok(Self {
-            drains,
-            lookout: Ledger::new(config, 1)?,
-        })
+        let store = Ledger::new(config, 1)?.sinks;
+        Ok(Self { workers, store })
     }
 
-    pub async fn run(self, applied: watch::Receiver<bool>, stop: &CancellationToken) {
-        let specs = self.drains.iter().map(|drain| drain.spec.clone()).collect();
-        let mut heartbeat = Heartbeat::new(&self.lookout, specs);
-        // Another consumer would give up a column that this one claimed before its first heartbeat.
-        while !heartbeat.beat().await && !stop.is_cancelled() {
+    pub async fn run(self, commits: watch::Receiver<Traffic>, stop: &CancellationToken) {
+        let Self { workers, store } = self;
+        let mut heartbeat = Heartbeat::new(workers.iter().map(|one| one.spec.clone()).collect());
+        let task = Task::periodic("column-ownership", "recording this consumer's columns");
+        // Until the first heartbeat, another consumer would release a column that this one takes.
+        while !beat(&mut heartbeat, &store, &task).await && !stop.is_cancelled() {
             sleep(POLL).await;
         }
-        let due = watch::Sender::new(Vec::new());
-        let drains = self.drains.into_iter();
-        let drains =
-            join_all(drains.map(|drain| drain.run(applied.clone(), due.subscribe(), stop)));
-        let look_out = async {
-            let mut applied = applied.clone();
+        let keep_beating = async {
             loop {
-                applied.mark_unchanged();
-                // Each sink reports what is wrong with the ledger.
-                due.send_replace(self.lookout.due_sinks().await.unwrap_or_default());
-                if let Ok(Err(_stopped)) = timeout(POLL, applied.changed()).await {
-                    sleep(POLL).await;
-                }
+                sleep(HEARTBEAT_EVERY).await;
+                beat(&mut heartbeat, &store, &task).await;
             }
         };
+        let due = watch::Sender::new(Vec::new());
+        let run = |worker: SinkWorker| worker.run(commits.clone(), due.subscribe(), stop);
         tokio::select! {
-            _ = drains => {}
-            never = look_out => never,
-            () = heartbeat.keep_beating() => {}
+            _ = join_all(workers.into_iter().map(run)) => {}
+            () = poll_due(&store, commits.clone(), &due) => {}
+            () = keep_beating => {}
         }
-        heartbeat.leave().await;
+        // If this fails, the other consumers notice that the heartbeats have stopped.
+        let _ = heartbeat.stop(&store).await;
     }
+}
+
+/// Finds the sinks that have work with one query for all of them, so that idle sinks cost nothing.
+async fn poll_due(
+    store: &SinkStore,
+    mut commits: watch::Receiver<Traffic>,
+    due: &watch::Sender<Vec<i32>>,
+) {
+    loop {
+        commits.mark_unchanged();
+        // An error is ignored here, because each sink reports its own.
+        due.send_replace(store.due().await.unwrap_or_default());
+        if let Ok(Err(_stopped)) = timeout(POLL, commits.changed()).await {
+            sleep(POLL).await;
+        }
+    }
+}
+
+/// Records this consumer's columns and releases those that no consumer has. False if it fails.
+async fn beat(heartbeat: &mut Heartbeat, store: &SinkStore, task: &Task) -> bool {
+    let released = heartbeat.send(store).await;
+    let Ok(released) = released.inspect_err(|error| task.failed(error)) else {
+        return false;
+    };
+    task.progressed();
+    for column in released {
+        tracing::info!("{column} is no longer the service's: no counter-consumer has it");
+    }
+    true
 }

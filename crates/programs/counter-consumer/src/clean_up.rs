@@ -1,17 +1,17 @@
-//! Keeps the side tables bounded, for every sink: also those that this process does not know.
+//! Deletes the ledger's expired rows, including those of sinks that this process does not have.
 
 use std::time::Duration;
 
-use like_ledger::{BatchSize, Ledger};
+use like_ledger::{BatchSize, Maintenance};
 use like_runtime::telemetry::Task;
 use tokio::time::sleep;
 
-/// The rows that one transaction deletes from each table.
+/// How many rows one transaction deletes from each table.
 const FIRST_ROWS: usize = 1000;
 const MOST_ROWS: usize = 10_000;
 const TARGET: Duration = Duration::from_secs(2);
 
-pub async fn tidy(ledger: &Ledger) {
+pub async fn run(ledger: &Maintenance) {
     let task = Task::periodic("clean-up", "tidying the ledger");
     let rows = BatchSize::new(FIRST_ROWS, MOST_ROWS, TARGET);
     let round = async || {
@@ -19,11 +19,11 @@ pub async fn tidy(ledger: &Ledger) {
             tracing::warn!("ended a stalled Postgres session that kept the ledger locked");
         }
         let size = rows.get();
-        let tidy = async {
-            let more_marks = ledger.drop_useless_marks(size as i64).await?;
-            Ok(ledger.tidy(size as i64).await? || more_marks)
+        let delete = async {
+            let more_items = ledger.drop_unneeded_dirty_items(size as i64).await?;
+            Ok(ledger.clean_up(size as i64).await? || more_items)
         };
-        let has_more = rows.measure(size, tidy).await?;
+        let has_more = rows.measure(size, delete).await?;
         ledger.expire_zero_counts().await.map(|()| has_more)
     };
     loop {
