@@ -1,7 +1,4 @@
-use std::{
-    ops::Deref,
-    sync::{Arc, LazyLock},
-};
+use std::sync::{Arc, LazyLock};
 
 use like_engine::{Engine, Unavailable};
 use like_ledger::{Job, NewJob};
@@ -74,13 +71,5 @@ impl Admin {
         cursor: Option<&str>,
     ) -> Result<AuditPage, VerifyError> {
         verify::page(&self.engine, options, cursor).await
-    }
-}
-
-impl Deref for Admin {
-    type Target = Engine;
-
-    fn deref(&self) -> &Engine {
-        &self.engine
     }
 }

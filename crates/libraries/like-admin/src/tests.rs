@@ -1,8 +1,9 @@
 //! Tests of the admin operations on an engine in this process, with the shared servers. A small loop
 //! stands in for counter-consumer, so a test can keep the ledger behind.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
+use futures_util::StreamExt;
 use like_broker::Broker;
 use like_core::{ActionName, Item, JobState, JobType, Message, Write};
 use like_engine::{Engine, operations::Verdict};
@@ -10,7 +11,7 @@ use like_events::Id;
 use like_ledger::{Job, NewJob};
 use like_runtime::Config;
 use like_testkit::{PATIENCE, Stores, eventually};
-use tokio::{runtime::Handle, sync::Mutex, time::sleep};
+use tokio::{runtime::Handle, sync::Mutex};
 use uuid::Uuid;
 
 use crate::Admin;
@@ -61,12 +62,12 @@ impl Service {
         let broker = Broker::new(&self.engine.config).unwrap();
         let connection = broker.connect("admin tests").await.unwrap();
         let channel = broker.channel(&connection).await.unwrap();
+        let queue = broker.ledger_queue.as_str().into();
+        let consume =
+            channel.basic_consume(queue, "".into(), Default::default(), Default::default());
+        let mut deliveries = consume.await.unwrap();
         loop {
-            let queue = broker.ledger_queue.as_str().into();
-            let Some(delivery) = channel.basic_get(queue, Default::default()).await.unwrap() else {
-                sleep(Duration::from_millis(10)).await;
-                continue;
-            };
+            let delivery = deliveries.next().await.unwrap().unwrap();
             let _running = self.ledger_pause.lock().await;
             let messages = [Message::read(&delivery.data).unwrap()];
             let ledger = &self.engine.ledger.writer;
