@@ -32,7 +32,7 @@ pub struct KindAccess<'a> {
 }
 
 impl Authorizer {
-    fn config(&self) -> &Config {
+    pub fn config(&self) -> &Config {
         &self.state.engine.config
     }
 
@@ -132,10 +132,8 @@ impl Authorizer {
         if self.actions(Want::Backend).count() == self.config().actions().count() {
             return Ok(());
         }
-        Err(ApiError::forbidden(
-            field,
-            "needs a key that reaches every kind",
-        ))
+        let cause = "needs a key that reaches every kind";
+        Err(ApiError::forbidden(field, cause))
     }
 }
 

@@ -62,10 +62,8 @@ struct BatchWrite<'a> {
 
 impl BatchWrite<'_> {
     fn to_write(&self, auth: &Authorizer) -> ApiResult<Write> {
-        match auth
-            .action(&self.kind, &self.action, Want::Count)?
-            .is_tally()
-        {
+        let action = auth.action(&self.kind, &self.action, Want::Count)?;
+        match action.is_tally() {
             true => self.addition(auth),
             false => self.toggle(auth),
         }
@@ -90,16 +88,12 @@ impl BatchWrite<'_> {
 
     fn addition(&self, auth: &Authorizer) -> ApiResult<Write> {
         if self.active == Some(false) {
-            return Err(ApiError::bad_request(
-                "active",
-                "cannot be false: a tally only adds",
-            ));
+            let cause = "cannot be false: a tally only adds";
+            return Err(ApiError::bad_request("active", cause));
         }
         if self.at.is_some() {
-            return Err(ApiError::bad_request(
-                "at",
-                "is for toggles, and this is a tally",
-            ));
+            let cause = "is for toggles, and this is a tally";
+            return Err(ApiError::bad_request("at", cause));
         }
         let addition = TallyFields {
             kind: &self.kind,

@@ -68,12 +68,8 @@ fn parse_ids(
     let list = list.filter(|list| !list.0.is_empty());
     let list = list.ok_or_else(|| ApiError::bad_request(field, "must list at least one id"))?;
     let parse = |(index, id): (usize, &JsonId)| parse(&format!("{field}[{index}]"), &id.0);
-    let mut ids: Vec<Id> = list
-        .0
-        .iter()
-        .enumerate()
-        .map(parse)
-        .collect::<Result<_, _>>()?;
+    let ids = list.0.iter().enumerate().map(parse);
+    let mut ids = ids.collect::<ApiResult<Vec<Id>>>()?;
     ids.sort_unstable();
     ids.dedup();
     Ok(ids)
@@ -89,17 +85,13 @@ impl JobRequest<'_> {
             ("users", self.users.is_some(), !of_items && !is_import),
             ("import", self.import.is_some(), is_import),
         ] {
-            if is_given != is_taken {
-                let cause = if is_taken {
-                    "is required for"
-                } else {
-                    "is not a field of"
-                };
-                return Err(ApiError::bad_request(
-                    field,
-                    format!("{cause} {}", word(self.job_type)),
-                ));
-            }
+            let cause = match (is_given, is_taken) {
+                (false, true) => "is required for",
+                (true, false) => "is not a field of",
+                _ => continue,
+            };
+            let cause = format!("{cause} {}", word(self.job_type));
+            return Err(ApiError::bad_request(field, cause));
         }
         Ok(())
     }

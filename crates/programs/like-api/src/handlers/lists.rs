@@ -52,14 +52,14 @@ pub async fn list_users(
     let action = toggle(auth.action(kind, action, Want::Everyone)?)?;
     let side = Side::UsersOf(auth.item(action, item)?);
     let follower = query.one("followed_by")?;
-    let also_in = follower.map(|user| followed_by(&auth, &state, &user));
+    let also_in = follower.map(|user| followed_by(&auth, &user));
     let entry = |Listed { id, at }| UserEntry { user: id, at };
     page(&auth, &state, &query, side, also_in.transpose()?, entry).await
 }
 
-fn followed_by(auth: &Authorizer, state: &AppState, user: &str) -> ApiResult<Side> {
+fn followed_by(auth: &Authorizer, user: &str) -> ApiResult<Side> {
     let user = auth.user("followed_by", user)?;
-    let users = state.engine.config.kinds.get(USER_KIND);
+    let users = auth.config().kinds.get(USER_KIND);
     if (users.and_then(|kind| kind.actions.get(FOLLOW))).is_none_or(Action::is_tally) {
         let cause = format!("needs the toggle [kinds.{USER_KIND}.actions.{FOLLOW}]");
         return Err(ApiError::bad_request("followed_by", cause));
@@ -239,9 +239,9 @@ fn window(query: &QueryString) -> ApiResult<Option<Duration>> {
     };
     match parse_duration(&text) {
         Ok(window) if (SHORTEST_WINDOW..=LONGEST_WINDOW).contains(&window) => Ok(Some(window)),
-        _ => Err(ApiError::bad_request(
-            "window",
-            format!("must be a time from 1m to 30d, such as 24h, but is {text:?}"),
-        )),
+        _ => {
+            let cause = format!("must be a time from 1m to 30d, such as 24h, but is {text:?}");
+            Err(ApiError::bad_request("window", cause))
+        }
     }
 }

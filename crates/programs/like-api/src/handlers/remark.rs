@@ -137,7 +137,7 @@ async fn like(
     let RemarkUser { user } = RemarkUser::parse(auth, request)?;
     let body = body.read().await?;
     let form: RemarkForm = json::parse(&body)?;
-    let action = like_action(auth, state, &form.biz_type, Want::Write(&user))?;
+    let action = like_action(auth, &form.biz_type, Want::Write(&user))?;
     let item = auth.item_in("bizId", action, &form.biz_id.0)?;
     let write = toggles::toggle_write(auth, action, item, user, form.liked)?;
     toggles::written(state.engine.write(vec![write]).await[0]?)?;
@@ -170,7 +170,7 @@ pub async fn remark_is_liked(
         let value = query.one(name)?;
         value.ok_or_else(|| ApiError::bad_request(name, "is required"))
     };
-    let action = like_action(&auth, &state, &required("bizType")?, Want::EdgesOf(&user))?;
+    let action = like_action(&auth, &required("bizType")?, Want::EdgesOf(&user))?;
     let item = auth.item_in("bizId", action, &required("bizId")?)?;
     let _share = auth.share().admit_counts(1).await?;
     let liked = state.engine.read(vec![item], Some(user)).await?[0].active;
@@ -200,16 +200,14 @@ pub async fn remark_list(
 ) -> ApiResult<HttpResponse> {
     let RemarkUser { user } = RemarkUser::parse(&auth, &request)?;
     let _admitted = auth.share().admit_page().await?;
-    let action = |biz_type: &str| like_action(&auth, &state, biz_type, Want::EdgesOf(&user));
+    let action = |biz_type: &str| like_action(&auth, biz_type, Want::EdgesOf(&user));
     let actions = match query.one("bizType")? {
         Some(biz_type) => vec![action(&biz_type)?],
-        None => successes(kinds(&state).iter().map(|kind| action(kind)))?,
+        None => successes(kinds(&auth).iter().map(|kind| action(kind)))?,
     };
     if !query.has("bizIds") {
-        return Err(ApiError::bad_request(
-            "bizIds",
-            "is required, as in ?bizIds=1,2",
-        ));
+        let cause = "is required, as in ?bizIds=1,2";
+        return Err(ApiError::bad_request("bizIds", cause));
     }
     let may_hold_comma = actions.iter().any(|action| action.ids == IdType::Text);
     let (mut asked, mut count) = (Vec::<(IdType, Item)>::new(), 0);
@@ -236,18 +234,13 @@ pub async fn remark_list(
     Ok(HttpResponse::Ok().json(liked.collect::<Vec<_>>()))
 }
 
-fn kinds(state: &AppState) -> &[String] {
-    (state.engine.config.remark.as_ref()).map_or(&[], Remark::kinds)
+fn kinds(auth: &Authorizer) -> &[String] {
+    (auth.config().remark.as_ref()).map_or(&[], Remark::kinds)
 }
 
 /// Case is ignored, because the interface's callers write their types in capitals.
-fn like_action<'a>(
-    auth: &'a Authorizer,
-    state: &AppState,
-    biz_type: &str,
-    want: Want<'_>,
-) -> ApiResult<&'a Action> {
-    let mut kinds = kinds(state).iter();
+fn like_action<'a>(auth: &'a Authorizer, biz_type: &str, want: Want<'_>) -> ApiResult<&'a Action> {
+    let mut kinds = kinds(auth).iter();
     let Some(kind) = kinds.find(|kind| kind.eq_ignore_ascii_case(biz_type)) else {
         let cause = format!("{biz_type:?} is not one of remark.kinds");
         return Err(ApiError::not_found("bizType", cause));

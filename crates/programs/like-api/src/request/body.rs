@@ -2,7 +2,6 @@
 
 use std::{
     future::{Ready, ready},
-    ops::Deref,
     time::Duration,
 };
 
@@ -17,7 +16,7 @@ use tokio::time::timeout;
 use crate::{
     credentials::Caller,
     error::{ApiError, ApiResult},
-    memory::{REQUESTS, Reservation},
+    memory::REQUESTS,
 };
 
 const MAX_BYTES: usize = 4 << 20;
@@ -27,12 +26,6 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Body {
     request: HttpRequest,
     payload: Payload,
-}
-
-/// A whole body. It counts against the memory budget until it is dropped.
-pub struct BodyBytes {
-    bytes: Vec<u8>,
-    _reservation: Reservation,
 }
 
 impl FromRequest for Body {
@@ -46,7 +39,7 @@ impl FromRequest for Body {
 }
 
 impl Body {
-    pub async fn read(self) -> ApiResult<BodyBytes> {
+    pub async fn read(self) -> ApiResult<Vec<u8>> {
         let declared = self.request.get_header::<ContentLength>();
         if declared.is_some_and(|length| length.0 > MAX_BYTES) {
             return Err(too_large());
@@ -57,7 +50,7 @@ impl Body {
         })?
     }
 
-    async fn collect(mut self) -> ApiResult<BodyBytes> {
+    async fn collect(mut self) -> ApiResult<Vec<u8>> {
         let is_key = self.request.extensions().get().is_some_and(Caller::is_key);
         let (mut bytes, mut reservation) = (Vec::new(), REQUESTS.reservation(is_key));
         while let Some(chunk) = self.payload.next().await {
@@ -81,22 +74,13 @@ impl Body {
             bytes.reserve_exact(capacity - bytes.len());
             bytes.extend_from_slice(&chunk);
         }
-        Ok(BodyBytes {
-            bytes,
-            _reservation: reservation,
-        })
+        // The body counts against the budget until the request has been answered.
+        self.request.extensions_mut().insert(reservation);
+        Ok(bytes)
     }
 }
 
 fn too_large() -> ApiError {
     let cause = format!("must be at most {} MiB", MAX_BYTES >> 20);
     ApiError::field(StatusCode::PAYLOAD_TOO_LARGE, "body", cause)
-}
-
-impl Deref for BodyBytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.bytes
-    }
 }
