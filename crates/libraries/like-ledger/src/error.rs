@@ -62,6 +62,11 @@ impl LedgerError {
         Some(error.as_database_error()?.code()?.into_owned())
     }
 
+    /// Whether the role lacks a privilege, or row security would hide rows from it.
+    pub fn is_permission_denied(&self) -> bool {
+        self.code().as_deref() == Some("42501")
+    }
+
     /// Whether Postgres cancelled a statement, as it does after `statement_timeout`.
     pub fn is_statement_timeout(&self) -> bool {
         self.code().as_deref() == Some("57014")

@@ -373,3 +373,8 @@ impl Ledger {
         self.audit.mark_dirty_if_current(s, i, h).await
     }
 }
+impl QueryOutput {
+    pub fn lacks_rights(e: &LedgerError) -> bool {
+        e.is_permission_denied()
+    }
+}

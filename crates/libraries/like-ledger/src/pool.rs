@@ -3,13 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use like_runtime::{Config, config::ConfigError};
-use sea_orm::FromQueryResult;
 use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow, raw_sql};
 
 use crate::{
     Database, LedgerError, Result, Transaction,
     database::{DURABLE, Query, SHORT, TEXT_FORMAT},
-    values::{by_name, by_position},
+    values::by_position,
 };
 
 /// Every query of the ledger is a lookup by key. With the other plans turned off, it stays one even
@@ -57,7 +56,8 @@ impl Pool {
         &self,
         statements: impl AsyncFnOnce(&mut Transaction) -> Result<T>,
     ) -> Result<T> {
-        self.in_transaction_with("", statements).await
+        let settings = self.settings("");
+        self.database.in_transaction(&settings, statements).await
     }
 
     /// Returns only when the commit is on disk.
@@ -65,21 +65,17 @@ impl Pool {
         &self,
         statements: impl AsyncFnOnce(&mut Transaction) -> Result<T>,
     ) -> Result<T> {
-        self.in_transaction_with(DURABLE, statements).await
-    }
-
-    pub async fn in_transaction_with<T>(
-        &self,
-        extra: &str,
-        statements: impl AsyncFnOnce(&mut Transaction) -> Result<T>,
-    ) -> Result<T> {
-        let settings = self.settings(extra);
+        let settings = self.settings(DURABLE);
         self.database.in_transaction(&settings, statements).await
     }
 
     /// Runs one statement in a transaction of its own. The `fetch` methods also decode its rows.
     pub async fn run(&self, query: Query) -> Result<Vec<PgRow>> {
-        self.database.run(&self.settings(""), query).await
+        self.run_with("", query).await
+    }
+
+    pub async fn run_with(&self, extra: &str, query: Query) -> Result<Vec<PgRow>> {
+        self.database.run(&self.settings(extra), query).await
     }
 
     pub async fn fetch_all<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query) -> Result<Vec<T>> {
@@ -89,10 +85,6 @@ impl Pool {
     pub async fn fetch_one<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query) -> Result<T> {
         let row = self.fetch_all(query).await?.pop();
         row.ok_or(LedgerError::Sql(sqlx::Error::RowNotFound))
-    }
-
-    pub async fn fetch_structs<T: FromQueryResult>(&self, query: Query) -> Result<Vec<T>> {
-        self.run(query).await?.into_iter().map(by_name).collect()
     }
 
     /// Calls one of the ledger's SQL functions. It takes one round trip, because the arguments are

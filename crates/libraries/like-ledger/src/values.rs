@@ -54,6 +54,10 @@ pub(crate) fn by_name<T: FromQueryResult>(row: PgRow) -> Result<T> {
     Ok(T::from_query_result(&row.into(), "")?)
 }
 
+pub(crate) fn all_by_name<T: FromQueryResult>(rows: Vec<PgRow>) -> Result<Vec<T>> {
+    rows.into_iter().map(by_name).collect()
+}
+
 /// A clock that was set back gives a negative number of seconds, which counts as zero.
 pub(crate) fn duration(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()

@@ -11,7 +11,10 @@ use sea_orm::FromQueryResult;
 use sqlx::query;
 
 use super::AuditStore;
-use crate::{ColumnPage, Result, Sink, values::texts};
+use crate::{
+    ColumnPage, Result, Sink,
+    values::{all_by_name, texts},
+};
 
 /// What a sink should hold for an item.
 #[derive(Clone, Debug, PartialEq, Eq, FromQueryResult)]
@@ -71,7 +74,7 @@ impl ComparedRows {
 impl AuditStore {
     async fn expected_counts(&self, sink: &Sink, items: &[Id]) -> Result<Vec<ExpectedCount>> {
         let read = query(include_str!("expected_counts.sql")).bind(sink.id);
-        self.0.fetch_structs(read.bind(texts(items))).await
+        all_by_name(self.0.run(read.bind(texts(items))).await?)
     }
 
     pub async fn compare_rows(&self, sink: &Sink, rows: &ColumnPage) -> Result<ComparedRows> {

@@ -7,7 +7,6 @@ use super::CountColumn;
 use super::rows::{Timeouts, refusal};
 use crate::{Result, RetryReason};
 
-const NO_PRIVILEGE: &str = "42501";
 /// The trial write looks among this many rows for one that the application has not locked.
 const TRIAL_ROWS: usize = 20;
 
@@ -74,8 +73,8 @@ impl CountColumn {
                 "no index finds a row by {key}, so every update reads the whole table; run CREATE \
                  INDEX CONCURRENTLY ON {table} ({key})"
             )),
-            Err(error) => faults.push(match error.code().as_deref() {
-                Some(NO_PRIVILEGE) => format!(
+            Err(error) => faults.push(match error.code() {
+                _ if error.is_permission_denied() => format!(
                     "this role may not write it; run GRANT SELECT ({key}, {count}), UPDATE \
                      ({count}) ON {table} TO the role"
                 ),

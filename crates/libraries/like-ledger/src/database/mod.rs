@@ -131,7 +131,7 @@ impl Database {
             );
         }
         let begin = async { Ok(self.pool().await?.begin_with(AssertSqlSafe(begin)).await?) };
-        self.within(SHORT, begin).await.map(Transaction::new)
+        Ok(Transaction(self.within(SHORT, begin).await?.into()))
     }
 
     /// Runs statements in a transaction of their own, within [`BULK`].

@@ -13,13 +13,9 @@ use tokio::sync::Mutex;
 use crate::{Result, values::keys};
 
 /// Dropping it rolls it back. The mutex is there because sea-orm takes a shared reference.
-pub(crate) struct Transaction(Mutex<sqlx::Transaction<'static, Postgres>>);
+pub(crate) struct Transaction(pub(super) Mutex<sqlx::Transaction<'static, Postgres>>);
 
 impl Transaction {
-    pub(super) fn new(inner: sqlx::Transaction<'static, Postgres>) -> Self {
-        Self(Mutex::new(inner))
-    }
-
     /// The connection, for statements that are written in SQL.
     pub fn sql(&mut self) -> &mut PgConnection {
         self.0.get_mut()

@@ -2,23 +2,17 @@
 
 use futures_util::TryStreamExt;
 
-use crate::{Database, LedgerError, Result, Transaction, column::APPLICATION_PATH};
+use crate::{Database, Result, Transaction, column::APPLICATION_PATH};
 
 /// Times come out in a form that says its zone, and floats with all their digits. With
 /// `row_security` off, a query fails if a policy would hide rows from it.
 const SETTINGS: &str = "SET TRANSACTION READ ONLY; SET LOCAL timezone = 'UTC'; \
     SET LOCAL datestyle = 'ISO'; SET LOCAL extra_float_digits = 3; SET LOCAL statement_timeout = 0; \
     SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL row_security = off";
-const INSUFFICIENT_PRIVILEGE: &str = "42501";
 
 pub struct QueryOutput(Transaction);
 
 impl QueryOutput {
-    /// Whether the query failed because the role may not see all that it reads.
-    pub fn lacks_rights(error: &LedgerError) -> bool {
-        error.code().as_deref() == Some(INSUFFICIENT_PRIVILEGE)
-    }
-
     pub async fn connect(database: &Database) -> Result<Self> {
         let settings = format!("{SETTINGS}; {APPLICATION_PATH}");
         Ok(Self(database.begin(&settings).await?))

@@ -18,6 +18,7 @@ use crate::{
     Pool, Result,
     database::{DURABLE, Query, SHORT},
     entities::{self, action, job_lease},
+    values::all_by_name,
 };
 pub use blocked::BlockedUsers;
 pub use caps::{CapCheck, CapStore};
@@ -32,8 +33,8 @@ const MAX_RUNNING: u64 = 10_000;
 /// Runs one batch of a job's step, which returns one row. Postgres cancels a slow batch while the
 /// step still has time to notice that and to make the next one smaller.
 async fn run_batch(pool: &Pool, batch: Query) -> Result<PgRow> {
-    let settings = pool.settings(&format!("SET LOCAL statement_timeout = '3s'; {DURABLE}"));
-    let row = pool.database.run(&settings, batch).await?.pop();
+    let settings = format!("SET LOCAL statement_timeout = '3s'; {DURABLE}");
+    let row = pool.run_with(&settings, batch).await?.pop();
     Ok(row.ok_or(sqlx::Error::RowNotFound)?)
 }
 
@@ -75,7 +76,7 @@ impl JobStore {
     ) -> Result<Vec<Job>> {
         let claim = query(include_str!("claim.sql")).bind(instance);
         let claim = claim.bind(term.as_secs_f64()).bind(limit as i64).bind(busy);
-        let rows = self.0.fetch_structs(claim).await?;
+        let rows = all_by_name(self.0.run(claim).await?)?;
         rows.into_iter().map(Job::from_row).collect()
     }
 
@@ -100,8 +101,7 @@ impl JobStore {
             .bind(like_core::encode(&job.left_out))
             .bind(&job.awaited)
             .bind(job.incarnation.0);
-        let settings = self.0.settings(DURABLE);
-        self.0.database.run(&settings, save).await.map(drop)
+        self.0.run_with(DURABLE, save).await.map(drop)
     }
 
     /// How many jobs are running, how many of them are held up, and what holds up the first few.

@@ -4,7 +4,11 @@ mod zero_counts;
 
 use sqlx::{query, query_scalar};
 
-use crate::{Pool, Result, buckets, database::SHORT, sinks};
+use crate::{
+    Pool, Result, buckets,
+    database::{BULK, SHORT},
+    sinks,
+};
 
 /// Postgres gives up before we do, so that no statement runs on after its batch has been abandoned.
 const LIMITS: &str = "SET LOCAL statement_timeout = '10s'; SET LOCAL lock_timeout = '5s'";
@@ -19,11 +23,12 @@ impl Maintenance {
     /// Deduplicates the dirty items of stalled sinks, and deletes expired rows. It takes up to `limit`
     /// rows from each table, and returns true if there is more to do.
     pub async fn clean_up(&self, limit: i64) -> Result<bool> {
-        let clean_up = self.0.in_transaction_with(LIMITS, async |tx| {
+        let clean_up = async {
+            let mut tx = self.0.begin(LIMITS).await?;
             let stalled = query_scalar(include_str!("stalled_sinks.sql"));
             let mut has_more = false;
             for sink in stalled.fetch_all(tx.sql()).await? {
-                if sinks::try_lock(tx, sink).await? {
+                if sinks::try_lock(&mut tx, sink).await? {
                     let merge = query(include_str!("merge_dirty_items.sql")).bind(sink);
                     let merge = merge.bind((limit / ROWS_PER_BATCH).max(1));
                     has_more |= merge.execute(tx.sql()).await?.rows_affected() > 0;
@@ -43,9 +48,9 @@ impl Maintenance {
                 // Under steady writes a few rows are always due, so only a full batch counts.
                 has_more |= expired.rows_affected() >= limit as u64;
             }
-            Ok(has_more)
-        });
-        clean_up.await
+            tx.commit().await.map(|()| has_more)
+        };
+        self.0.within(BULK, clean_up).await
     }
 
     /// Deletes about `limit` dirty items that no sink will use. Returns true if there may be more.

@@ -10,7 +10,7 @@ pub use crate::entities::partition::Model as Partition;
 use crate::{
     Pool, Result, Transaction,
     database::{DURABLE, READ_COMMITTED, SHORT},
-    values::by_name,
+    values::all_by_name,
 };
 
 /// Identifies one run of one Postgres server with one copy of the ledger. Within an incarnation no
@@ -76,11 +76,7 @@ pub(crate) async fn lock_partitions(tx: &mut Transaction) -> Result<(Vec<Partiti
     let rows = query(include_str!("lock.sql")).fetch_all(tx.sql()).await?;
     let last = rows.last().ok_or(sqlx::Error::RowNotFound)?;
     let clock = last.try_get("clock")?;
-    Ok((decode_all(rows)?, clock))
-}
-
-fn decode_all(rows: Vec<PgRow>) -> Result<Vec<Partition>> {
-    rows.into_iter().map(by_name).collect()
+    Ok((all_by_name(rows)?, clock))
 }
 
 /// Reads the partitions' epochs and positions.
@@ -90,14 +86,14 @@ pub struct PartitionStore(pub(crate) Pool);
 impl PartitionStore {
     /// Every partition, in order. This also works on a ledger with pending migrations.
     pub async fn all(&self, limit: Duration) -> Result<Vec<Partition>> {
-        decode_all(self.read(limit, "*").await?)
+        all_by_name(self.read(limit, "*").await?)
     }
 
     /// Every partition in order and, if there are any, the incarnation in which they were read.
     pub async fn poll(&self, limit: Duration) -> Result<(Vec<Partition>, Option<Incarnation>)> {
         let rows = self.read(limit, "incarnation(), *").await?;
         let incarnation = rows.first().map(|row| row.try_get(0)).transpose()?;
-        Ok((decode_all(rows)?, incarnation.map(Incarnation)))
+        Ok((all_by_name(rows)?, incarnation.map(Incarnation)))
     }
 
     /// A partition's epoch, or `None` if Postgres is unreachable or there is no such partition.
@@ -129,8 +125,8 @@ impl PartitionStore {
         through: Version,
     ) -> Result<()> {
         let skip = query(include_str!("skip_lost_writes.sql")).bind(partition as i16);
-        let (skip, settings) = (skip.bind(epoch).bind(through), self.0.settings(DURABLE));
-        self.0.database.run(&settings, skip).await.map(drop)
+        let skip = skip.bind(epoch).bind(through);
+        self.0.run_with(DURABLE, skip).await.map(drop)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{Owner, Result, SinkSpec, Transaction, entities::setting, values::by_
 #[derive(FromQueryResult)]
 pub(super) struct Server {
     version: String,
-    encoding: String,
+    pub encoding: String,
     writable: bool,
     may_create: bool,
     pub has_schema: bool,

@@ -42,7 +42,7 @@ impl Schema {
     pub async fn prepare(&self, config: &Config) -> Result<Incarnation> {
         let mut tx = self.0.begin("").await?;
         let prepare = async {
-            self.migrate(&mut tx).await?;
+            self.migrate(&mut tx, config).await?;
             register::register(&mut tx, config).await?;
             let incarnation = query_scalar("SELECT incarnation()");
             let incarnation = incarnation.fetch_one(tx.sql()).await?;
@@ -92,14 +92,15 @@ impl Schema {
     }
 
     /// Takes the schema's lock for the rest of the transaction, and applies the pending migrations.
-    async fn migrate(&self, tx: &mut Transaction) -> Result<()> {
+    async fn migrate(&self, tx: &mut Transaction, config: &Config) -> Result<()> {
         let schema = &self.0.schema;
         let lock = format!(
             "SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock(hashtext('{schema}'), 0)"
         );
         tx.execute_unprepared(&lock).await?;
-        // Look before creating, so that a role without the right to create can start.
         let server = self.describe_server(tx).await?;
+        register::check_encoding(config, &server.encoding)?;
+        // Look before creating, so that a role without the right to create can start.
         if !server.has_schema {
             let create = format!("CREATE SCHEMA \"{schema}\"");
             tx.execute_unprepared(&create).await?;

@@ -6,7 +6,6 @@ use like_core::ActionName;
 use like_events::IdType;
 use like_runtime::{Config, config::ConfigError};
 use sea_orm::{ActiveValue::Set, IntoActiveModel, prelude::*};
-use sqlx::query_scalar;
 
 use super::rankings;
 use crate::{
@@ -19,8 +18,6 @@ pub(super) const PARTITIONS: &str = "partitions";
 
 /// The caller holds the schema's lock.
 pub(super) async fn register(tx: &mut Transaction, config: &Config) -> Result<()> {
-    let encoding = query_scalar::<_, String>("SELECT current_setting('server_encoding')");
-    check_encoding(config, &encoding.fetch_one(tx.sql()).await?)?;
     for (name, value) in pinned_settings(config) {
         if let Some(stored) = setting::Entity::find_by_id(&name).one(tx).await? {
             check_setting(&stored, &value)?;

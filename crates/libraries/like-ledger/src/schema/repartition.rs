@@ -20,7 +20,7 @@ impl Schema {
     pub async fn repartition(&self, config: &Config, drained: &[Partition]) -> Result<bool> {
         let change = async {
             let mut tx = self.0.begin("").await?;
-            self.migrate(&mut tx).await?;
+            self.migrate(&mut tx, config).await?;
             let old = partition::Entity::find().order_by_asc(partition::Column::Id);
             if old.lock_exclusive().all(&tx).await? != drained {
                 return Ok(false);

@@ -17,7 +17,7 @@ use crate::{
     database::SHORT,
     entities::{set_aside, sink},
     partitions::lock_partitions,
-    values::by_name,
+    values::all_by_name,
 };
 pub use claim::{Claim, MISSING_ROWS_KEPT, RetryReason};
 pub(crate) use claim::{forget_missing, try_lock};
@@ -122,8 +122,7 @@ impl SinkStore {
     pub async fn reports(&self, specs: &[SinkSpec]) -> Result<(Vec<SinkReport>, i64)> {
         let reports = spec::bind_specs(query(include_str!("report.sql")), specs);
         let read = self.0.in_transaction(async |tx| {
-            let rows = reports.fetch_all(tx.sql()).await?;
-            let reports = rows.into_iter().map(by_name).collect::<Result<_>>()?;
+            let reports = all_by_name(reports.fetch_all(tx.sql()).await?)?;
             Ok((reports, set_aside::Entity::find().count(tx).await? as i64))
         });
         self.0.within(SHORT, read).await

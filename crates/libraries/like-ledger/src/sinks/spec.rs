@@ -1,7 +1,6 @@
 //! The sinks that a configuration describes, and their registration in the ledger.
 
 use like_core::ActionName;
-use like_events::IdType;
 use like_runtime::{
     Config,
     config::{Column, ConfigError},
@@ -22,7 +21,6 @@ pub enum SinkKind {
 #[derive(Clone, Debug)]
 pub struct SinkSpec {
     pub action: ActionName,
-    pub ids: IdType,
     pub kind: SinkKind,
     pub column: Option<Column>, // OLD
     /// The column's name as the ledger stores it. It is empty for events.
@@ -35,7 +33,6 @@ impl SinkSpec {
         for action in config.actions() {
             let spec = |kind, target: String| Self {
                 action: action.name.clone(),
-                ids: action.ids,
                 column: action.column.clone().filter(|_| !target.is_empty()), // OLD
                 kind,
                 target,

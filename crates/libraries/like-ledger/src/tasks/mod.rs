@@ -68,8 +68,7 @@ impl TaskStore {
             .bind(column(tasks, since_progress))
             .bind(column(tasks, |task| task.error.as_ref().map(shorten)));
         // A report need not be durable, and must get through while a standby holds up commits.
-        let settings = self.0.settings("SET LOCAL synchronous_commit = off");
-        let save = self.0.database.run(&settings, save);
+        let save = self.0.run_with("SET LOCAL synchronous_commit = off", save);
         self.0.within(SHORT, save).await.map(drop)
     }
 

@@ -1,4 +1,4 @@
-//! Writes edges, the times of their last writes, suspended edges and cap checks.
+//! Writes edges, the times of their last writes, suspended edges, cap checks and tally keys.
 
 use sqlx::{Row, query};
 
@@ -64,12 +64,26 @@ pub(super) async fn add_cap_checks(
     execute(tx, include_str!("add_cap_checks.sql"), &added).await
 }
 
+/// Writes the keys that tallies keep in order not to count twice.
+pub(super) async fn apply_tally_keys(tx: &mut Transaction, effects: &Effects<'_>) -> Result<()> {
+    let reset = include_str!("reset_keys.sql");
+    tx.execute_on_items(reset, &effects.resets).await?;
+    execute(tx, include_str!("forget_keys.sql"), &effects.forgotten).await?;
+    let mut rows = CopyRows::default();
+    for key in &effects.keys {
+        rows.push([
+            &key.expires.to_be_bytes(),
+            &key.item.action.number().to_be_bytes(),
+            key.item.id.as_str().as_bytes(),
+            key.key.as_bytes(),
+        ]);
+    }
+    let table = "tally_keys (expires, action, item, key)";
+    Ok(rows.copy(tx.sql(), table).await?)
+}
+
 /// Runs a statement on these edges, if there are any.
-pub(super) async fn execute(
-    tx: &mut Transaction,
-    sql: &'static str,
-    edges: &[Edge<'_>],
-) -> Result<()> {
+async fn execute(tx: &mut Transaction, sql: &'static str, edges: &[Edge<'_>]) -> Result<()> {
     if !edges.is_empty() {
         bind(sql, edges).execute(tx.sql()).await?;
     }

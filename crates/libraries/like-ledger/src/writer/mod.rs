@@ -4,7 +4,6 @@ mod copy;
 mod edges;
 mod effects;
 mod rankings;
-mod tallies;
 mod totals;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -89,7 +88,7 @@ impl LedgerWriter {
         let mut effects = Effects::of(entries);
         edges::apply(&mut tx, &mut effects, replace).await?;
         edges::add_cap_checks(&mut tx, &effects.added, &capped).await?;
-        tallies::apply(&mut tx, &effects).await?;
+        edges::apply_tally_keys(&mut tx, &effects).await?;
         set_counts(&mut tx, &effects.counts).await?;
         rankings::apply(&mut tx, &effects, clock).await?;
         let mut promoted = self.promoted.lock().await;
