@@ -178,7 +178,7 @@ impl ColumnSweep<'_> {
         }
         self.correct(&sink, &correct_now).await?;
         if pass != saved {
-            self.ledger.audit.save_sweep_pass(&sink, &pass).await?;
+            self.ledger.audit.save_sweep_pass(&pass).await?;
         }
         later.truncate(MOST_DEFERRED - self.deferred.len());
         self.deferred.extend(later);

@@ -17,7 +17,6 @@ mod items;
 mod jobs;
 mod lists;
 mod maintenance;
-mod old; // OLD
 mod partitions;
 mod pool;
 mod schema;
@@ -55,7 +54,6 @@ pub use jobs::{
 };
 pub use lists::{List, ListEntry, ListReader, ListReaderShare, Page, Side};
 pub use maintenance::Maintenance;
-pub use old::*; // OLD
 pub use partitions::{Incarnation, Partition, PartitionStore};
 pub use schema::{HiddenTables, Inspection, RemovedAction, Schema};
 pub use sinks::{

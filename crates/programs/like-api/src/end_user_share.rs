@@ -3,7 +3,7 @@
 use std::{borrow::Cow, sync::Arc};
 
 use like_engine::Unavailable;
-use like_ledger::{Reader, ReaderShare};
+use like_ledger::{ListReader, ListReaderShare};
 use like_runtime::share::{KeyActivity, LONGEST_WAIT, Share, SharePermit};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -22,7 +22,7 @@ pub struct EndUserShare {
     keys: Arc<KeyActivity>,
     pages: Semaphore,
     counts: Share,
-    queries: ReaderShare,
+    queries: ListReaderShare,
 }
 
 /// The share that one request counts against. A key has none.
@@ -35,7 +35,7 @@ impl EndUserShare {
         Self {
             pages: Semaphore::new(PAGES),
             counts: Share::new(COUNTS, keys.clone()),
-            queries: ReaderShare::new(keys.clone()),
+            queries: ListReaderShare::new(keys.clone()),
             keys,
         }
     }
@@ -71,7 +71,7 @@ impl<'a> CallerShare<'a> {
     }
 
     /// The reader for this caller's lists, totals and rankings.
-    pub fn reader(self, reader: &Reader) -> Cow<'_, Reader> {
+    pub fn reader(self, reader: &ListReader) -> Cow<'_, ListReader> {
         match self.0 {
             Some(share) => Cow::Owned(reader.limited_to(&share.queries)),
             None => Cow::Borrowed(reader),

@@ -83,7 +83,7 @@ pub async fn run_import(
             let import = import.context("the staged rows are gone; run this again")?;
             if job.state == JobState::Done {
                 drop(follower);
-                for (line, why) in &import.rejections {
+                for (line, why) in import.rejected_lines.iter().zip(&import.causes) {
                     rejections.add_staged(*line, why);
                 }
                 return Ok(import.outcomes);

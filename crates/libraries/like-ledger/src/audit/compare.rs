@@ -41,7 +41,6 @@ pub struct ComparedRows {
 pub struct Suspect {
     pub id: Id,
     pub expected: ExpectedCount,
-    pub owed: ExpectedCount, // OLD
 }
 
 #[derive(Debug, Default)]
@@ -56,7 +55,6 @@ pub struct WrongRow {
     pub id: Id,
     pub found: f64,
     pub expected: ExpectedCount,
-    pub owed: ExpectedCount, // OLD
 }
 
 impl WrongRow {
@@ -93,11 +91,7 @@ impl AuditStore {
             equal: (rows.ids.len() - indexes.len()) as u64,
             non_zero: rows.counts.iter().filter(|count| **count != 0.0).count() as u64,
             suspects: suspects
-                .map(|(id, expected)| Suspect {
-                    id,
-                    owed: expected.clone(),
-                    expected,
-                })
+                .map(|(id, expected)| Suspect { id, expected })
                 .collect(),
         })
     }
@@ -125,7 +119,6 @@ impl AuditStore {
                 confirmation.wrong.push(WrongRow {
                     id,
                     found,
-                    owed: expected.clone(),
                     expected,
                 });
             }

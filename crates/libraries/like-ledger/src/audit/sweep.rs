@@ -33,7 +33,7 @@ impl AuditStore {
         Ok(pass)
     }
 
-    pub async fn save_sweep_pass(&self, _: &Sink, pass: &SweepPass) -> Result<()> {
+    pub async fn save_sweep_pass(&self, pass: &SweepPass) -> Result<()> {
         let row = pass.clone().into_active_model();
         let mut replace = sea_orm::sea_query::OnConflict::column(column_sweep::Column::Sink);
         replace.update_columns(column_sweep::Column::iter());

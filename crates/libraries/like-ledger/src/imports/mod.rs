@@ -11,6 +11,7 @@ mod query;
 mod staging;
 
 use like_events::Id;
+use sea_orm::FromQueryResult;
 use serde::{Deserialize, Serialize};
 
 use crate::Pool;
@@ -45,7 +46,7 @@ impl StagedRow {
 }
 
 /// How many rows had each outcome.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, FromQueryResult)]
 pub struct RowOutcomes {
     pub added: i64,
     pub removed: i64,

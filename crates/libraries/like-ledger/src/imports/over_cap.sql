@@ -6,7 +6,8 @@ WITH totals AS MATERIALIZED (
     FROM ({gains}) AS gains
     WHERE gain > 0
 )
-SELECT user_id, total, count(*) OVER (), (sum(total - $2) OVER ())::bigint
+SELECT user_id AS worst_user, total AS worst_total,
+       count(*) OVER () AS users, (sum(total - $2) OVER ())::bigint AS excess
 FROM totals
 WHERE total > $2
 ORDER BY total DESC, user_id

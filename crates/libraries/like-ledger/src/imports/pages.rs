@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use like_core::ActionName;
 use like_events::Id;
-use sea_orm::{Condition, QueryOrder, prelude::*};
+use sea_orm::{Condition, FromQueryResult, QueryOrder, prelude::*};
 use sqlx::query;
 
 use super::{ImportStore, RowOutcomes, StagedRow};
@@ -15,13 +15,14 @@ use crate::{
 
 const USER_ERASED: &str = "the user was erased";
 
-#[derive(Debug)]
+#[derive(Debug, FromQueryResult)]
 pub struct Import {
     pub waiting: i64,
+    #[sea_orm(nested)]
     pub outcomes: RowOutcomes,
-    pub fates: RowOutcomes, // OLD
-    /// The line and cause of the first rows that the job rejected.
-    pub rejections: Vec<(i64, String)>,
+    /// The lines of the first rows that the job rejected, and the cause for each.
+    pub rejected_lines: Vec<i64>,
+    pub causes: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -87,14 +88,9 @@ impl StagedPage {
 
 impl ImportStore {
     pub async fn find(&self, id: Uuid) -> Result<Option<Import>> {
-        let find = import::Entity::find_by_id(id);
+        let find = import::Entity::find_by_id(id).into_model();
         let find = self.0.in_transaction(async |tx| Ok(find.one(tx).await?));
-        Ok(find.await?.map(|row| Import {
-            waiting: row.waiting,
-            fates: outcomes(&row), // OLD
-            outcomes: outcomes(&row),
-            rejections: row.rejected_lines.into_iter().zip(row.causes).collect(),
-        }))
+        find.await
     }
 
     /// Whether any import has been staged and has not ended.
@@ -205,14 +201,4 @@ async fn reject_rows(
         ..RowOutcomes::default()
     };
     page.save(tx, outcomes, &rejections).await
-}
-
-fn outcomes(row: &import::Model) -> RowOutcomes {
-    RowOutcomes {
-        added: row.added,
-        removed: row.removed,
-        already_there: row.already_there,
-        superseded: row.superseded,
-        rejected: row.rejected,
-    }
 }

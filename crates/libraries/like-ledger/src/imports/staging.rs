@@ -5,7 +5,7 @@ use std::io::Write;
 use like_core::ActionName;
 use like_events::Id;
 use like_runtime::Config;
-use sea_orm::{ActiveValue::Set, IntoActiveModel, prelude::*};
+use sea_orm::{ActiveValue::Set, FromQueryResult, IntoActiveModel, prelude::*};
 use sqlx::{query, query_as, query_scalar, raw_sql};
 
 use super::duplicates::{Duplicates, Occurrence};
@@ -14,7 +14,7 @@ use crate::{
     Result, Transaction,
     database::cursor::{LONG_RUNNING, declare, fetch},
     entities::{import, import_page},
-    values::stored_id,
+    values::{by_name, stored_id},
 };
 
 /// A tally's rows have the empty user.
@@ -59,11 +59,13 @@ impl SourceRows {
 }
 
 /// The users who would have more than `max_per_user`.
+#[derive(FromQueryResult)]
 pub struct OverCap {
     pub users: i64,
     pub excess: i64,
-    /// The one with the most, and how many that is.
-    pub worst: (String, i64),
+    /// The user with the most edges, and how many that is.
+    pub worst_user: String,
+    pub worst_total: i64,
 }
 
 impl ImportStore {
@@ -129,14 +131,10 @@ impl Staging {
         cap: u32,
     ) -> Result<Option<OverCap>> {
         let find = format!(include_str!("over_cap.sql"), gains = gains);
-        let find = query_as(sqlx::AssertSqlSafe(find)).bind(action.number());
+        let find = query(sqlx::AssertSqlSafe(find)).bind(action.number());
         let found = find.bind(i64::from(cap));
         let found = found.fetch_optional(self.tx.sql()).await?;
-        Ok(found.map(|(user, total, users, excess)| OverCap {
-            users,
-            excess,
-            worst: (user, total),
-        }))
+        found.map(by_name).transpose()
     }
 
     /// Sorts the source and sets aside the rows that need no write. The rest count as added, and

@@ -53,7 +53,6 @@ pub struct Job {
     /// How long it had been at this stage, on this server, when it was read.
     pub at_stage_for: Duration,
     pub checkpoint: Checkpoint,
-    pub reached: Vec<i64>, // OLD
     /// Each partition's head, while the job waits for the ledger to get there.
     pub awaited: Vec<Version>,
     /// Tallies that it cannot write, because they are too large for Redis.
@@ -93,7 +92,6 @@ impl Job {
             stage,
             at_stage_for: duration(row.seconds_at_stage),
             checkpoint: Checkpoint::from_stored(stage, &job.checkpoint),
-            reached: job.checkpoint, // OLD
             awaited: job.awaited,
             left_out: job.left_out.as_deref().map_or(Ok(Vec::new()), decode)?,
             changed: job.changed,

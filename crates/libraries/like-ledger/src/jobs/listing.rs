@@ -26,7 +26,6 @@ pub struct EdgeListing {
     /// Each partition's position at the time of the listing.
     pub positions: Vec<Version>,
     pub edges: Vec<ListedEdge>,
-    pub traces: Vec<ListedEdge>, // OLD
 }
 
 impl EdgeListing {
@@ -53,11 +52,7 @@ impl EdgeListing {
             let user = user.as_deref().map(stored_id).transpose()?;
             edges.push(ListedEdge { item, user, at });
         }
-        Ok(Self {
-            positions,
-            traces: edges.clone(),
-            edges,
-        })
+        Ok(Self { positions, edges })
     }
 }
 
@@ -99,7 +94,6 @@ mod tests {
         let listing = EdgeListing {
             positions: vec![10, 20],
             edges: Vec::new(),
-            traces: Vec::new(), // OLD
         };
         assert!(listing.has_reached(&[10, 19]));
         assert!(!listing.has_reached(&[11, 20]));

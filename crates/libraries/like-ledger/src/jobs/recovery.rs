@@ -47,7 +47,6 @@ pub struct Unrecovered {
     incarnation: Incarnation,
     /// The version of the ledger's list of blocked users.
     pub blocked_version: i64,
-    pub bars_version: i64, // OLD
 }
 
 impl Job {
@@ -76,7 +75,6 @@ impl JobStore {
         Ok(row.map(|(incarnation, blocked_version)| Unrecovered {
             incarnation: Incarnation(incarnation),
             blocked_version,
-            bars_version: blocked_version, // OLD
         }))
     }
 

@@ -92,7 +92,7 @@ pub enum Checkpoint {
 }
 
 impl Checkpoint {
-    pub(crate) fn from_stored(stage: Stage, stored: &[i64]) -> Self {
+    pub(super) fn from_stored(stage: Stage, stored: &[i64]) -> Self {
         match (stage, stored) {
             (_, []) => Self::Start,
             (Stage::PurgeStagedRows, &[high, low, number]) => Self::StagedPage {
@@ -104,7 +104,7 @@ impl Checkpoint {
         }
     }
 
-    pub(crate) fn stored(&self) -> Vec<i64> {
+    pub(super) fn stored(&self) -> Vec<i64> {
         match self {
             Self::Start => Vec::new(),
             Self::StagedPage { import, number } => {

@@ -53,7 +53,7 @@ impl Sink {
 /// How a sink is doing.
 #[derive(Clone, Debug, Default, FromQueryResult)]
 pub struct SinkReport {
-    pub ours: Option<bool>,
+    ours: Option<bool>,
     pub problem: Option<String>,
     /// Every count is being sent again.
     pub resending: bool,

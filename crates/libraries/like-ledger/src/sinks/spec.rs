@@ -22,7 +22,6 @@ pub enum SinkKind {
 pub struct SinkSpec {
     pub action: ActionName,
     pub kind: SinkKind,
-    pub column: Option<Column>, // OLD
     /// The column's name as the ledger stores it. It is empty for events.
     pub target: String,
 }
@@ -31,9 +30,8 @@ impl SinkSpec {
     pub fn all(config: &Config) -> Result<Vec<Self>, ConfigError> {
         let mut specs = Vec::new();
         for action in config.actions() {
-            let spec = |kind, target: String| Self {
+            let spec = |kind, target| Self {
                 action: action.name.clone(),
-                column: action.column.clone().filter(|_| !target.is_empty()), // OLD
                 kind,
                 target,
             };

@@ -8,7 +8,7 @@ use actix_web::{
 };
 use humantime_serde::re::humantime::parse_duration;
 use like_core::{ActionName, Item};
-use like_ledger::{LONGEST_WINDOW, List, Listed, SHORTEST_WINDOW, Side};
+use like_ledger::{LONGEST_WINDOW, List, ListEntry, SHORTEST_WINDOW, Side};
 use like_runtime::config::{Action, FOLLOW, USER_KIND};
 use like_wire::{ItemEntry, ListPage, Ranked, Ranking, Totals, UserEntry};
 
@@ -53,7 +53,7 @@ pub async fn list_users(
     let side = Side::UsersOf(auth.item(action, item)?);
     let follower = query.one("followed_by")?;
     let also_in = follower.map(|user| followed_by(&auth, &user));
-    let entry = |Listed { id, at }| UserEntry { user: id, at };
+    let entry = |ListEntry { id, at }| UserEntry { user: id, at };
     page(&auth, &state, &query, side, also_in.transpose()?, entry).await
 }
 
@@ -102,7 +102,7 @@ pub async fn list_items(
         }));
     }
     let side = Side::ItemsOf(user, action.name.clone());
-    let entry = |Listed { id, at }| ItemEntry { item: id, at };
+    let entry = |ListEntry { id, at }| ItemEntry { item: id, at };
     page(&auth, &state, &query, side, also_in, entry).await
 }
 
@@ -112,7 +112,7 @@ async fn page<T>(
     query: &QueryString,
     side: Side,
     also_in: Option<Side>,
-    entry: impl Fn(Listed) -> T,
+    entry: impl Fn(ListEntry) -> T,
 ) -> ApiResult<Json<ListPage<T>>> {
     let Paging { cursor, order } = Paging::parse(query)?;
     let Limit { limit } = Limit::parse(query)?;

@@ -93,7 +93,7 @@ impl Input {
             };
             let take = async |chunk: &[u8]| sender.send(chunk.to_vec()).await.is_ok();
             match output.run(&select, take).await {
-                Err(error) if QueryOutput::lacks_rights(&error) => Err(error).context(ALL_ROWS),
+                Err(error) if error.is_permission_denied() => Err(error).context(ALL_ROWS),
                 result => result.context("--query"),
             }
         };

@@ -96,7 +96,7 @@ impl SourceArgs {
 
     /// Fails without `--trim`. With it, returns a note that says how many edges are removed.
     pub fn check_trim(&self, action: &ActionName, cap: u32, over: &OverCap) -> Result<String> {
-        let (user, total) = &over.worst;
+        let (user, total) = (&over.worst_user, over.worst_total);
         let problem = format!(
             "{} users would pass max_per_user of {action}, which is {cap}; the user {user:?} would \
              have {total}",
