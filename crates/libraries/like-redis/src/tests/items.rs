@@ -162,10 +162,10 @@ async fn a_tally_counts_a_user_again_after_expiry_and_drops_expired_keys() {
 }
 
 #[tokio::test]
-async fn a_write_lists_its_tally_for_expiry() {
+async fn a_write_lists_its_tally_for_expiry_and_a_repeat_does_not_extend_that() {
     let mut partition = Partition::open().await;
     partition.load(&item("post.view", 1), 0, &[]).await;
-    let views = [view(1, 900_000), view(2, 60_000), view(3, 500_000)];
+    let views = [view(1, 900_000), view(2, 60_000), view(2, 500_000)];
     partition.write(&views).await.unwrap();
     let (server, tally) = (&partition.server, key("post.view:1"));
     let next: f64 = (server.command(&["ZSCORE", &key("expiring"), &tally]).await).unwrap();
