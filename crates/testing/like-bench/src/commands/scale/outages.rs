@@ -45,8 +45,10 @@ pub async fn measure(site: &mut Site, servers: &mut Servers, outage: Outage) -> 
         "- Seconds until no 503 and a p99 under 100 ms: {:?}",
         until_calm(&seconds)
     );
-    let during = acknowledged(all).filter(|like| (began..over).contains(&like.answered));
-    println!("- Likes acknowledged while it lasted: {}", during.count());
+    if let Fault::KillBroker(_) = outage.fault {
+        let during = acknowledged(all).filter(|like| (began..over).contains(&like.answered));
+        println!("- Likes acknowledged while it lasted: {}", during.count());
+    }
     if let Some(limit) = outage.limit.map(|seconds| SECOND * seconds) {
         let resumed = resumed_at(all, effective).map_or(Duration::MAX, |at| at - over);
         let longest = all.iter().map(Exchange::took).max().unwrap_or_default();
