@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use like_broker::Broker;
 use like_core::{ActionName, Item, JobState, JobType, Message, Write};
-use like_engine::{Engine, operations::Verdict};
+use like_engine::{Engine, operations::WriteStatus};
 use like_events::Id;
 use like_ledger::{Job, NewJob};
 use like_runtime::Config;
@@ -76,9 +76,9 @@ impl Service {
         }
     }
 
-    async fn like(&self, user: i64) -> Verdict {
+    async fn like(&self, user: i64) -> WriteStatus {
         let like = Write::toggle(post(), id(user), true);
-        self.engine.write(vec![like]).await[0].unwrap().verdict
+        self.engine.write(vec![like]).await[0].unwrap().write_status
     }
 
     async fn count(&self) -> i64 {
@@ -110,12 +110,12 @@ async fn a_suspension_removes_and_blocks_a_users_likes_until_they_are_restored()
 
         let job = service.run_job(JobType::SuspendUsers, 7).await;
         assert_eq!((job.state, job.changed), (JobState::Done, 1));
-        assert_eq!(service.like(7).await, Verdict::Barred);
+        assert_eq!(service.like(7).await, WriteStatus::UserBlocked);
         assert_eq!(service.count().await, 1);
 
         let job = service.run_job(JobType::RestoreUsers, 7).await;
         assert_eq!((job.state, job.changed), (JobState::Done, 1));
-        assert_eq!(service.like(7).await, Verdict::Unchanged);
+        assert_eq!(service.like(7).await, WriteStatus::Unchanged);
         assert_eq!(service.count().await, 2);
     })
     .await;

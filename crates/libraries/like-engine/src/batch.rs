@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use like_redis::Session;
+use like_redis::RedisConnection;
 use like_runtime::telemetry::metrics::Histogram;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -102,7 +102,7 @@ impl<Q, A> Batcher<Q, A> {
     /// Waits for a request, and takes those behind it that fit. Skips any whose caller has gone.
     pub async fn next(&mut self, sets: impl Fn(&Q) -> usize) -> Option<Vec<Request<Q, A>>> {
         let (mut batch, mut total) = (Vec::new(), 0);
-        while total <= Session::MAX_BATCH - MAX_REQUEST_SETS {
+        while total <= RedisConnection::MAX_BATCH - MAX_REQUEST_SETS {
             let request = match self.requests.try_recv() {
                 Ok(request) => request,
                 Err(_) if batch.is_empty() => {

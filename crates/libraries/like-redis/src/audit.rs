@@ -6,7 +6,7 @@ use like_core::{Item, Version};
 use redis::{RedisError, Value, cmd};
 
 use crate::{
-    Session, StoreError,
+    RedisConnection, StoreError,
     record::ItemRecord,
     scripts::{self, NO_ARGUMENTS, msgpack},
 };
@@ -41,7 +41,7 @@ pub struct Listed {
     pub counted: bool,
 }
 
-impl Session {
+impl RedisConnection {
     /// About `size` resident items, and the cursor of the next ones. A scan starts and ends at 0,
     /// and finds every item that is resident for its whole length.
     pub async fn scan(
@@ -89,7 +89,7 @@ impl Session {
 
     /// Stops the writes to these items, and returns the version of the last one. Writes resume when
     /// the items are evicted, or when `hold` has passed and the ledger has that version.
-    pub async fn condemn(
+    pub async fn invalidate(
         &mut self,
         items: &[&Item],
         hold: Duration,
@@ -99,7 +99,7 @@ impl Session {
     }
 
     /// Tells every instance that sets were repaired, so that it drops its read cache.
-    pub async fn note_mended(&mut self) -> Result<(), StoreError> {
+    pub async fn note_repair(&mut self) -> Result<(), StoreError> {
         self.run(&scripts::NOTE_REPAIR, NO_ARGUMENTS).await
     }
 }

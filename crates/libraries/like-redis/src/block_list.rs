@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use crate::{Session, StoreError, scripts};
+use crate::{RedisConnection, StoreError, scripts};
 
 #[derive(Default, Serialize)]
-pub struct Barred<'a> {
+pub struct BlockList<'a> {
     /// Writes to the items that stand for these users are refused too.
     pub erased: Vec<&'a str>,
     pub suspended: Vec<&'a str>,
@@ -18,16 +18,16 @@ struct Update<'a> {
     previous_version: Option<i64>,
     /// False unblocks the users.
     blocks: bool,
-    users: &'a Barred<'a>,
+    users: &'a BlockList<'a>,
 }
 
-impl Session {
+impl RedisConnection {
     /// Blocks or unblocks users, which takes the list from `previous` to `version`. Returns false if
     /// the list is older than `previous`, and so has to be replaced.
-    pub async fn change_bars(
+    pub async fn update_block_list(
         &mut self,
         (previous, version): (i64, i64),
-        users: &Barred<'_>,
+        users: &BlockList<'_>,
         blocks: bool,
     ) -> Result<bool, StoreError> {
         let update = scripts::msgpack(&Update {
@@ -40,10 +40,10 @@ impl Session {
     }
 
     /// Replaces the list, unless it is at this version or a later one.
-    pub async fn replace_bars(
+    pub async fn replace_block_list(
         &mut self,
         version: i64,
-        users: &Barred<'_>,
+        users: &BlockList<'_>,
     ) -> Result<(), StoreError> {
         let update = scripts::msgpack(&Update {
             version,
@@ -55,7 +55,7 @@ impl Session {
     }
 
     /// The list's version, its users and those who are being erased, if it is newer than `version`.
-    pub async fn bars_newer_than(
+    pub async fn block_list_newer_than(
         &mut self,
         version: i64,
     ) -> Result<Option<(i64, Vec<String>, Vec<String>)>, StoreError> {

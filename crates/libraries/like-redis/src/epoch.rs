@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use like_core::Version;
 use redis::InfoDict;
 
-use crate::{Memory, Session, StoreError, scripts};
+use crate::{Memory, RedisConnection, StoreError, scripts};
 
 /// How long a partition counts as crowded after an item in use was evicted for lack of memory.
 const CROWDED_FOR: Duration = Duration::from_secs(30);
@@ -17,14 +17,14 @@ pub struct Lease<'a> {
     pub has_broker: bool,
     pub has_ledger: bool,
     /// It has not been told to stop.
-    pub stays: bool,
+    pub is_staying: bool,
     pub term: Duration,
 }
 
 impl Lease<'_> {
     /// One digit. An instance with a higher priority takes the lease over.
     fn priority(&self) -> u8 {
-        4 * u8::from(self.has_broker) + 2 * u8::from(self.has_ledger) + u8::from(self.stays)
+        4 * u8::from(self.has_broker) + 2 * u8::from(self.has_ledger) + u8::from(self.is_staying)
     }
 }
 
@@ -47,16 +47,24 @@ pub struct State {
     pub trimmed: Version,
     pub degraded: bool,
     /// The version of the list of blocked users, once the epoch has been given one.
-    pub bars_version: Option<i64>,
+    pub block_list_version: Option<i64>,
     pub refused_events: i64,
     /// An item in use has recently been evicted for lack of memory.
     pub crowded: bool,
     pub memory: Memory,
 }
 
-impl Session {
-    /// Reads the state and, with a bid, takes or renews the lease.
-    pub async fn tend(&mut self, bid: Option<Lease<'_>>) -> Result<State, StoreError> {
+impl RedisConnection {
+    pub async fn state(&mut self) -> Result<State, StoreError> {
+        self.read_state(None).await
+    }
+
+    /// Takes or renews the lease if it can, and reads the state.
+    pub async fn renew_lease(&mut self, bid: Lease<'_>) -> Result<State, StoreError> {
+        self.read_state(Some(bid)).await
+    }
+
+    async fn read_state(&mut self, bid: Option<Lease<'_>>) -> Result<State, StoreError> {
         let bid = bid.map(|bid| (bid.instance, bid.priority(), bid.term.as_millis()));
         type Reply = (HashMap<String, String>, bool, bool, i64, InfoDict);
         let (fields, holder, trusted, now, memory): Reply =
@@ -74,7 +82,7 @@ impl Session {
             applied: or_zero("applied"),
             trimmed: or_zero("trimmed"),
             degraded: or_zero("degraded") == 1,
-            bars_version: number("bars"),
+            block_list_version: number("bars"),
             refused_events: or_zero("refused"),
             crowded: number("crowded_at").is_some_and(|at| age(at) < CROWDED_FOR),
             memory: Memory::from(&memory),
@@ -101,7 +109,7 @@ impl Session {
     }
 
     /// Ends the epoch for good. Returns false and does nothing if it has a write after `head`.
-    pub async fn seal(&mut self, head: Version) -> Result<bool, StoreError> {
+    pub async fn end_epoch(&mut self, head: Version) -> Result<bool, StoreError> {
         self.run(&scripts::END_EPOCH, head).await
     }
 }

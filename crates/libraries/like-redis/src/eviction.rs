@@ -5,7 +5,7 @@ use std::time::Duration;
 use like_core::{Item, Version};
 use redis::{InfoDict, cmd};
 
-use crate::{Session, StoreError, record::ItemRecord, scripts};
+use crate::{RedisConnection, StoreError, record::ItemRecord, scripts};
 
 const SWEEP_STEP: usize = 1000;
 const EXPIRE_STEP: usize = 5000;
@@ -70,7 +70,7 @@ pub struct Resident {
     pub idle: Duration,
 }
 
-impl Session {
+impl RedisConnection {
     pub async fn memory(&mut self) -> Result<Memory, StoreError> {
         Ok(Memory::from(&self.query(cmd("INFO").arg("memory")).await?))
     }
@@ -129,7 +129,7 @@ impl Session {
     }
 
     /// The same for items that were not sampled.
-    pub async fn make_cold(
+    pub async fn evict_items(
         &mut self,
         items: &[&Item],
         position: Version,
@@ -178,7 +178,7 @@ impl Session {
 
     /// Removes every key of a partition that no longer exists.
     pub async fn remove_partition(&mut self) -> Result<(), StoreError> {
-        let epoch = self.tend(None).await?.epoch;
+        let epoch = self.state().await?.epoch;
         self.sweep().await?;
         self.sweep_epoch(epoch).await?;
         let keys = [&self.keys.meta, &self.keys.installation];

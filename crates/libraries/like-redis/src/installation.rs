@@ -4,9 +4,9 @@ use like_core::Version;
 use like_runtime::installation::{InstallationId, OtherInstallation};
 use redis::cmd;
 
-use crate::{Session, StoreError};
+use crate::{RedisConnection, StoreError};
 
-impl Session {
+impl RedisConnection {
     /// Fails if the partition is another installation's. Returns whether it has an owner.
     pub async fn verify_owner(&mut self, id: InstallationId) -> Result<bool, StoreError> {
         let keys = self.keys.clone();
@@ -37,7 +37,7 @@ impl Session {
         if self.verify_owner(id).await? || !self.is_leased().await? {
             return Ok(());
         }
-        let state = self.tend(None).await?;
+        let state = self.state().await?;
         if state.trusted && ledger_epoch.await.is_some_and(|epoch| epoch != state.epoch) {
             return Err(self.other_installation());
         }

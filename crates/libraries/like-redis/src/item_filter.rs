@@ -10,7 +10,7 @@ use redis::cmd;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    Session, StoreError,
+    RedisConnection, StoreError,
     scripts::{
         self,
         constants::{FILTER_HEADER_BYTES, FILTER_TOKEN_OFFSET, FINGERPRINT_BYTES},
@@ -30,13 +30,13 @@ pub(crate) fn fingerprints<'a>(items: impl IntoIterator<Item = &'a Item>) -> Vec
 }
 
 /// A filter that is being built from the ledger's items.
-pub struct Roster {
+pub struct ItemFilterBuilder {
     bytes: Vec<u8>,
     /// The items must be read from a ledger that has reached this version.
     pub begun_at: Version,
 }
 
-impl Roster {
+impl ItemFilterBuilder {
     pub fn add(&mut self, action: &ActionName, id: &str) {
         let filter = &mut self.bytes[FILTER_HEADER_BYTES..];
         for number in fingerprint(action, id).as_chunks().0 {
@@ -46,9 +46,9 @@ impl Roster {
     }
 }
 
-impl Session {
+impl RedisConnection {
     /// The size of the filter in bytes, if there is a complete one.
-    pub async fn roster_size(&mut self) -> Result<Option<usize>, StoreError> {
+    pub async fn item_filter_size(&mut self) -> Result<Option<usize>, StoreError> {
         let key = self.keys.item_filter.clone();
         let complete: bool = self.query(cmd("GETBIT").arg(&key).arg(0)).await?;
         let length: usize = self.query(cmd("STRLEN").arg(&key)).await?;
@@ -56,16 +56,23 @@ impl Session {
     }
 
     /// Replaces the filter with an empty one of this size. A random `token` identifies the builder.
-    pub async fn begin_roster(&mut self, size: usize, token: u64) -> Result<Roster, StoreError> {
+    pub async fn begin_item_filter(
+        &mut self,
+        size: usize,
+        token: u64,
+    ) -> Result<ItemFilterBuilder, StoreError> {
         let mut bytes = vec![0; FILTER_HEADER_BYTES + size];
         bytes[FILTER_TOKEN_OFFSET..FILTER_HEADER_BYTES].copy_from_slice(&token.to_le_bytes());
         let arguments = (&bytes[..FILTER_HEADER_BYTES], size);
         let begun_at = self.run(&scripts::BEGIN_ITEM_FILTER, arguments).await?;
-        Ok(Roster { bytes, begun_at })
+        Ok(ItemFilterBuilder { bytes, begun_at })
     }
 
     /// Completes the filter, unless it has been dropped or replaced meanwhile.
-    pub async fn finish_roster(&mut self, mut filter: Roster) -> Result<(), StoreError> {
+    pub async fn finish_item_filter(
+        &mut self,
+        mut filter: ItemFilterBuilder,
+    ) -> Result<(), StoreError> {
         filter.bytes[0] = FIRST_BIT;
         let temporary = [self.keys.staging(0)];
         (self.run_on(&scripts::FINISH_ITEM_FILTER, &temporary, filter.bytes)).await

@@ -3,9 +3,9 @@
 
 use redis::cmd;
 
-use crate::{Session, StoreError, scripts};
+use crate::{RedisConnection, StoreError, scripts};
 
-impl Session {
+impl RedisConnection {
     fn journal(&self, ended: bool) -> &str {
         match ended {
             true => &self.keys.jobs_ended,

@@ -5,7 +5,7 @@ use redis::{RedisError, Value, cmd};
 use serde::Serialize;
 
 use crate::{
-    Session, StoreError,
+    RedisConnection, StoreError,
     scripts::{
         self,
         constants::{LOAD_ACQUIRED, LOAD_BUSY, LOAD_NOT_NEEDED},
@@ -29,16 +29,16 @@ pub struct Contents<'a> {
 }
 
 /// The lock for loading one large item.
-pub struct Loader {
+pub struct LoadLock {
     set: String,
     key: String,
 }
 
-pub enum Turn {
+pub enum LoadAttempt {
     Resident,
-    Ours(Loader),
+    Locked(LoadLock),
     /// Another instance is loading the item.
-    Theirs,
+    Busy,
 }
 
 /// A temporary set that collects the keys of a large tally.
@@ -47,7 +47,7 @@ pub struct Staging {
     size: i64,
 }
 
-impl Session {
+impl RedisConnection {
     /// Installs items that were read from the ledger at `position`, or adds to their partial sets.
     /// Each has at most [`Self::MAX_BATCH`] members or keys. Returns how many members the last set
     /// that it has added to still misses.
@@ -62,22 +62,26 @@ impl Session {
     }
 
     /// Tries to take the lock for loading a large item.
-    pub async fn begin_load(&mut self, item: &Item, position: Version) -> Result<Turn, StoreError> {
+    pub async fn begin_load(
+        &mut self,
+        item: &Item,
+        position: Version,
+    ) -> Result<LoadAttempt, StoreError> {
         let keys = [self.keys.set(item), self.keys.load_lock(item)];
         let answer = self.run_on(&scripts::BEGIN_LOAD, &keys, (position, LOCK_MS));
         match (answer.await?, keys) {
-            (LOAD_NOT_NEEDED, _) => Ok(Turn::Resident),
-            (LOAD_ACQUIRED, [set, key]) => Ok(Turn::Ours(Loader { set, key })),
-            (LOAD_BUSY, _) => Ok(Turn::Theirs),
+            (LOAD_NOT_NEEDED, _) => Ok(LoadAttempt::Resident),
+            (LOAD_ACQUIRED, [set, key]) => Ok(LoadAttempt::Locked(LoadLock { set, key })),
+            (LOAD_BUSY, _) => Ok(LoadAttempt::Busy),
             _ => Err(StoreError::Corrupt("an unknown state of a load".into())),
         }
     }
 
-    pub async fn keep_turn(&mut self, lock: &Loader) -> Result<(), StoreError> {
+    pub async fn renew_load_lock(&mut self, lock: &LoadLock) -> Result<(), StoreError> {
         self.query(cmd("PEXPIRE").arg(&lock.key).arg(LOCK_MS)).await
     }
 
-    pub async fn end_load(&mut self, lock: Loader) -> Result<(), StoreError> {
+    pub async fn end_load(&mut self, lock: LoadLock) -> Result<(), StoreError> {
         self.query(cmd("UNLINK").arg(lock.key)).await
     }
 
@@ -104,7 +108,7 @@ impl Session {
     /// Makes the staged keys the tally's, given that the ledger had exactly those at `position`.
     pub async fn finish_load(
         &mut self,
-        lock: &Loader,
+        lock: &LoadLock,
         staging: &Staging,
         total: i64,
         position: Version,

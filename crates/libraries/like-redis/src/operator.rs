@@ -2,7 +2,7 @@
 
 use redis::{InfoDict, cmd};
 
-use crate::{Session, StoreError};
+use crate::{RedisConnection, StoreError};
 
 /// Scripts with flags came with this version.
 const MIN_VERSION: u32 = 7;
@@ -23,9 +23,9 @@ fn unsupported(cause: impl std::fmt::Display) -> String {
     )
 }
 
-impl Session {
+impl RedisConnection {
     /// The server's version, and each reason why the service cannot use it. Writes nothing.
-    pub async fn fitness(&mut self) -> Result<(String, Vec<String>), StoreError> {
+    pub async fn check_server(&mut self) -> Result<(String, Vec<String>), StoreError> {
         // No other advice helps while this fails.
         if let Some(fault) = self.probe_scripts().await? {
             return Ok((String::new(), vec![fault]));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use like_core::{Entry, Version};
 use redis::{FromRedisValue, Value};
 
-use crate::{Session, StoreError, scripts, write::outcomes};
+use crate::{RedisConnection, StoreError, scripts, write::outcomes};
 
 /// One batch of the outbox: entries with consecutive versions.
 #[derive(Debug)]
@@ -50,7 +50,7 @@ pub(crate) fn records(entries: Value) -> Result<Vec<Record>, StoreError> {
     versioned(entries)?.into_iter().map(record).collect()
 }
 
-impl Session {
+impl RedisConnection {
     /// Up to `count` records after a version. Waits up to `wait` for the first.
     pub async fn outbox(
         &mut self,

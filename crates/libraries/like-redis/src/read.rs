@@ -9,7 +9,7 @@ use redis::Value;
 use serde::Serialize;
 
 use crate::{
-    Record, Session, StoreError, item_filter, outbox,
+    Record, RedisConnection, StoreError, item_filter, outbox,
     record::ItemRecord,
     scripts::{self, NO_ARGUMENTS, constants::*, msgpack},
 };
@@ -59,7 +59,7 @@ pub struct Probe<'a> {
 pub struct Readings<'a> {
     pub head: Version,
     /// Grows with each repair, which changes sets other than through the outbox.
-    pub mended: i64,
+    pub repairs: i64,
     /// The outbox from the known head to this one, unless that is too much or has been trimmed.
     pub tail: Option<Vec<Record>>,
     /// For each probe in order.
@@ -69,7 +69,7 @@ pub struct Readings<'a> {
     /// A ledger at this position or later has every write to what Redis does not hold.
     pub evicted: Version,
     /// The resident items whose time of last use is old, and which the caller should touch.
-    pub unnoted: Vec<Item>,
+    pub to_touch: Vec<Item>,
 }
 
 /// What read.lua is asked about the sets.
@@ -96,7 +96,7 @@ type Reply = (
     Option<Value>, // The outbox after the known head.
 );
 
-impl Session {
+impl RedisConnection {
     /// Answers probes, and returns what was written after the head that the caller knows.
     pub async fn read<'a>(
         &mut self,
@@ -122,7 +122,7 @@ impl Session {
         let keys = self.keys.sets(items.iter().copied());
         let fingerprints = item_filter::fingerprints(items.iter().copied());
         let arguments = (known_head, msgpack(&query), fingerprints);
-        let (head, mended, evicted, now, records, memberships, listed, members, tail): Reply =
+        let (head, repairs, evicted, now, records, memberships, listed, members, tail): Reply =
             self.run_on(&scripts::READ, &keys, arguments).await?;
 
         let records = records.chunks(RECORD_BYTES).map(ItemRecord::read);
@@ -142,12 +142,12 @@ impl Session {
             .filter(|(_, record)| record.count != COLD_COUNT && record.used < touch_before);
         Ok(Readings {
             head,
-            mended,
+            repairs,
             tail: tail.map(outbox::records).transpose()?,
             readings: readings.collect::<Result<_, _>>()?,
             members: listed.zip(members).collect(),
             evicted,
-            unnoted: to_touch.map(|(&item, _)| item.clone()).collect(),
+            to_touch: to_touch.map(|(&item, _)| item.clone()).collect(),
         })
     }
 

@@ -30,7 +30,7 @@ pub struct Store {
 }
 
 /// A connection to a [`Store`]. The pool pings on every checkout, so a loop should keep its own.
-pub struct Session {
+pub struct RedisConnection {
     connection: Connection,
     last_reply: Instant,
     pool: Pool,
@@ -64,8 +64,8 @@ impl Store {
         }
     }
 
-    pub async fn session(&self) -> Result<Session, StoreError> {
-        Ok(Session {
+    pub async fn connection(&self) -> Result<RedisConnection, StoreError> {
+        Ok(RedisConnection {
             connection: check_out(&self.pool).await?,
             last_reply: Instant::now(),
             pool: self.pool.clone(),
@@ -80,7 +80,7 @@ async fn check_out(pool: &Pool) -> Result<Connection, StoreError> {
     Ok(connection.map_err(|_| RedisError::from(io::Error::from(io::ErrorKind::TimedOut)))??)
 }
 
-impl Session {
+impl RedisConnection {
     /// The most sets, writes or reads in one call. Lua's `unpack` fails near 8,000 values.
     pub const MAX_BATCH: usize = 3000;
 

@@ -76,8 +76,8 @@ impl Topology {
         let store = self.ask_seeds(partition).await?;
         let ownership = *self.ownership.lock().expect("no holder panics");
         match ownership {
-            Some(Ownership::Verify(id)) => drop(store.session().await?.verify_owner(id).await?),
-            Some(Ownership::Claim(id)) => store.session().await?.claim(id).await?,
+            Some(Ownership::Verify(id)) => drop(store.connection().await?.verify_owner(id).await?),
+            Some(Ownership::Claim(id)) => store.connection().await?.claim(id).await?,
             None => {}
         }
         Ok(store)
@@ -166,7 +166,7 @@ async fn open_primary(node: Node, keys: Keys) -> Result<Store, StoreError> {
     let store = Store::new(node, keys)?;
     // A seed that missed a failover still names the former primary. Redis refuses this script on a
     // replica, and on a node that has lost the slot.
-    store.session().await?.tend(None).await?;
+    store.connection().await?.state().await?;
     Ok(store)
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use like_core::{Item, Op, Origin, Version, Write};
-use like_engine::{Engine, Unavailable, operations::Verdict};
+use like_engine::{Engine, Unavailable, operations::WriteStatus};
 use like_ledger::{Checkpoint, EdgeListing, ListedEdge};
 use like_wire::JobType;
 use tokio::time::Instant;
@@ -62,10 +62,10 @@ pub async fn send(
         let writes = edges.iter().cloned().map(&write).collect();
         let results = engine.write_until(writes, Some(&listing.positions), deadline);
         for (edge, result) in edges.iter().zip(results.await) {
-            match result.map(|outcome| outcome.verdict) {
-                Ok(verdict) => {
-                    sent.changed += i64::from(verdict == Verdict::Changed);
-                    sent.superseded |= verdict == Verdict::Superseded;
+            match result.map(|outcome| outcome.write_status) {
+                Ok(write_status) => {
+                    sent.changed += i64::from(write_status == WriteStatus::Changed);
+                    sent.superseded |= write_status == WriteStatus::Superseded;
                 }
                 Err(Unavailable::TooLarge) => drop(sent.too_large.insert(edge.item.clone())),
                 Err(why) => sent.failure = Some(why),

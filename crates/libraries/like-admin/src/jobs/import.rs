@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use like_core::{ActionName, Item, Op, Origin, Write};
 use like_engine::{
     EngineError, Unavailable,
-    operations::{Outcome, Verdict},
+    operations::{Outcome, WriteStatus},
 };
 use like_ledger::{RowOutcomes, StagedPage, StagedRow, USER_BLOCKED};
 use like_runtime::config::Action;
@@ -159,16 +159,16 @@ impl Step<'_> {
         let sent = std::mem::take(&mut page.rows).into_iter().zip(results);
         for (index, (row, result)) in sent.enumerate() {
             let is_retry = index < page.tried;
-            match result.map(|outcome| outcome.verdict) {
-                Ok(Verdict::Changed) => outcomes.note_written(&row),
+            match result.map(|outcome| outcome.write_status) {
+                Ok(WriteStatus::Changed) => outcomes.note_written(&row),
                 // Only a higher total is staged, so the interrupted step must have written this one.
-                Ok(Verdict::Unchanged) if is_retry && row.user.is_none() => {
+                Ok(WriteStatus::Unchanged) if is_retry && row.user.is_none() => {
                     outcomes.note_written(&row)
                 }
-                Ok(Verdict::Superseded) if is_retry => doubtful.push(row),
-                Ok(Verdict::Unchanged) => outcomes.already_there += 1,
-                Ok(Verdict::Superseded) => outcomes.superseded += 1,
-                Ok(Verdict::Barred | Verdict::ItemErased) => {
+                Ok(WriteStatus::Superseded) if is_retry => doubtful.push(row),
+                Ok(WriteStatus::Unchanged) => outcomes.already_there += 1,
+                Ok(WriteStatus::Superseded) => outcomes.superseded += 1,
+                Ok(WriteStatus::UserBlocked | WriteStatus::ItemErased) => {
                     rejections.push((row.line, USER_BLOCKED.into()))
                 }
                 Err(why @ Unavailable::TooLarge) => rejections.push((row.line, why.to_string())),

@@ -52,9 +52,9 @@ async fn verify(stores: &Resources, id: InstallationId) -> Result<bool, ConfigEr
 
 async fn verify_redis(stores: &Resources, id: InstallationId) -> Result<bool, ConfigError> {
     let verify = async |partition| {
-        let mut session = stores.topology.find(partition).await?.session().await?;
+        let mut connection = stores.topology.find(partition).await?.connection().await?;
         let epoch = stores.ledger.partitions.epoch_of(partition);
-        session.verify_owner_and_epoch(id, epoch).await
+        connection.verify_owner_and_epoch(id, epoch).await
     };
     let results = join_all((0..stores.config.partitions).map(verify)).await;
     for result in &results {

@@ -4,7 +4,7 @@ use futures_util::future::try_join_all;
 use like_core::{Item, JobType, Version};
 use like_events::Id;
 use like_ledger::{Job, Ledger};
-use like_redis::Barred;
+use like_redis::BlockList;
 
 use super::items::evict;
 use crate::{
@@ -32,16 +32,19 @@ impl Engine {
             return Ok(false);
         };
         // Unblocking removes a user from both lists, whichever one is given.
-        let mut users = Barred::default();
+        let mut users = BlockList::default();
         let list = match job.job_type {
             JobType::SuspendUsers => &mut users.suspended,
             _ => &mut users.erased,
         };
         list.extend(job.ids.iter().map(Id::as_str));
         let update = async |open: &OpenPartition| {
-            let mut session = open.epoch.store.session().await?;
-            if !session.change_bars(versions, &users, blocked).await? {
-                copy_blocked_users(&ledger.jobs, &mut session).await?;
+            let mut connection = open.epoch.store.connection().await?;
+            if !connection
+                .update_block_list(versions, &users, blocked)
+                .await?
+            {
+                copy_blocked_users(&ledger.jobs, &mut connection).await?;
             }
             Ok(())
         };
@@ -55,7 +58,7 @@ impl Engine {
     ) -> Result<TrimProgress, EngineError> {
         for partition in &self.partitions {
             let open = partition.open()?;
-            let state = open.epoch.store.session().await?.tend(None).await?;
+            let state = open.epoch.store.connection().await?.state().await?;
             let last = last_write(&open, last_writes);
             if state.events < last {
                 return Ok(TrimProgress::WaitingForBroker);
@@ -72,11 +75,11 @@ impl Engine {
     /// `items`. The items go last, because any read loads them again.
     pub async fn purge(&self, items: &[Item], last_writes: &[Version]) -> Result<(), EngineError> {
         self.in_each_partition(async |open| {
-            let mut session = open.epoch.store.session().await?;
+            let mut connection = open.epoch.store.connection().await?;
             let last = last_write(open, last_writes).min(open.epoch.position());
-            while session.expire().await? {}
-            session.advance(last, 0, last).await?;
-            Ok(evict(&mut session, items, last).await?)
+            while connection.expire().await? {}
+            connection.advance(last, 0, last).await?;
+            Ok(evict(&mut connection, items, last).await?)
         })
         .await
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use foldhash::HashMap;
 use futures_util::future::{join_all, try_join_all};
 use like_core::{Item, Version};
-use like_redis::{Session, StoreError};
+use like_redis::{RedisConnection, StoreError};
 
 use crate::{
     engine::Engine, epoch::Urgency, error::EngineError, error::Unavailable,
@@ -50,7 +50,7 @@ impl Engine {
             let resident = open
                 .epoch
                 .store
-                .session()
+                .connection()
                 .await?
                 .are_resident(&items)
                 .await?;
@@ -67,7 +67,7 @@ impl Engine {
             open.epoch
                 .wait_for_ledger(head, Duration::MAX, Urgency::Urgent)
                 .await?;
-            Ok(evict(&mut open.epoch.store.session().await?, &items, head).await?)
+            Ok(evict(&mut open.epoch.store.connection().await?, &items, head).await?)
         }
         let shares = self.by_partition(items)?.into_iter();
         join_all(shares.map(evict_share))
@@ -82,16 +82,18 @@ impl Engine {
         let invalidate = async |(open, items): Share| {
             open.epoch.admit().await?;
             let items = Vec::from_iter(&items);
-            let mut session = open.epoch.store.session().await?;
-            let last_write = session.condemn(&items, PAUSE_LIMIT).await?;
+            let mut connection = open.epoch.store.connection().await?;
+            let last_write = connection.invalidate(&items, PAUSE_LIMIT).await?;
             let applied = (open.epoch).wait_for_ledger(last_write, LEDGER_LIMIT, Urgency::Urgent);
             if applied.await.is_err() {
                 return Ok(false);
             }
             // Those writes carried the wrong count to the ledger, and the next load would trust it.
             self.ledger.audit.recount(&items).await?;
-            session.make_cold(&items, open.epoch.position()).await?;
-            session.note_mended().await?;
+            connection
+                .evict_items(&items, open.epoch.position())
+                .await?;
+            connection.note_repair().await?;
             Ok::<_, EngineError>(true)
         };
         let shares = self.by_partition(items.iter().copied().cloned().collect())?;
@@ -112,12 +114,14 @@ impl Engine {
 
 /// Evicts the items that have no write after `position`.
 pub(super) async fn evict(
-    session: &mut Session,
+    connection: &mut RedisConnection,
     items: &[Item],
     position: Version,
 ) -> Result<(), StoreError> {
     for items in items.chunks(EVICTIONS_PER_CALL) {
-        session.make_cold(&Vec::from_iter(items), position).await?;
+        connection
+            .evict_items(&Vec::from_iter(items), position)
+            .await?;
     }
     Ok(())
 }

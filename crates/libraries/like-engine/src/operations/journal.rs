@@ -3,7 +3,7 @@
 
 use like_core::JobState;
 use like_ledger::{JobRecord, NewerBlockedUsers};
-use like_redis::{Session, StoreError};
+use like_redis::{RedisConnection, StoreError};
 
 use crate::{engine::Engine, error::EngineError, error::Unavailable, partition::Closed};
 
@@ -11,12 +11,12 @@ impl Engine {
     pub async fn record_job(&self, record: &JobRecord) -> Result<(), EngineError> {
         let (id, json) = (record.id.to_string(), serde_json::json!(record).to_string());
         let ended = record.state != JobState::Running;
-        let mut session = self.recovery_session(0).await?;
-        Ok(session.record_job(&id, &json, ended).await?)
+        let mut connection = self.recovery_connection(0).await?;
+        Ok(connection.record_job(&id, &json, ended).await?)
     }
 
     pub async fn job_records(&self) -> Result<Vec<JobRecord>, EngineError> {
-        let records = self.recovery_session(0).await?.job_records().await?;
+        let records = self.recovery_connection(0).await?.job_records().await?;
         let records = records.iter().map(|json| serde_json::from_str(json));
         let records = records.collect::<Result<_, _>>();
         Ok(records.map_err(|why| StoreError::Corrupt(format!("a bad job record: {why}")))?)
@@ -24,12 +24,16 @@ impl Engine {
 
     /// The ids in the journal of ended jobs, or in that of started jobs.
     pub async fn recorded_jobs(&self, ended: bool) -> Result<Vec<String>, EngineError> {
-        Ok(self.recovery_session(0).await?.recorded_jobs(ended).await?)
+        Ok(self
+            .recovery_connection(0)
+            .await?
+            .recorded_jobs(ended)
+            .await?)
     }
 
     pub async fn forget_jobs(&self, ids: &[String], ended: bool) -> Result<(), EngineError> {
-        let mut session = self.recovery_session(0).await?;
-        Ok(session.forget_jobs(ids, ended).await?)
+        let mut connection = self.recovery_connection(0).await?;
+        Ok(connection.forget_jobs(ids, ended).await?)
     }
 
     /// The newest list of blocked users in any partition, if it is newer than `version`.
@@ -40,8 +44,8 @@ impl Engine {
         let mut newest: Option<NewerBlockedUsers> = None;
         for partition in 0..self.partitions.len() {
             let known = newest.as_ref().map_or(version, |list| list.version);
-            let mut session = self.recovery_session(partition).await?;
-            if let Some((version, users, erased)) = session.bars_newer_than(known).await? {
+            let mut connection = self.recovery_connection(partition).await?;
+            if let Some((version, users, erased)) = connection.block_list_newer_than(known).await? {
                 newest = Some(NewerBlockedUsers {
                     version,
                     users,
@@ -53,16 +57,16 @@ impl Engine {
     }
 
     /// This also works between two epochs, because the new epoch waits for the jobs' recovery.
-    async fn recovery_session(&self, partition: usize) -> Result<Session, EngineError> {
+    async fn recovery_connection(&self, partition: usize) -> Result<RedisConnection, EngineError> {
         let store = match self.partitions[partition].phase() {
             Ok(open) => open.epoch.store.clone(),
             Err(Closed {
                 why: Unavailable::Lost | Unavailable::Opening,
                 store: Some(store),
                 ..
-            }) => store.at(store.session().await?.tend(None).await?.epoch),
+            }) => store.at(store.connection().await?.state().await?.epoch),
             Err(closed) => return Err(closed.why.into()),
         };
-        Ok(store.session().await?)
+        Ok(store.connection().await?)
     }
 }

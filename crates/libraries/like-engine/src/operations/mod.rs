@@ -1,5 +1,5 @@
 //! What jobs, verify, repair and the status may ask of the engine, besides writes. They never get a
-//! Redis session, so every rule about epochs and resident sets is enforced in this crate.
+//! Redis connection, so every rule about epochs and resident sets is enforced in this crate.
 
 mod erasure;
 mod items;
@@ -10,7 +10,7 @@ mod sets;
 use std::sync::Arc;
 
 pub use erasure::TrimProgress;
-pub use like_redis::{Compared, Listed, Outcome, Verdict};
+pub use like_redis::{Compared, Listed, Outcome, WriteStatus};
 pub use report::{PartitionReport, RedisReport};
 pub use sets::{ResidentSets, ToggleWrites};
 

@@ -73,12 +73,12 @@ impl Engine {
             // Nothing has connected to Redis yet while the start waits for Postgres.
             None => self.resources.topology.find(id).await?,
         };
-        let state = store.session().await?.tend(None).await?;
-        let mut session = store.at(state.epoch).session().await?;
-        let resident_items = session.resident_items().await?;
-        let unapplied = session.outbox(state.applied, 1, Duration::ZERO).await?;
+        let state = store.connection().await?.state().await?;
+        let mut connection = store.at(state.epoch).connection().await?;
+        let resident_items = connection.resident_items().await?;
+        let unapplied = connection.outbox(state.applied, 1, Duration::ZERO).await?;
         let waiting_ms = match unapplied.first().and_then(|record| record.entries.first()) {
-            Some(oldest) => (session.now().await? - oldest.at) / 1000,
+            Some(oldest) => (connection.now().await? - oldest.at) / 1000,
             None => 0,
         };
         Ok(RedisReport {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use like_core::{Item, Op, Version};
-use like_redis::{Comparison, Listed, Session};
+use like_redis::{Comparison, Listed, RedisConnection};
 
 use crate::{
     engine::Engine,
@@ -22,15 +22,15 @@ pub type ToggleWrites = HashMap<String, bool>;
 /// The resident sets of one epoch of one partition.
 pub struct ResidentSets {
     pub epoch: Version,
-    session: Session,
+    connection: RedisConnection,
 }
 
 impl Engine {
     pub async fn resident_sets(&self, partition: u16) -> Result<ResidentSets, EngineError> {
         let open = self.open_partition(partition.into())?;
         open.epoch.admit().await?;
-        let (epoch, session) = (open.epoch.id, open.epoch.store.session().await?);
-        Ok(ResidentSets { epoch, session })
+        let (epoch, connection) = (open.epoch.id, open.epoch.store.connection().await?);
+        Ok(ResidentSets { epoch, connection })
     }
 
     /// If the ledger has lost writes that the outbox no longer holds, returns the sets that Redis
@@ -40,14 +40,14 @@ impl Engine {
         partition: u16,
     ) -> Result<Option<(ResidentSets, Version)>, EngineError> {
         let store = self.resources.topology.find(partition).await?;
-        let state = store.session().await?.tend(None).await?;
+        let state = store.connection().await?.state().await?;
         let rows = self.ledger.partitions.all(LEDGER_LIMIT).await?;
         let row = rows.get(usize::from(partition));
         if !row.is_some_and(|row| is_lost(&state, row)) {
             return Ok(None);
         }
-        let (epoch, session) = (state.epoch, store.at(state.epoch).session().await?);
-        Ok(Some((ResidentSets { epoch, session }, state.trimmed)))
+        let (epoch, connection) = (state.epoch, store.at(state.epoch).connection().await?);
+        Ok(Some((ResidentSets { epoch, connection }, state.trimmed)))
     }
 }
 
@@ -58,7 +58,7 @@ impl ResidentSets {
         from: u64,
         size: usize,
     ) -> Result<(Vec<Listed>, u64), EngineError> {
-        Ok(self.session.scan(from, size).await?)
+        Ok(self.connection.scan(from, size).await?)
     }
 
     /// Looks for the given users in each item's set, all at one instant.
@@ -66,12 +66,12 @@ impl ResidentSets {
         &mut self,
         sets: &[(&Item, Vec<&str>)],
     ) -> Result<Comparison, EngineError> {
-        Ok(self.session.compare(sets).await?)
+        Ok(self.connection.compare(sets).await?)
     }
 
     /// Makes every instance drop its read cache of this partition.
     pub async fn clear_read_caches(&mut self) -> Result<(), EngineError> {
-        Ok(self.session.note_mended().await?)
+        Ok(self.connection.note_repair().await?)
     }
 
     /// The writes to each item after `position` and through `head`, if the outbox still has all.
@@ -82,11 +82,11 @@ impl ResidentSets {
         head: Version,
     ) -> Result<Option<HashMap<&'a Item, ToggleWrites>>, EngineError> {
         let mut writes = HashMap::from_iter(items.map(|item| (item, ToggleWrites::default())));
-        let (mut outbox, session) = (
+        let (mut outbox, connection) = (
             Follower::after(position, RECORDS_PER_READ),
-            &mut self.session,
+            &mut self.connection,
         );
-        while let Some(records) = outbox.next_until(session, head).await? {
+        while let Some(records) = outbox.next_until(connection, head).await? {
             for (version, entry) in outbox::entries(&records).take_while(|(at, _)| *at <= head) {
                 if version > position + 1 {
                     return Ok(None);

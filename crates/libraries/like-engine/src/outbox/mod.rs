@@ -6,7 +6,7 @@ mod margin;
 use std::time::Duration;
 
 use like_core::{Entry, Version};
-use like_redis::{Record, Session, StoreError};
+use like_redis::{Record, RedisConnection, StoreError};
 use tokio::sync::watch;
 
 pub use margin::{LedgerPoll, Margin};
@@ -38,11 +38,11 @@ impl Follower {
     /// trimmed past the cursor, they start after a gap.
     pub async fn next(
         &mut self,
-        session: &mut Session,
+        connection: &mut RedisConnection,
         wait: Duration,
     ) -> Result<Vec<Record>, StoreError> {
         let (after, limit) = (self.position, self.records_per_read);
-        let records = session.outbox(after, limit, wait).await?;
+        let records = connection.outbox(after, limit, wait).await?;
         self.has_caught_up = records.len() < limit;
         self.position = records.last().map_or(after, |record| record.last);
         Ok(records)
@@ -51,13 +51,13 @@ impl Follower {
     /// The same without waiting. `None` once the cursor has reached `end` or the end of the outbox.
     pub async fn next_until(
         &mut self,
-        session: &mut Session,
+        connection: &mut RedisConnection,
         end: Version,
     ) -> Result<Option<Vec<Record>>, StoreError> {
         if self.has_caught_up || self.position >= end {
             return Ok(None);
         }
-        let records = self.next(session, Duration::ZERO).await?;
+        let records = self.next(connection, Duration::ZERO).await?;
         Ok(Some(records).filter(|records| !records.is_empty()))
     }
 }

@@ -68,9 +68,9 @@ impl Partition {
     /// Gives up the lease, so that the next relay can start at once.
     pub async fn resign(&self, instance: &str) {
         if let Ok(open) = self.open()
-            && let Ok(mut session) = open.epoch.store.session().await
+            && let Ok(mut connection) = open.epoch.store.connection().await
         {
-            let _ = session.resign(instance).await;
+            let _ = connection.resign(instance).await;
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use like_ledger::{JobStore, Partition as LedgerRow};
-use like_redis::{Barred, Lease, Session, State, Store, StoreError};
+use like_redis::{BlockList, Lease, RedisConnection, State, Store, StoreError};
 use like_runtime::telemetry::Task;
 use tokio::time::sleep;
 
@@ -89,14 +89,16 @@ impl Supervisor {
     /// taking another step, because the primary may have been replaced.
     async fn use_primary(&mut self) -> Result<(), StoreError> {
         let store = self.resources.topology.find(self.partition.id).await?;
-        let mut session = store.session().await?;
+        let mut connection = store.connection().await?;
         let found = Instant::now();
         while found.elapsed() < FIND_AGAIN {
-            match self.decide(&mut session).await? {
-                (state, Decision::Take(EpochStep::Serve, _)) if state.bars_version.is_none() => {
-                    let mut session = store.at(state.epoch).session().await?;
+            match self.decide(&mut connection).await? {
+                (state, Decision::Take(EpochStep::Serve, _))
+                    if state.block_list_version.is_none() =>
+                {
+                    let mut connection = store.at(state.epoch).connection().await?;
                     let copied =
-                        copy_blocked_users(&self.resources.ledger.jobs, &mut session).await;
+                        copy_blocked_users(&self.resources.ledger.jobs, &mut connection).await;
                     let problem = match copied {
                         Ok(()) => continue,
                         Err(EngineError::Redis(error)) => return Err(error),
@@ -105,12 +107,14 @@ impl Supervisor {
                     self.close(Unavailable::Opening, Some(problem), Some(&store));
                 }
                 (state, Decision::Take(EpochStep::Serve, _)) => {
-                    self.serve(&store, &mut session, state).await?;
+                    self.serve(&store, &mut connection, state).await?;
                     self.close(Unavailable::Opening, None, Some(&store));
                     break;
                 }
                 (state, Decision::Take(step, row)) => {
-                    let problem = self.take(step, &store, &mut session, &row, &state).await?;
+                    let problem = self
+                        .take(step, &store, &mut connection, &row, &state)
+                        .await?;
                     self.close(Unavailable::Opening, problem, Some(&store));
                 }
                 (_, Decision::Refuse(why, detail)) => self.close(why, detail, Some(&store)),
@@ -121,17 +125,20 @@ impl Supervisor {
     }
 
     /// Bids for the lease, and decides what to do from the state of Redis and of the ledger.
-    async fn decide(&mut self, session: &mut Session) -> Result<(State, Decision), StoreError> {
+    async fn decide(
+        &mut self,
+        connection: &mut RedisConnection,
+    ) -> Result<(State, Decision), StoreError> {
         let (gate, partition) = (&self.resources.gate, &self.partition);
         let row = gate.partition(partition.id);
         let bid = Lease {
             instance: &self.resources.instance,
             has_broker: self.resources.link.is_up(),
             has_ledger: !gate.is_away(),
-            stays: !self.resources.stopping.has_begun(),
+            is_staying: !self.resources.stopping.has_begun(),
             term: LEASE,
         };
-        let state = session.tend(Some(bid)).await?;
+        let state = connection.renew_lease(bid).await?;
         partition.holds_lease.store(state.holder, Ordering::Relaxed);
         let Some(row) = row else {
             return Ok((state, Decision::Refuse(Unavailable::Starting, None)));
@@ -154,7 +161,7 @@ impl Supervisor {
         &mut self,
         step: EpochStep,
         store: &Store,
-        session: &mut Session,
+        connection: &mut RedisConnection,
         row: &LedgerRow,
         state: &State,
     ) -> Result<Option<String>, StoreError> {
@@ -165,7 +172,7 @@ impl Supervisor {
                 if let Some(problem) = self.awaits_blocked_users(state).await {
                     return Ok(Some(problem));
                 }
-                if !session.install(row.epoch, token).await? {
+                if !connection.install(row.epoch, token).await? {
                     self.opener.could_not_install(row.epoch);
                 }
             }
@@ -184,7 +191,7 @@ impl Supervisor {
     /// A new epoch copies its blocked users from the ledger. After a Postgres failover, the ledger must
     /// first recover them from the old epoch. Returns the reason if the new epoch has to wait for that.
     async fn awaits_blocked_users(&self, state: &State) -> Option<String> {
-        let in_redis = state.bars_version.filter(|version| *version > 0)?;
+        let in_redis = state.block_list_version.filter(|version| *version > 0)?;
         match self.resources.ledger.jobs.pending_recovery().await {
             Ok(found) => (found?.blocked_version < in_redis)
                 .then(|| "the ledger is getting its suspended users back from Redis".into()),
@@ -196,7 +203,7 @@ impl Supervisor {
     async fn serve(
         &mut self,
         store: &Store,
-        session: &mut Session,
+        connection: &mut RedisConnection,
         mut state: State,
     ) -> Result<(), StoreError> {
         let epoch = Epoch {
@@ -208,7 +215,7 @@ impl Supervisor {
         let (open, mut tasks) = OpenPartition::start(epoch, &self.resources);
         let open = Arc::new(open);
         let epoch = &open.epoch;
-        let mut outbox = epoch.store.session().await?;
+        let mut outbox = epoch.store.connection().await?;
         *self.partition.phase.write() = Ok(open.clone());
         self.partition.has_opened.store(true, Ordering::Relaxed);
         tracing::info!("partition {}: serving epoch {}", epoch.partition, epoch.id);
@@ -228,7 +235,7 @@ impl Supervisor {
                 return ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
             }
             let held_lease = state.holder;
-            state = match self.decide(session).await? {
+            state = match self.decide(connection).await? {
                 (state, Decision::Take(EpochStep::Serve, _)) if state.epoch == epoch.id => state,
                 _ => return Ok(()),
             };
@@ -243,7 +250,7 @@ impl Supervisor {
         &mut self,
         residency: &Residency,
         state: &State,
-        outbox: &mut Session,
+        outbox: &mut RedisConnection,
     ) -> Result<(), StoreError> {
         let (epoch, pressure) = (&residency.epoch, *residency.pressure.lock());
         let (Some(poll), position) = epoch.gate.position(epoch.partition, epoch.id) else {
@@ -263,12 +270,12 @@ impl Supervisor {
 /// Replaces an epoch's list of blocked users with the ledger's.
 pub async fn copy_blocked_users(
     ledger: &JobStore,
-    session: &mut Session,
+    connection: &mut RedisConnection,
 ) -> Result<(), EngineError> {
     let list = ledger.blocked_users().await?;
-    let users = Barred {
+    let users = BlockList {
         erased: list.erased.iter().collect(),
         suspended: list.suspended.iter().collect(),
     };
-    Ok(session.replace_bars(list.version, &users).await?)
+    Ok(connection.replace_block_list(list.version, &users).await?)
 }

@@ -42,7 +42,7 @@ pub async fn run(
     mut batcher: Batcher<ReadRequest, ReadReply>,
 ) -> Result<(), StoreError> {
     let (epoch, config) = (&residency.epoch, &residency.config);
-    let mut session = epoch.store.session().await?;
+    let mut connection = epoch.store.connection().await?;
     let partitions = config.partitions;
     let mut cache = ReadCache::new(partitions, usize::from(config.filters_mb) << 20);
     let (mut scans, mut index) = (JoinSet::new(), None::<LastWriteIndex>);
@@ -64,12 +64,12 @@ pub async fn run(
             let plan = cache.plan(batch.iter().map(page), touch_after);
             // Each is either the head of the last batch, or 0.
             let known = (cache.head()).max(index.as_ref().map_or(0, |index| index.head));
-            let found = session.read(known, &plan.probes, touch_after).await?;
+            let found = connection.read(known, &plan.probes, touch_after).await?;
             if let Some(index) = &mut index {
                 index.follow(&found);
             }
             if let Some(readings) = cache.answer(plan, &found) {
-                break (readings, found.evicted, found.head, found.unnoted);
+                break (readings, found.evicted, found.head, found.to_touch);
             }
         };
         let mut readings = readings.into_iter();
@@ -93,7 +93,7 @@ pub async fn run(
             scans.spawn(scan.run(residency.clone()));
         }
         if !to_touch.is_empty() {
-            session.touch(&to_touch).await?;
+            connection.touch(&to_touch).await?;
         }
     }
     Ok(())

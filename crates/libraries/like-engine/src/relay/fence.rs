@@ -40,13 +40,13 @@ impl Fencer {
             events: redis.events,
         };
         let mut publisher = Publisher::open(link, ledger.id as u16, epoch, from).await?;
-        let mut session = store.at(epoch).session().await?;
+        let mut connection = store.at(epoch).connection().await?;
         let outbox = Some((redis.epoch, redis.head));
         // The ledger has the closing fence, so any earlier write that it lacks was lost on the way.
         let missing = step == EpochStep::Open && ledger.position < redis.head;
         if redis.epoch == epoch && (self.republished != outbox || missing) {
             while publisher.outbox.position < redis.head {
-                let mut records = publisher.read(&mut session, Duration::ZERO).await?;
+                let mut records = publisher.read(&mut connection, Duration::ZERO).await?;
                 if records.is_empty() {
                     break;
                 }
@@ -59,7 +59,7 @@ impl Fencer {
         }
         let body = match step {
             EpochStep::Open => Body::Open {
-                token: session.token(epoch, Uuid::new_v4().as_u128()).await?,
+                token: connection.token(epoch, Uuid::new_v4().as_u128()).await?,
             },
             _ => Body::Close,
         };

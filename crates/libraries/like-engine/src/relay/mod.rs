@@ -14,7 +14,7 @@ use std::{
 };
 
 use like_broker::BrokerError;
-use like_redis::{Cursors, Session, State, StoreError};
+use like_redis::{Cursors, RedisConnection, State, StoreError};
 use like_runtime::telemetry::Task;
 use tokio::sync::watch;
 
@@ -62,7 +62,7 @@ pub struct Relay {
 
 /// The state of the publishing loop.
 struct Publishing {
-    session: Session,
+    connection: RedisConnection,
     progress: watch::Sender<Progress>,
     task: Task,
     /// The first failure since the last confirm.
@@ -82,7 +82,7 @@ impl Relay {
         });
         let subject = format!("partition {} is degraded", self.epoch.partition);
         let publishing = Publishing {
-            session: self.epoch.store.session().await?,
+            connection: self.epoch.store.connection().await?,
             progress,
             task: Task::periodic("relay", subject),
             failing_since: None,
@@ -138,7 +138,7 @@ impl Relay {
         let epoch = &self.epoch;
         let mut publisher = Publisher::open(&self.link, epoch.partition, epoch.id, from).await?;
         loop {
-            let records = publisher.read(&mut state.session, IDLE).await?;
+            let records = publisher.read(&mut state.connection, IDLE).await?;
             // With no records this is a heartbeat, by which the ledger notices a gap at the tail.
             let unapplied = epoch.position() < publisher.cursors().log;
             if !records.is_empty() || unapplied || state.progress.borrow().degraded {
@@ -169,16 +169,16 @@ impl Relay {
 
     /// Writes the progress to Redis. This runs concurrently, so that publishing never waits for it.
     async fn announce(&self, mut progress: watch::Receiver<Progress>) -> Result<(), StoreError> {
-        let mut session = self.epoch.store.session().await?;
+        let mut connection = self.epoch.store.connection().await?;
         let mut announced = 0;
         loop {
             let now = *progress.borrow_and_update();
             let refused = now.refused - std::mem::replace(&mut announced, now.refused);
-            session
+            connection
                 .announce(now.cursors, refused, !now.degraded)
                 .await?;
             if now.degraded {
-                self.safe.raise(session.degrade(&self.instance).await?);
+                self.safe.raise(connection.degrade(&self.instance).await?);
             }
             if progress.changed().await.is_err() {
                 return Ok(());
@@ -189,10 +189,10 @@ impl Relay {
 
 /// On an instance that does not hold the lease, raises `safe` as the relay announces its progress.
 pub async fn follow(epoch: Epoch, safe: SafeVersion) -> Result<(), StoreError> {
-    let mut session = epoch.store.session().await?;
+    let mut connection = epoch.store.connection().await?;
     let mut announced = 0;
     loop {
-        announced = session.safe(announced, IDLE).await?.unwrap_or(announced);
+        announced = connection.safe(announced, IDLE).await?.unwrap_or(announced);
         safe.raise(announced);
     }
 }

@@ -17,7 +17,7 @@ use futures_util::{
 use lapin::{Channel, Confirmation};
 use like_broker::{BrokerError, accepted, within};
 use like_core::{Body, Message, Version};
-use like_redis::{Cursors, Record, Session, StoreError};
+use like_redis::{Cursors, Record, RedisConnection, StoreError};
 
 use uuid::Uuid;
 
@@ -98,10 +98,10 @@ impl<'a> Publisher<'a> {
     /// Reads the next records. Later reads are sized to return about one message's worth.
     pub async fn read(
         &mut self,
-        session: &mut Session,
+        connection: &mut RedisConnection,
         wait: Duration,
     ) -> Result<Vec<Record>, StoreError> {
-        let records = self.outbox.next(session, wait).await?;
+        let records = self.outbox.next(connection, wait).await?;
         if let Some(largest) = records.iter().map(|record| record.entries.len()).max() {
             self.outbox.records_per_read = (WRITES_PER_MESSAGE / largest.max(1)).clamp(4, 64);
         }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use like_core::Item;
 use like_ledger::{BatchSize, ItemStore, Ledger, LedgerError, MemberPage};
-use like_redis::{Loader, Session, StoreError, Turn};
+use like_redis::{LoadAttempt, LoadLock, RedisConnection, StoreError};
 use like_runtime::{Config, config::ConfigError, telemetry::Task};
 use tokio::sync::Semaphore;
 
@@ -70,8 +70,8 @@ impl LoadPools {
 
 /// A load of one large item that this instance has claimed.
 pub struct ChunkedLoad {
-    pub session: Session,
-    pub claim: Loader,
+    pub connection: RedisConnection,
+    pub claim: LoadLock,
     started: Instant,
 }
 
@@ -82,22 +82,22 @@ pub enum NotClaimed {
 
 impl ChunkedLoad {
     pub async fn begin(epoch: &Epoch, item: &Item) -> Result<Result<Self, NotClaimed>, StoreError> {
-        let mut session = epoch.store.session().await?;
-        let claimed = session.begin_load(item, epoch.position()).await?;
+        let mut connection = epoch.store.connection().await?;
+        let claimed = connection.begin_load(item, epoch.position()).await?;
         let started = Instant::now();
         Ok(match claimed {
-            Turn::Ours(claim) => Ok(Self {
-                session,
+            LoadAttempt::Locked(claim) => Ok(Self {
+                connection,
                 claim,
                 started,
             }),
-            Turn::Resident => Err(NotClaimed::AlreadyResident),
-            Turn::Theirs => Err(NotClaimed::LoadingElsewhere),
+            LoadAttempt::Resident => Err(NotClaimed::AlreadyResident),
+            LoadAttempt::Busy => Err(NotClaimed::LoadingElsewhere),
         })
     }
 
     pub async fn renew_claim(&mut self) -> Result<(), StoreError> {
-        self.session.keep_turn(&self.claim).await
+        self.connection.renew_load_lock(&self.claim).await
     }
 
     pub async fn end(mut self, succeeded: bool) -> Result<(), StoreError> {
@@ -105,6 +105,6 @@ impl ChunkedLoad {
             METRICS.large.sets.inc();
             (METRICS.large.seconds).observe(self.started.elapsed().as_secs_f64());
         }
-        self.session.end_load(self.claim).await
+        self.connection.end_load(self.claim).await
     }
 }

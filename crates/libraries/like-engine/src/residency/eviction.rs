@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use like_core::Version;
 use like_events::IdType;
-use like_redis::{Resident, Session, StoreError};
+use like_redis::{RedisConnection, Resident, StoreError};
 use like_runtime::telemetry::Task;
 use tokio::time::{Instant, sleep};
 
@@ -66,26 +66,26 @@ fn choose(
 impl Residency {
     /// Runs on the instance that holds the lease.
     pub async fn evict(self) -> Result<(), StoreError> {
-        let mut session = self.epoch.store.session().await?;
-        session.sweep().await?;
+        let mut connection = self.epoch.store.connection().await?;
+        connection.sweep().await?;
         let mut next_idle_pass = Instant::now();
         let mut last_made_room = Instant::now();
         // An error closes the partition, and the supervisor reports it.
         let task = Task::periodic("eviction", "evicting items");
         loop {
-            let more_expired = session.expire().await?;
+            let more_expired = connection.expire().await?;
             task.progressed();
-            let memory = session.memory().await?;
+            let memory = connection.memory().await?;
             if memory.share() > HIGH {
                 // Other partitions on this node free their share too.
                 let excess = (memory.share() - LOW) * memory.limit as f64;
                 let wanted = excess / f64::from(self.config.partitions);
-                if self.make_room(&mut session, wanted).await? {
+                if self.make_room(&mut connection, wanted).await? {
                     last_made_room = Instant::now();
                 }
             } else {
                 last_made_room = Instant::now();
-                if Instant::now() >= next_idle_pass && !self.evict_idle(&mut session).await? {
+                if Instant::now() >= next_idle_pass && !self.evict_idle(&mut connection).await? {
                     next_idle_pass = Instant::now() + Duration::from_secs(1);
                 }
             }
@@ -97,27 +97,31 @@ impl Residency {
     }
 
     /// False if it ran out of items before it had evicted `wanted` bytes.
-    async fn make_room(&self, session: &mut Session, mut wanted: f64) -> Result<bool, StoreError> {
+    async fn make_room(
+        &self,
+        connection: &mut RedisConnection,
+        mut wanted: f64,
+    ) -> Result<bool, StoreError> {
         let (epoch, users) = (&self.epoch, self.config.user_ids);
         while wanted > 0.0 {
-            let sample = session.sample(SAMPLE).await?;
+            let sample = connection.sample(SAMPLE).await?;
             let chosen = choose(sample, epoch.position(), users, wanted);
             if chosen.is_empty() {
                 break;
             }
             wanted -= chosen.iter().map(|item| bytes(item, users)).sum::<f64>();
             let crowded = chosen.iter().any(|item| item.idle < IN_USE);
-            session.evict(&chosen, epoch.position(), crowded).await?;
+            connection.evict(&chosen, epoch.position(), crowded).await?;
         }
         Ok(wanted <= 0.0)
     }
 
     /// Evicts the idle items of one sample. True if there were so many that another is worth taking.
-    async fn evict_idle(&self, session: &mut Session) -> Result<bool, StoreError> {
+    async fn evict_idle(&self, connection: &mut RedisConnection) -> Result<bool, StoreError> {
         let position = self.epoch.position();
-        let mut idle = session.sample(SAMPLE).await?;
+        let mut idle = connection.sample(SAMPLE).await?;
         idle.retain(|item| item.written <= position && item.idle >= self.config.idle_after);
-        session.evict(&idle, position, false).await?;
+        connection.evict(&idle, position, false).await?;
         Ok(idle.len() > SAMPLE / 10)
     }
 }

@@ -96,7 +96,7 @@ impl Residency {
                     is_tally: false,
                     lines,
                 };
-                match load.session.load(page.position, &[chunk]).await {
+                match load.connection.load(page.position, &[chunk]).await {
                     Ok(Some(0)) => return Ok(true),
                     Ok(Some(_)) => (after, stale) = (lines[lines.len() - 1].into(), 0),
                     Err(StoreError::Stale) => {

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Result, ensure};
 use like_core::partition_of;
 use like_ledger::{BatchSize, ItemPage, ItemStore};
-use like_redis::{Roster, StoreError};
+use like_redis::{ItemFilterBuilder, StoreError};
 use like_runtime::telemetry::Task;
 use tokio::time::{Instant, sleep};
 
@@ -41,7 +41,7 @@ fn size(items: usize, memory_limit: u64) -> Option<usize> {
 }
 
 /// The filters that are being built, by partition.
-type Building = BTreeMap<u16, (Epoch, Roster)>;
+type Building = BTreeMap<u16, (Epoch, ItemFilterBuilder)>;
 
 /// `leased` lists the open partitions whose lease this instance holds.
 pub async fn build_item_filters(ledger: &ItemStore, leased: impl Fn() -> Vec<Residency>) {
@@ -83,9 +83,9 @@ async fn build(
             continue;
         };
         let size = size.div_ceil(partitions.into());
-        let mut session = epoch.store.session().await?;
-        if session.roster_size().await? < Some(size) {
-            let filter = session.begin_roster(size, rand::random()).await?;
+        let mut connection = epoch.store.connection().await?;
+        if connection.item_filter_size().await? < Some(size) {
+            let filter = connection.begin_item_filter(size, rand::random()).await?;
             building.insert(epoch.partition, (epoch, filter));
         }
     }
@@ -101,7 +101,12 @@ async fn build(
         add_items(ledger, partitions, task, &mut building).await?;
     }
     for (epoch, filter) in building.into_values() {
-        epoch.store.session().await?.finish_roster(filter).await?;
+        epoch
+            .store
+            .connection()
+            .await?
+            .finish_item_filter(filter)
+            .await?;
     }
     Ok(())
 }

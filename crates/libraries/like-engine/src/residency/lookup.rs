@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 use like_core::{ActionName, Item, Version};
 use like_events::Id;
 use like_ledger::{BatchSize, ItemQuery, Snapshot, StoredItem};
-use like_redis::{Contents, Session, StoreError};
+use like_redis::{Contents, RedisConnection, StoreError};
 use like_runtime::telemetry::Task;
 use parking_lot::Mutex;
 
@@ -78,7 +78,7 @@ struct Questions<'a> {
 
 struct LookupWorker<'a> {
     residency: &'a Residency,
-    session: Session,
+    connection: RedisConnection,
     to_fill: &'a FillQueue,
     misses: &'a Mutex<Misses>,
     task: &'a Task,
@@ -96,7 +96,7 @@ impl Residency {
         let work = async || {
             let mut worker = LookupWorker {
                 residency: self,
-                session: self.epoch.store.session().await?,
+                connection: self.epoch.store.connection().await?,
                 to_fill,
                 misses,
                 task,
@@ -246,7 +246,7 @@ impl LookupWorker<'_> {
             lines: lines.as_deref().unwrap_or_default(),
         });
         let contents: Vec<_> = contents.collect();
-        match self.session.load(snapshot.position, &contents).await {
+        match self.connection.load(snapshot.position, &contents).await {
             Ok(_) => {}
             Err(StoreError::Stale) => {
                 tokio::time::sleep(STALE_PAUSE).await;

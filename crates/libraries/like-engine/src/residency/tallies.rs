@@ -91,9 +91,9 @@ impl Residency {
                 sleep(2 * PAUSE).await;
             }
             Ok(mut load) => {
-                let mut staging = load.session.staging(Uuid::new_v4().as_u128());
+                let mut staging = load.connection.staging(Uuid::new_v4().as_u128());
                 let result = self.copy_keys(tally, &mut load, &mut staging).await;
-                load.session.unstage(staging).await?;
+                load.connection.unstage(staging).await?;
                 load.end(result.is_ok()).await?;
                 result?;
             }
@@ -136,7 +136,8 @@ impl Residency {
             if latest.version != stored.version {
                 break;
             }
-            let finish = (load.session).finish_load(&load.claim, staging, stored.count, position);
+            let finish =
+                (load.connection).finish_load(&load.claim, staging, stored.count, position);
             match finish.await {
                 Err(StoreError::Stale) => {}
                 result => return Ok(result?),
@@ -170,7 +171,7 @@ async fn stage(
     for chunk in lines.chunks(SMALL_SET as usize) {
         load.renew_claim().await?;
         let give_up = Instant::now() + ROOM_LIMIT;
-        while let Err(error) = load.session.stage(staging, chunk).await {
+        while let Err(error) = load.connection.stage(staging, chunk).await {
             if !matches!(error, StoreError::OutOfMemory) || Instant::now() > give_up {
                 return Err(error);
             }

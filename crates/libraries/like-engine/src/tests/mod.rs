@@ -12,7 +12,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{FutureExt, StreamExt};
 use like_core::{ActionName, Body, Item, Message, Version, Write};
 use like_events::Id;
-use like_redis::{Outcome, Reading, Session};
+use like_redis::{Outcome, Reading, RedisConnection};
 use like_runtime::Config;
 use like_testkit::{PATIENCE, Stores, eventually};
 use tokio::{task::JoinSet, time::Instant};
@@ -79,20 +79,20 @@ impl Rig {
             ..
         } = &*self.resources;
         let store = topology.find(0).await.unwrap();
-        let mut session = store.session().await.unwrap();
-        let token = session.token(0, 1).await.unwrap();
+        let mut connection = store.connection().await.unwrap();
+        let token = connection.token(0, 1).await.unwrap();
         self.apply(0, Body::Open { token }).await;
         let open = || async { gate.partition(0).filter(|row| row.open) };
         let id = eventually("an open epoch", open).await.epoch;
-        assert!(session.install(id, token).await.unwrap());
+        assert!(connection.install(id, token).await.unwrap());
         let epoch = Epoch {
             partition: 0,
             id,
             store: store.at(id),
             gate: gate.clone(),
         };
-        let mut session = epoch.store.session().await.unwrap();
-        copy_blocked_users(&ledger.jobs, &mut session)
+        let mut connection = epoch.store.connection().await.unwrap();
+        copy_blocked_users(&ledger.jobs, &mut connection)
             .await
             .unwrap();
         epoch
@@ -127,9 +127,13 @@ impl Rig {
 
     /// Copies the outbox straight to the ledger, and waits until the gate has seen that.
     async fn catch_up(&self, epoch: &Epoch) {
-        let mut session = session(epoch).await;
+        let mut connection = connection(epoch).await;
         let mut outbox = Follower::after(epoch.position(), 64);
-        while let Some(records) = outbox.next_until(&mut session, Version::MAX).await.unwrap() {
+        while let Some(records) = outbox
+            .next_until(&mut connection, Version::MAX)
+            .await
+            .unwrap()
+        {
             for record in records {
                 let (first, entries) = (record.first(), record.entries);
                 self.apply(
@@ -148,10 +152,13 @@ impl Rig {
     }
 
     /// Moves an item to the ledger, so that Redis holds nothing of it.
-    async fn make_cold(&self, epoch: &Epoch, item: &Item) {
+    async fn evict_items(&self, epoch: &Epoch, item: &Item) {
         self.catch_up(epoch).await;
-        let mut session = session(epoch).await;
-        session.make_cold(&[item], epoch.position()).await.unwrap();
+        let mut connection = connection(epoch).await;
+        connection
+            .evict_items(&[item], epoch.position())
+            .await
+            .unwrap();
         assert!(!is_resident(epoch, item).await);
     }
 
@@ -232,15 +239,15 @@ impl Instance {
     }
 }
 
-async fn session(epoch: &Epoch) -> Session {
-    epoch.store.session().await.unwrap()
+async fn connection(epoch: &Epoch) -> RedisConnection {
+    epoch.store.connection().await.unwrap()
 }
 
 async fn is_resident(epoch: &Epoch, item: &Item) -> bool {
-    let (mut session, items) = (session(epoch).await, std::slice::from_ref(item));
-    session.are_resident(items).await.unwrap()[0]
+    let (mut connection, items) = (connection(epoch).await, std::slice::from_ref(item));
+    connection.are_resident(items).await.unwrap()[0]
 }
 
 async fn state(epoch: &Epoch) -> like_redis::State {
-    session(epoch).await.tend(None).await.unwrap()
+    connection(epoch).await.state().await.unwrap()
 }

@@ -37,7 +37,7 @@ async fn an_untrusted_epoch_is_replaced_and_its_outbox_reaches_the_ledger_first(
     let mut rig = Rig::new(|_| {}).await;
     let old = rig.open_epoch().await;
     rig.start_without_confirms(&old).write(like(1, 7)).await;
-    assert!(session(&old).await.seal(old.id).await.unwrap());
+    assert!(connection(&old).await.end_epoch(old.id).await.unwrap());
 
     rig.connect_to_broker();
     rig.ledger_queue().await.consume(&mut rig);

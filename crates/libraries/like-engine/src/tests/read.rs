@@ -33,11 +33,11 @@ async fn a_cached_count_needs_neither_the_set_nor_the_ledger_until_the_cache_is_
     assert_eq!(count().await, 1);
 
     // A read that missed the cache would load the item again.
-    rig.make_cold(&epoch, &post(1)).await;
+    rig.evict_items(&epoch, &post(1)).await;
     assert_eq!(count().await, 1);
     assert!(!is_resident(&epoch, &post(1)).await);
 
-    session(&epoch).await.note_mended().await.unwrap();
+    connection(&epoch).await.note_repair().await.unwrap();
     assert_eq!(count().await, 1);
     assert!(is_resident(&epoch, &post(1)).await);
 }

@@ -1,5 +1,5 @@
 use like_core::Op;
-use like_redis::{Held, Probe, Verdict};
+use like_redis::{Held, Probe, WriteStatus};
 use like_testkit::eventually_eq;
 
 use super::*;
@@ -13,8 +13,12 @@ async fn held(epoch: &Epoch, item: i64, user: i64) -> Held {
         user: Some(&user),
         members_up_to: 0,
     }];
-    let mut session = session(epoch).await;
-    session.read(0, &probes, PATIENCE).await.unwrap().readings[0]
+    let mut connection = connection(epoch).await;
+    connection
+        .read(0, &probes, PATIENCE)
+        .await
+        .unwrap()
+        .readings[0]
 }
 
 #[tokio::test]
@@ -43,10 +47,13 @@ async fn a_large_cold_set_is_written_at_once_and_filled_in_the_background() {
     let epoch = rig.open_epoch().await;
     let (instance, size) = (rig.start_without_confirms(&epoch), SMALL_SET + 500);
     (instance.write_all((1..=size).map(|user| like(1, user)))).await;
-    rig.make_cold(&epoch, &post(1)).await;
+    rig.evict_items(&epoch, &post(1)).await;
 
     let unlike = instance.write(Write::toggle(post(1), id(9), false)).await;
-    assert_eq!((unlike.verdict, unlike.count), (Verdict::Changed, size - 1));
+    assert_eq!(
+        (unlike.write_status, unlike.count),
+        (WriteStatus::Changed, size - 1)
+    );
     // Only a whole set can show that a user is not in it.
     let (count, active) = (size - 1, false);
     eventually_eq(Held::All(Reading { count, active }), || {
@@ -72,10 +79,13 @@ async fn a_large_cold_tally_still_remembers_whom_it_has_counted() {
     };
     let view = |user| Write::new(tally.clone(), Some(id(user)), once_an_hour);
     instance.write_all((1..=size).map(view)).await;
-    rig.make_cold(&epoch, &tally).await;
+    rig.evict_items(&epoch, &tally).await;
 
     let repeat = instance.write(view(size)).await;
-    assert_eq!((repeat.verdict, repeat.count), (Verdict::Unchanged, size));
+    assert_eq!(
+        (repeat.write_status, repeat.count),
+        (WriteStatus::Unchanged, size)
+    );
     assert_eq!(instance.write(view(size + 1)).await.count, size + 1);
 }
 
@@ -85,7 +95,7 @@ async fn the_item_filter_tells_a_new_item_from_a_cold_one() {
     let epoch = rig.open_epoch().await;
     let instance = rig.start_without_confirms(&epoch);
     instance.write(like(1, 7)).await;
-    rig.make_cold(&epoch, &post(1)).await;
+    rig.evict_items(&epoch, &post(1)).await;
     assert_eq!(held(&epoch, 2, 7).await, Held::Nothing);
 
     let (ledger, leased) = (

@@ -1,4 +1,4 @@
-use like_redis::Verdict;
+use like_redis::WriteStatus;
 
 use super::*;
 
@@ -16,14 +16,15 @@ async fn a_write_and_its_repeat_are_each_answered_only_once_they_are_safe() {
     let rig = Rig::new(|_| {}).await;
     let epoch = rig.open_epoch().await;
     let instance = rig.start(&epoch);
-    for (version, verdict) in (epoch.id..).zip([Verdict::Changed, Verdict::Unchanged]) {
+    for (version, write_status) in (epoch.id..).zip([WriteStatus::Changed, WriteStatus::Unchanged])
+    {
         let mut write = Box::pin(instance.write(like(1, 7)));
         until_applied(&mut write, &epoch, version).await;
         assert_eq!(instance.read(1, 7).await, (1, true));
         assert!((&mut write).now_or_never().is_none());
         instance.open.safe.raise(version);
         let outcome = write.await;
-        assert_eq!((outcome.verdict, outcome.count), (verdict, 1));
+        assert_eq!((outcome.write_status, outcome.count), (write_status, 1));
     }
 }
 
@@ -49,18 +50,24 @@ async fn an_older_write_does_not_undo_a_newer_one_in_the_outbox_or_in_the_ledger
         at: Some(seconds * 1_000_000),
         ..Write::toggle(post(1), id(7), active)
     };
-    assert_eq!(first.write(at(20, true)).await.verdict, Verdict::Changed);
     assert_eq!(
-        second.write(at(10, false)).await.verdict,
-        Verdict::Superseded
+        first.write(at(20, true)).await.write_status,
+        WriteStatus::Changed
+    );
+    assert_eq!(
+        second.write(at(10, false)).await.write_status,
+        WriteStatus::Superseded
     );
     rig.catch_up(&epoch).await;
     assert_eq!(
-        second.write(at(15, false)).await.verdict,
-        Verdict::Superseded
+        second.write(at(15, false)).await.write_status,
+        WriteStatus::Superseded
     );
     assert_eq!(first.read(1, 7).await, (1, true));
-    assert_eq!(second.write(at(30, false)).await.verdict, Verdict::Changed);
+    assert_eq!(
+        second.write(at(30, false)).await.write_status,
+        WriteStatus::Changed
+    );
     assert_eq!(first.read(1, 7).await, (0, false));
 }
 
@@ -73,7 +80,7 @@ async fn writes_are_refused_while_the_backlog_is_full() {
     let refused = instance.try_write(vec![like(1, 11)]).await;
     assert_eq!(refused, [Err(Unavailable::Backlog)]);
     rig.catch_up(&epoch).await;
-    let mut session = session(&epoch).await;
-    session.advance(epoch.position(), 0, 0).await.unwrap();
+    let mut connection = connection(&epoch).await;
+    connection.advance(epoch.position(), 0, 0).await.unwrap();
     assert_eq!(instance.write(like(1, 11)).await.count, 11);
 }

@@ -113,8 +113,8 @@ impl ConflictWindow {
             let mode = match pending.condition {
                 None => Mode::Plain,
                 Some(condition) if condition.since < self.from => return None,
-                Some(condition) if self.holds(write, condition, history) => Mode::Guarded,
-                Some(_) => return Some(Mode::Look),
+                Some(condition) if self.holds(write, condition, history) => Mode::Conditional,
+                Some(_) => return Some(Mode::ReadOnly),
             };
             in_batch.insert(edge, self.after(history, write, Version::MAX, now));
             Some(mode)
@@ -210,7 +210,14 @@ mod tests {
             );
             for (pending, mode) in writes.iter().zip(window.decide(writes.iter(), NOW)) {
                 let stands = pending.write.at >= last_time(&outbox, &pending.write);
-                assert_eq!(mode, Some(if stands { Mode::Guarded } else { Mode::Look }));
+                assert_eq!(
+                    mode,
+                    Some(if stands {
+                        Mode::Conditional
+                    } else {
+                        Mode::ReadOnly
+                    })
+                );
                 stood[usize::from(stands)] += 1;
                 if stands {
                     outbox.push(Entry {

@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use like_core::{Item, Origin};
 
-use like_redis::{Attempt, Outcome, StoredEdge, Verdict};
+use like_redis::{Attempt, Outcome, StoredEdge, WriteStatus};
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
@@ -31,7 +31,7 @@ use task::{WriteReply, WriteRequest};
 const MEMORY_PAUSE: Duration = Duration::from_millis(25);
 /// The outcome of a job's write that is dropped without reading its edge.
 const DROPPED: Outcome = Outcome {
-    verdict: Verdict::Superseded,
+    write_status: WriteStatus::Superseded,
     active: false,
     count: 0,
 };
@@ -136,8 +136,8 @@ impl Writer {
         left.retain(|pending, result| {
             match (attempts.next(), pending.condition.map(|c| c.rule)) {
                 (Some(Attempt::Done(outcome)), _) => *result = Ok(outcome),
-                (Some(Attempt::Again), Some(Rule::Unchanged)) => *result = Ok(DROPPED),
-                (Some(Attempt::Again), _) => {
+                (Some(Attempt::Conflict), Some(Rule::Unchanged)) => *result = Ok(DROPPED),
+                (Some(Attempt::Conflict), _) => {
                     pending.condition = None;
                     return true;
                 }

@@ -10,7 +10,7 @@ use std::{
 
 use like_core::Version;
 use like_ledger::ItemStore;
-use like_redis::{Attempt, Command, Mode, Session, StoreError, Verdict, Written};
+use like_redis::{Attempt, Command, Mode, RedisConnection, StoreError, WriteStatus, Written};
 use like_runtime::Config;
 use tokio::{
     sync::{Notify, mpsc},
@@ -77,17 +77,17 @@ impl WriteTask {
         mut batcher: Batcher<WriteRequest, WriteReply>,
         applied: mpsc::Sender<Applied>,
     ) -> Result<(), StoreError> {
-        let mut session = self.epoch.store.session().await?;
+        let mut connection = self.epoch.store.connection().await?;
         let (mut window, mut window_used) = (None::<ConflictWindow>, Instant::now());
         while let Some(mut batch) = batcher.next(|body| sets_needed(&body.writes)).await {
             // This may take a while, so it comes before the deadlines are checked.
-            session.ensure_connected().await?;
+            connection.ensure_connected().await?;
             let oldest = writes(&batch)
                 .filter_map(|w| Some(w.condition?.since))
                 .min();
             if let Some(since) = oldest {
                 let window = window.get_or_insert_default();
-                self.update_window(&mut session, window, since).await?;
+                self.update_window(&mut connection, window, since).await?;
                 window_used = Instant::now();
             }
             let admitted = self.epoch.admit().await;
@@ -100,7 +100,7 @@ impl WriteTask {
                 continue;
             }
             let window = oldest.and(window.as_ref());
-            let written = match self.send(&mut session, &batch, window).await {
+            let written = match self.send(&mut connection, &batch, window).await {
                 Ok(written) => written,
                 Err(error @ (StoreError::Backlog | StoreError::OutOfMemory)) => {
                     let is_full = matches!(error, StoreError::Backlog);
@@ -138,14 +138,14 @@ impl WriteTask {
 
     async fn update_window(
         &self,
-        session: &mut Session,
+        connection: &mut RedisConnection,
         window: &mut ConflictWindow,
         since: Version,
     ) -> Result<(), StoreError> {
         window.cover(since);
         let mut outbox = Follower::after(window.through, RECORDS_PER_READ);
         let end = window.through + FOLLOW_LIMIT;
-        while let Some(records) = outbox.next_until(session, end).await? {
+        while let Some(records) = outbox.next_until(connection, end).await? {
             window.follow(&records, &self.config);
         }
         Ok(())
@@ -153,7 +153,7 @@ impl WriteTask {
 
     async fn send(
         &self,
-        session: &mut Session,
+        connection: &mut RedisConnection,
         batch: &[Request],
         window: Option<&ConflictWindow>,
     ) -> Result<Written, StoreError> {
@@ -163,17 +163,17 @@ impl WriteTask {
             write: &pending.write,
             rivals: pending.rivals(),
             stored: pending.stored.as_deref(),
-            mode: (modes.get(index)).map_or(Mode::Plain, |mode| mode.unwrap_or(Mode::Look)),
+            mode: (modes.get(index)).map_or(Mode::Plain, |mode| mode.unwrap_or(Mode::ReadOnly)),
         });
         let commands: Vec<_> = commands.collect();
         let since = window.map_or(0, |window| window.through);
-        let mut written = (session.write(&commands, since, self.config.max_backlog)).await?;
+        let mut written = (connection.write(&commands, since, self.config.max_backlog)).await?;
         // A write whose condition was older than the window was not applied, and needs a new one.
         for (attempt, mode) in written.attempts.iter_mut().zip(modes) {
             if let (Attempt::Done(outcome), None) = (*attempt, mode)
-                && outcome.verdict == Verdict::Superseded
+                && outcome.write_status == WriteStatus::Superseded
             {
-                *attempt = Attempt::Again;
+                *attempt = Attempt::Conflict;
             }
         }
         Ok(written)

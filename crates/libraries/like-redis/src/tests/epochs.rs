@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{EPOCH, HOUR, Partition, START, item, like, plain};
-use crate::{Barred, Cursors, Lease, Session, StoreError};
+use crate::{BlockList, Cursors, Lease, RedisConnection, StoreError};
 
-async fn assert_untrusted(redis: &mut Session) {
+async fn assert_untrusted(redis: &mut RedisConnection) {
     let (post, write) = (item("post.like", 1), like(1, 1));
     let errors = [
         redis.write(&[plain(&write)], 0, 100).await.err(),
@@ -13,16 +13,19 @@ async fn assert_untrusted(redis: &mut Session) {
         redis.load(START, &[]).await.err(),
         redis.begin_load(&post, START).await.err(),
         redis.touch(std::slice::from_ref(&post)).await.err(),
-        redis.make_cold(&[&post], START).await.err(),
-        redis.condemn(&[&post], HOUR).await.err(),
+        redis.evict_items(&[&post], START).await.err(),
+        redis.invalidate(&[&post], HOUR).await.err(),
         redis.compare(&[(&post, Vec::new())]).await.err(),
-        redis.note_mended().await.err(),
-        redis.begin_roster(64, 1).await.err(),
-        redis.replace_bars(1, &Barred::default()).await.err(),
+        redis.note_repair().await.err(),
+        redis.begin_item_filter(64, 1).await.err(),
+        redis
+            .replace_block_list(1, &BlockList::default())
+            .await
+            .err(),
         redis.announce(Cursors::default(), 0, false).await.err(),
         redis.degrade("one").await.err(),
         redis.advance(START, 0, 0).await.err(),
-        redis.seal(START).await.err(),
+        redis.end_epoch(START).await.err(),
     ];
     let is_untrusted = |error: &Option<_>| matches!(error, Some(StoreError::Untrusted));
     assert!(errors.iter().all(is_untrusted), "{errors:?}");
@@ -33,20 +36,20 @@ fn bid(instance: &str, has_broker: bool) -> Lease<'_> {
         instance,
         has_broker,
         has_ledger: true,
-        stays: true,
+        is_staying: true,
         term: HOUR,
     }
 }
 
-async fn wins(redis: &mut Session, bid: Lease<'_>) -> bool {
-    redis.tend(Some(bid)).await.unwrap().holder
+async fn wins(redis: &mut RedisConnection, bid: Lease<'_>) -> bool {
+    redis.renew_lease(bid).await.unwrap().holder
 }
 
 #[tokio::test]
 async fn a_call_in_another_epoch_is_refused() {
     let partition = Partition::open().await;
     let other = partition.store.at(EPOCH + 1);
-    assert_untrusted(&mut other.session().await.unwrap()).await;
+    assert_untrusted(&mut other.connection().await.unwrap()).await;
 }
 
 #[tokio::test]
@@ -55,15 +58,15 @@ async fn a_primary_with_a_new_replication_id_does_not_trust_the_epoch() {
     let meta = ["HSET", "likes:{0}:meta", "primary", "0123abcd"];
     partition.server.command::<()>(&meta).await.unwrap();
     assert_untrusted(&mut partition.redis).await;
-    assert!(!partition.redis.tend(None).await.unwrap().trusted);
+    assert!(!partition.redis.state().await.unwrap().trusted);
     assert!(!partition.redis.install(EPOCH, 7).await.unwrap());
 }
 
 #[tokio::test]
 async fn an_epoch_is_ended_only_at_its_head() {
     let mut partition = Partition::open().await;
-    assert!(!partition.redis.seal(START - 1).await.unwrap());
-    assert!(partition.redis.seal(START).await.unwrap());
+    assert!(!partition.redis.end_epoch(START - 1).await.unwrap());
+    assert!(partition.redis.end_epoch(START).await.unwrap());
     assert_untrusted(&mut partition.redis).await;
 }
 
@@ -77,7 +80,7 @@ async fn the_next_epoch_needs_the_first_token_and_retires_the_old_keys() {
     assert_eq!(redis.token(EPOCH, 9).await.unwrap(), u128::MAX);
     assert!(!redis.install(next, 9).await.unwrap());
     assert!(redis.install(next, u128::MAX).await.unwrap());
-    let state = redis.tend(None).await.unwrap();
+    let state = redis.state().await.unwrap();
     assert_eq!((state.epoch, state.head), (next, next - 1));
 
     redis.sweep().await.unwrap();
@@ -112,9 +115,9 @@ async fn replies_are_released_by_a_confirm_or_by_the_lease_holder_degrading() {
     assert!(wins(redis, bid("one", false)).await);
     assert_eq!(redis.degrade("two").await.unwrap(), log);
     assert_eq!(redis.degrade("one").await.unwrap(), START + 2);
-    assert!(redis.tend(None).await.unwrap().degraded);
+    assert!(redis.state().await.unwrap().degraded);
     redis.announce(Cursors::default(), 1, true).await.unwrap();
-    let state = redis.tend(None).await.unwrap();
+    let state = redis.state().await.unwrap();
     assert_eq!((state.confirmed, state.refused_events), (log, 3));
     assert!(!state.degraded);
 
@@ -127,19 +130,37 @@ async fn replies_are_released_by_a_confirm_or_by_the_lease_holder_degrading() {
 async fn the_block_list_takes_a_change_only_on_top_of_the_version_before() {
     let mut partition = Partition::open().await;
     let redis = &mut partition.redis;
-    let users = |erased, suspended| Barred { erased, suspended };
+    let users = |erased, suspended| BlockList { erased, suspended };
     let (first, second) = (users(vec!["1"], vec![]), users(vec![], vec!["2"]));
-    redis.replace_bars(5, &first).await.unwrap();
-    assert!(!redis.change_bars((6, 7), &second, true).await.unwrap());
-    assert!(redis.change_bars((5, 6), &second, true).await.unwrap());
-    redis.replace_bars(4, &Barred::default()).await.unwrap();
+    redis.replace_block_list(5, &first).await.unwrap();
+    assert!(
+        !redis
+            .update_block_list((6, 7), &second, true)
+            .await
+            .unwrap()
+    );
+    assert!(
+        redis
+            .update_block_list((5, 6), &second, true)
+            .await
+            .unwrap()
+    );
+    redis
+        .replace_block_list(4, &BlockList::default())
+        .await
+        .unwrap();
     let both = (6, vec!["1".into(), "2".into()], vec!["1".into()]);
-    assert_eq!(redis.bars_newer_than(5).await.unwrap(), Some(both));
+    assert_eq!(redis.block_list_newer_than(5).await.unwrap(), Some(both));
 
-    assert!(redis.change_bars((6, 7), &first, false).await.unwrap());
+    assert!(
+        redis
+            .update_block_list((6, 7), &first, false)
+            .await
+            .unwrap()
+    );
     let rest = (7, vec!["2".into()], vec![]);
-    assert_eq!(redis.bars_newer_than(6).await.unwrap(), Some(rest));
-    assert_eq!(redis.bars_newer_than(7).await.unwrap(), None);
+    assert_eq!(redis.block_list_newer_than(6).await.unwrap(), Some(rest));
+    assert_eq!(redis.block_list_newer_than(7).await.unwrap(), None);
 }
 
 #[tokio::test]

@@ -6,11 +6,11 @@ use like_core::{ActionName, NUMBERS, Op, Write};
 use like_testkit::Redis;
 
 use super::{EPOCH, HOUR, NEVER, Partition, START, id, item, like, plain};
-use crate::{Attempt, Command, Held, Mode, Outcome, Probe, StoreError, Turn, Verdict};
+use crate::{Attempt, Command, Held, LoadAttempt, Mode, Outcome, Probe, StoreError, WriteStatus};
 
 fn changed(count: i64) -> Attempt {
     Attempt::Done(Outcome {
-        verdict: Verdict::Changed,
+        write_status: WriteStatus::Changed,
         active: true,
         count,
     })
@@ -49,7 +49,7 @@ async fn the_outbox_the_records_and_the_tombstones_keep_their_stored_formats() {
         ..plain(&vote)
     };
     let look = Command {
-        mode: Mode::Look,
+        mode: Mode::ReadOnly,
         ..in_group
     };
     let commands = [in_group, in_group, plain(&cold), look];
@@ -80,9 +80,9 @@ async fn the_outbox_the_records_and_the_tombstones_keep_their_stored_formats() {
 #[tokio::test]
 async fn the_largest_batch_is_written_and_read_in_one_call() {
     let mut partition = Partition::open().await;
-    let filter = partition.redis.begin_roster(4096, 1).await.unwrap();
-    partition.redis.finish_roster(filter).await.unwrap();
-    let size = crate::Session::MAX_BATCH;
+    let filter = partition.redis.begin_item_filter(4096, 1).await.unwrap();
+    partition.redis.finish_item_filter(filter).await.unwrap();
+    let size = crate::RedisConnection::MAX_BATCH;
     let likes: Vec<_> = (0..size as u32).map(|n| like(n, n)).collect();
     let attempts = partition.write(&likes).await.unwrap();
     assert_eq!(attempts, vec![changed(1); size]);
@@ -124,10 +124,10 @@ async fn a_conditional_write_conflicts_if_the_outbox_since_its_decision_is_trimm
     redis.advance(head, head, 0).await.unwrap();
 
     let conditional = [Command {
-        mode: Mode::Guarded,
+        mode: Mode::Conditional,
         ..plain(&other_user)
     }];
-    for (since, expected) in [(START, Attempt::Again), (head, changed(2))] {
+    for (since, expected) in [(START, Attempt::Conflict), (head, changed(2))] {
         let written = redis.write(&conditional, since, 100).await.unwrap();
         assert_eq!(written.attempts, [expected]);
     }
@@ -189,7 +189,7 @@ async fn a_set_is_listed_as_large_from_2000_members_until_it_is_evicted() {
     assert_eq!(Vec::from_iter(sample.iter().map(|s| s.size)), [2000, 2000]);
     let redis = &mut partition.redis;
     redis.evict(&sample, START, true).await.unwrap();
-    assert!(redis.tend(None).await.unwrap().crowded);
+    assert!(redis.state().await.unwrap().crowded);
     let resident = redis.are_resident(&[grown, loaded]).await.unwrap();
     assert_eq!(resident, [true, false]);
     assert_eq!(size_of(&partition.server, "SCARD", "large").await, 1);
@@ -199,17 +199,17 @@ async fn a_set_is_listed_as_large_from_2000_members_until_it_is_evicted() {
 async fn one_instance_at_a_time_loads_a_large_tally_in_chunks() {
     let mut partition = Partition::open().await;
     let (redis, tally) = (&mut partition.redis, item("post.view", 1));
-    let Turn::Ours(lock) = redis.begin_load(&tally, START).await.unwrap() else {
+    let LoadAttempt::Locked(lock) = redis.begin_load(&tally, START).await.unwrap() else {
         panic!("the first caller gets the lock");
     };
     let second = redis.begin_load(&tally, START).await.unwrap();
-    assert!(matches!(second, Turn::Theirs));
+    assert!(matches!(second, LoadAttempt::Busy));
     let mut staging = redis.staging(1);
     redis.stage(&mut staging, &[NEVER, "1"]).await.unwrap();
     redis.stage(&mut staging, &[NEVER, "2"]).await.unwrap();
     redis.finish_load(&lock, &staging, 9, START).await.unwrap();
     let third = redis.begin_load(&tally, START).await.unwrap();
-    assert!(matches!(third, Turn::Resident));
+    assert!(matches!(third, LoadAttempt::Resident));
 
     let views = [view(2, 60_000), view(3, 60_000)];
     assert_eq!(partition.write(&views).await.unwrap()[1], changed(10));
@@ -243,18 +243,18 @@ async fn an_invalidated_item_is_read_but_neither_written_nor_loaded_until_it_is_
     let mut partition = Partition::open().await;
     let (post, second) = (item("post.like", 1), [like(1, 2)]);
     partition.load(&post, 1, &["1"]).await;
-    assert_eq!(partition.redis.condemn(&[&post], HOUR).await.unwrap(), 0);
+    assert_eq!(partition.redis.invalidate(&[&post], HOUR).await.unwrap(), 0);
     let touched = std::slice::from_ref(&post);
     partition.redis.touch(touched).await.unwrap();
     partition.load(&post, 1, &["1"]).await;
     assert_eq!(partition.write(&second).await.unwrap(), [Attempt::Cold]);
     assert_eq!(partition.read(&post).await.unwrap().count(), Some(1));
 
-    partition.redis.make_cold(&[&post], START).await.unwrap();
-    partition.redis.note_mended().await.unwrap();
+    partition.redis.evict_items(&[&post], START).await.unwrap();
+    partition.redis.note_repair().await.unwrap();
     assert_eq!(partition.read(&post).await.unwrap(), Held::Nothing);
     let read = partition.redis.read(0, &[], Duration::ZERO).await.unwrap();
-    assert_eq!(read.mended, 1);
+    assert_eq!(read.repairs, 1);
     partition.load(&post, 1, &["1"]).await;
     assert_eq!(partition.write(&second).await.unwrap(), [changed(2)]);
 }
@@ -263,11 +263,11 @@ async fn an_invalidated_item_is_read_but_neither_written_nor_loaded_until_it_is_
 async fn an_item_filter_is_trusted_only_once_its_own_builder_has_finished_it() {
     let mut partition = Partition::open().await;
     let post = item("post.like", 1);
-    let replaced = partition.redis.begin_roster(64, 1).await.unwrap();
-    let current = partition.redis.begin_roster(64, 2).await.unwrap();
-    partition.redis.finish_roster(replaced).await.unwrap();
+    let replaced = partition.redis.begin_item_filter(64, 1).await.unwrap();
+    let current = partition.redis.begin_item_filter(64, 2).await.unwrap();
+    partition.redis.finish_item_filter(replaced).await.unwrap();
     assert_eq!(partition.read(&post).await.unwrap(), Held::Nothing);
-    partition.redis.finish_roster(current).await.unwrap();
+    partition.redis.finish_item_filter(current).await.unwrap();
     assert_eq!(partition.read(&post).await.unwrap().count(), Some(0));
-    assert_eq!(partition.redis.roster_size().await.unwrap(), Some(64));
+    assert_eq!(partition.redis.item_filter_size().await.unwrap(), Some(64));
 }

@@ -12,7 +12,9 @@ use like_events::Id;
 use like_runtime::Config;
 use like_testkit::Redis;
 
-use crate::{Attempt, Command, Contents, Held, Mode, Probe, Session, Store, StoreError, Topology};
+use crate::{
+    Attempt, Command, Contents, Held, Mode, Probe, RedisConnection, Store, StoreError, Topology,
+};
 
 /// A realistic epoch. It has more digits than Lua keeps when it prints a number.
 const EPOCH: Version = 1_800_000_000_000_001;
@@ -26,7 +28,7 @@ const NEVER: &str = "9000000000000";
 struct Partition {
     server: Redis,
     store: Store,
-    redis: Session,
+    redis: RedisConnection,
 }
 
 impl Partition {
@@ -35,7 +37,7 @@ impl Partition {
         let toml = format!("redis_url = '{}'\n[kinds.post.actions.like]", server.url());
         let config = Config::parse(&toml, Default::default()).unwrap();
         let store = Topology::new(&config).unwrap().find(0).await.unwrap();
-        let mut redis = store.at(EPOCH).session().await.unwrap();
+        let mut redis = store.at(EPOCH).connection().await.unwrap();
         let token = redis.token(0, 7).await.unwrap();
         assert!(redis.install(EPOCH, token).await.unwrap());
         Self {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use like_core::{Entry, Item, Op, Origin, Version, Write};
 use like_events::Id;
 
-use crate::{Attempt, Command, Held, Mode, Outcome, Reading, Verdict};
+use crate::{Attempt, Command, Held, Mode, Outcome, Reading, WriteStatus};
 
 #[derive(Clone, Debug, Default)]
 pub struct ItemState {
@@ -64,9 +64,9 @@ pub fn group_of(command: &Command<'_>) -> Vec<Item> {
     actions.iter().cloned().map(item).collect()
 }
 
-fn done(verdict: Verdict, active: bool, count: i64) -> Attempt {
+fn done(write_status: WriteStatus, active: bool, count: i64) -> Attempt {
     Attempt::Done(Outcome {
-        verdict,
+        write_status,
         active,
         count,
     })
@@ -108,7 +108,7 @@ impl Model {
         };
         assert_eq!(answers.len(), commands.len());
         for (command, &answer) in commands.iter().zip(answers) {
-            let expected = self.write(command, &mut batch, answer == Attempt::Again);
+            let expected = self.write(command, &mut batch, answer == Attempt::Conflict);
             assert_eq!(answer, expected, "{command:?}");
         }
         for Command { write, .. } in commands {
@@ -127,23 +127,23 @@ impl Model {
         if write.origin.is_the_users() {
             let is_user = write.item.action.kind() == "user";
             if self.erased.contains(user) {
-                return done(Verdict::Barred, false, 0);
+                return done(WriteStatus::UserBlocked, false, 0);
             } else if is_user && self.erased.contains(write.item.id.as_str()) {
-                return done(Verdict::ItemErased, false, 0);
+                return done(WriteStatus::ItemErased, false, 0);
             } else if self.suspended.contains(user) && !write.despite_suspension {
                 let count = if is_cold { 0 } else { state.count };
-                return done(Verdict::Barred, false, count);
+                return done(WriteStatus::UserBlocked, false, count);
             }
         }
         if is_cold || !self.load_user(command, batch) {
             return Attempt::Cold;
         }
         if command.mode != Mode::Plain && self.conflicts(command, batch, saw_conflict) {
-            return Attempt::Again;
+            return Attempt::Conflict;
         }
-        if command.mode == Mode::Look {
+        if command.mode == Mode::ReadOnly {
             let active = state.members.contains(user);
-            return done(Verdict::Superseded, active, state.count);
+            return done(WriteStatus::Superseded, active, state.count);
         }
         if write.op == Op::On && write.origin.is_the_users() {
             for rival in group.iter().filter(|item| **item != write.item) {
@@ -152,8 +152,8 @@ impl Model {
         }
         let Entry { changed, count, .. } = self.apply(write);
         match changed {
-            true => done(Verdict::Changed, write.is_active(), count),
-            false => done(Verdict::Unchanged, write.is_active(), count),
+            true => done(WriteStatus::Changed, write.is_active(), count),
+            false => done(WriteStatus::Unchanged, write.is_active(), count),
         }
     }
 

@@ -14,7 +14,7 @@ use super::{
     model::{ItemState, Items, Model, group_of},
     plain, without_times,
 };
-use crate::{Attempt, Barred, Command, Contents, Mode, Probe, StoreError, StoredEdge};
+use crate::{Attempt, BlockList, Command, Contents, Mode, Probe, StoreError, StoredEdge};
 
 const STEPS: usize = 500;
 const USERS: std::ops::RangeInclusive<u32> = 1..=8;
@@ -78,11 +78,11 @@ impl Run {
         }
         if has_item_filter {
             let counted = ACTIONS.map(|action| item(action, 1));
-            let mut filter = partition.redis.begin_roster(4096, seed).await.unwrap();
+            let mut filter = partition.redis.begin_item_filter(4096, seed).await.unwrap();
             for item in &counted {
                 filter.add(&item.action, item.id.as_str());
             }
-            partition.redis.finish_roster(filter).await.unwrap();
+            partition.redis.finish_item_filter(filter).await.unwrap();
             model.item_filter = Some(counted.into());
         }
         Self {
@@ -152,7 +152,7 @@ impl Run {
         let votes = ["up", "down"].map(|action| ActionName::new("post", action));
         let mut commands: Vec<_> = writes.iter().map(plain).collect();
         for command in commands.iter_mut().filter(|c| c.write.is_toggle()) {
-            let modes = [Mode::Plain, Mode::Plain, Mode::Guarded, Mode::Look];
+            let modes = [Mode::Plain, Mode::Plain, Mode::Conditional, Mode::ReadOnly];
             command.mode = *modes.choose(&mut self.random).unwrap();
             if votes.contains(&command.write.item.action) {
                 command.rivals = &votes;
@@ -170,7 +170,7 @@ impl Run {
         assert_eq!(written.head, self.model.head());
         self.history.push((written.head, self.model.items.clone()));
         (self.seen).extend(written.attempts.iter().map(|attempt| match attempt {
-            Attempt::Done(outcome) => format!("{:?}", outcome.verdict),
+            Attempt::Done(outcome) => format!("{:?}", outcome.write_status),
             retry => format!("{retry:?}"),
         }));
     }
@@ -227,7 +227,7 @@ impl Run {
         let (items, position) = (self.some_items(4), self.history[self.ledger].0);
         let redis = &mut self.partition.redis;
         let chosen = Vec::from_iter(&items);
-        redis.make_cold(&chosen, position).await.unwrap();
+        redis.evict_items(&chosen, position).await.unwrap();
         (self.model.loaded)
             .retain(|item, loaded| !items.contains(item) || loaded.written > position);
     }
@@ -246,13 +246,13 @@ impl Run {
             users.map(|user| user.to_string()).collect::<BTreeSet<_>>()
         };
         (self.model.suspended, self.model.erased) = (pick(0.15), pick(0.1));
-        let users = Barred {
+        let users = BlockList {
             erased: self.model.erased.iter().map(String::as_str).collect(),
             suspended: self.model.suspended.iter().map(String::as_str).collect(),
         };
         self.block_list_version += 1;
         let (redis, version) = (&mut self.partition.redis, self.block_list_version);
-        redis.replace_bars(version, &users).await.unwrap();
+        redis.replace_block_list(version, &users).await.unwrap();
     }
 
     /// Reads every item three times: without a user, and for two users.

@@ -29,9 +29,9 @@ pub struct StoredEdge {
 pub enum Mode {
     Plain,
     /// The write is applied only if its edge has not been written since it was decided.
-    Guarded,
+    Conditional,
     /// A conditional write that a later one has superseded. It only reads its edge.
-    Look,
+    ReadOnly,
 }
 
 /// The script's first argument. Sets and writes are numbered from 1, as Lua does.
@@ -140,7 +140,7 @@ impl<'a> Batch<'a> {
             self.extras().stored_active.insert(number, digits.collect());
         }
         let op = match write.op {
-            _ if command.mode == Mode::Look => OP_READ,
+            _ if command.mode == Mode::ReadOnly => OP_READ,
             Op::Off => OP_OFF,
             Op::On => OP_ON,
             Op::Add { once_per, request } => {

@@ -12,10 +12,10 @@ use like_runtime::config::USER_KIND;
 use self::batch::Batch;
 pub use self::{
     batch::{Command, Mode, StoredEdge},
-    outcomes::{Attempt, Outcome, Verdict},
+    outcomes::{Attempt, Outcome, WriteStatus},
 };
 use crate::{
-    Session, StoreError, item_filter,
+    RedisConnection, StoreError, item_filter,
     scripts::{self, msgpack},
 };
 
@@ -28,7 +28,7 @@ pub struct Written {
     pub attempts: Vec<Attempt>,
 }
 
-impl Session {
+impl RedisConnection {
     /// Applies writes in order. The conditional ones were decided on the outbox through `since`.
     /// After an error other than a refusal, the writes may have been applied.
     ///
@@ -53,7 +53,7 @@ impl Session {
             }
             let mut outcomes = outcomes::of_sent_writes(&packed);
             let attempt = |command: &Command<'_>| match refusal(command.write, &erased) {
-                Some(verdict) => Ok(Attempt::done(verdict, false, 0)),
+                Some(write_status) => Ok(Attempt::done(write_status, false, 0)),
                 None => Attempt::decode(command.write, outcomes.next()),
             };
             return Ok(Written {
@@ -88,14 +88,14 @@ impl Session {
 
 /// The users whom a write names, each with the answer if they are being erased. The writes of the
 /// service's own jobs are exempt.
-fn named_users(write: &Write) -> impl Iterator<Item = (&str, Verdict)> {
-    let user = (write.user.as_ref()).map(|user| (user.as_str(), Verdict::Barred));
+fn named_users(write: &Write) -> impl Iterator<Item = (&str, WriteStatus)> {
+    let user = (write.user.as_ref()).map(|user| (user.as_str(), WriteStatus::UserBlocked));
     let is_user = write.item.action.kind() == USER_KIND;
-    let item = is_user.then(|| (write.item.id.as_str(), Verdict::ItemErased));
+    let item = is_user.then(|| (write.item.id.as_str(), WriteStatus::ItemErased));
     (user.into_iter().chain(item)).filter(|_| write.origin.is_the_users())
 }
 
-fn refusal(write: &Write, erased: &HashSet<String>) -> Option<Verdict> {
-    let (_, verdict) = named_users(write).find(|(user, _)| erased.contains(*user))?;
-    Some(verdict)
+fn refusal(write: &Write, erased: &HashSet<String>) -> Option<WriteStatus> {
+    let (_, write_status) = named_users(write).find(|(user, _)| erased.contains(*user))?;
+    Some(write_status)
 }

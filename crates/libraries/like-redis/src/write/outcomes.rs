@@ -5,20 +5,20 @@ use like_core::{ActionName, Entry, Item, Op, Origin, Write};
 use crate::{StoreError, scripts::constants::*};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum WriteStatus {
     Unchanged,
     Changed,
     /// The edge has a later write, which stays in effect.
     Superseded,
     /// The user is suspended or is being erased.
-    Barred,
+    UserBlocked,
     /// The item is a user who is being erased.
     ItemErased,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outcome {
-    pub verdict: Verdict,
+    pub write_status: WriteStatus,
     pub active: bool,
     pub count: i64,
 }
@@ -29,13 +29,13 @@ pub enum Attempt {
     /// The item, or another of its group, is cold or partial. The ledger must be asked first.
     Cold,
     /// The edge of a conditional write may have changed, so the write must be decided again.
-    Again,
+    Conflict,
 }
 
 impl Attempt {
-    pub(super) fn done(verdict: Verdict, active: bool, count: i64) -> Self {
+    pub(super) fn done(write_status: WriteStatus, active: bool, count: i64) -> Self {
         Self::Done(Outcome {
-            verdict,
+            write_status,
             active,
             count,
         })
@@ -44,13 +44,13 @@ impl Attempt {
     pub(super) fn decode(write: &Write, outcome: Option<(u8, i64)>) -> Result<Self, StoreError> {
         let (code, count) = outcome.ok_or_else(|| corrupt("a write has no outcome"))?;
         Ok(match code {
-            OUTCOME_UNCHANGED => Self::done(Verdict::Unchanged, write.is_active(), count),
-            OUTCOME_CHANGED => Self::done(Verdict::Changed, write.is_active(), count),
+            OUTCOME_UNCHANGED => Self::done(WriteStatus::Unchanged, write.is_active(), count),
+            OUTCOME_CHANGED => Self::done(WriteStatus::Changed, write.is_active(), count),
             OUTCOME_COLD => Self::Cold,
-            OUTCOME_CONFLICT => Self::Again,
-            OUTCOME_BLOCKED => Self::done(Verdict::Barred, false, count),
-            OUTCOME_READ_OFF => Self::done(Verdict::Superseded, false, count),
-            OUTCOME_READ_ON => Self::done(Verdict::Superseded, true, count),
+            OUTCOME_CONFLICT => Self::Conflict,
+            OUTCOME_BLOCKED => Self::done(WriteStatus::UserBlocked, false, count),
+            OUTCOME_READ_OFF => Self::done(WriteStatus::Superseded, false, count),
+            OUTCOME_READ_ON => Self::done(WriteStatus::Superseded, true, count),
             _ => return Err(corrupt(format!("a write has the unknown outcome {code}"))),
         })
     }
@@ -93,9 +93,16 @@ pub(crate) fn entries(encoded: &[u8], packed: &[u8], at: i64) -> Result<Vec<Entr
             add(displaced(action, &write), true, count);
         }
         if let Attempt::Done(outcome) = Attempt::decode(&write, outcomes.next())?
-            && matches!(outcome.verdict, Verdict::Changed | Verdict::Unchanged)
+            && matches!(
+                outcome.write_status,
+                WriteStatus::Changed | WriteStatus::Unchanged
+            )
         {
-            add(write, outcome.verdict == Verdict::Changed, outcome.count);
+            add(
+                write,
+                outcome.write_status == WriteStatus::Changed,
+                outcome.count,
+            );
         }
     }
     Ok(entries)

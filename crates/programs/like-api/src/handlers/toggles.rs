@@ -9,7 +9,7 @@ use actix_web::{
 use chrono::{DateTime, TimeDelta, Utc};
 use like_core::{Item, Write};
 use like_events::Id;
-use like_redis::{Outcome, Verdict};
+use like_redis::{Outcome, WriteStatus};
 use like_runtime::config::{Action, Scope};
 use like_wire::{ToggleState, Written};
 use utoipa::IntoParams;
@@ -182,17 +182,17 @@ pub fn parse_time(auth: &Authorizer, text: &str) -> ApiResult<i64> {
 }
 
 pub fn written(outcome: Outcome) -> ApiResult<Written> {
-    if outcome.verdict == Verdict::Barred {
+    if outcome.write_status == WriteStatus::UserBlocked {
         let cause = "is suspended, or is being erased";
         return Err(ApiError::field(StatusCode::CONFLICT, "user", cause));
     }
-    if outcome.verdict == Verdict::ItemErased {
+    if outcome.write_status == WriteStatus::ItemErased {
         let cause = "is a user who is being erased";
         return Err(ApiError::field(StatusCode::CONFLICT, "item", cause));
     }
     Ok(Written {
         active: outcome.active,
-        changed: outcome.verdict == Verdict::Changed,
+        changed: outcome.write_status == WriteStatus::Changed,
         count: outcome.count,
     })
 }

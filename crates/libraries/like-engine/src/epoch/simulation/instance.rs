@@ -189,15 +189,15 @@ impl Instance {
     async fn look(&self, node: usize) -> Option<(EpochStep, Partition, State)> {
         let row = self.row()?;
         let (id, has_broker) = (self.id, self.link.borrow().problem.is_none());
-        let tend = self.sim.call(move |world| {
+        let renew_lease = self.sim.call(move |world| {
             Some(
                 world
                     .redis
                     .primary(world.now, node)?
-                    .tend(world.now, id, has_broker),
+                    .renew_lease(world.now, id, has_broker),
             )
         });
-        let state = tend.await?;
+        let state = renew_lease.await?;
         if !is_lost(&state, &row) {
             self.lost.set(false);
         } else if let Some(newer) = self.read_ledger().await {

@@ -66,7 +66,7 @@ impl Primary {
         trusted.then_some(&mut self.data)
     }
 
-    pub fn tend(&mut self, now: Millis, instance: usize, has_broker: bool) -> State {
+    pub fn renew_lease(&mut self, now: Millis, instance: usize, has_broker: bool) -> State {
         let holder = self.lease.is_none_or(|(holder, had_broker, ends)| {
             ends <= now || holder == instance || (has_broker && !had_broker)
         });

@@ -212,8 +212,8 @@ impl ReadCache {
     /// Brings the cache to Redis's head and answers the plan as of it. If the cache could not
     /// follow the outbox, it starts afresh and the reads need a new plan.
     pub fn answer(&mut self, mut plan: Plan<'_>, found: &Readings<'_>) -> Option<Vec<Held>> {
-        let was_repaired = found.mended != self.generation;
-        (self.head, self.generation) = (found.head, found.mended);
+        let was_repaired = found.repairs != self.generation;
+        (self.head, self.generation) = (found.head, found.repairs);
         match found.tail.as_ref().filter(|_| !was_repaired) {
             Some(tail) => self.follow(tail, &mut plan),
             None => {

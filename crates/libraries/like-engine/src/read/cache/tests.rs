@@ -10,7 +10,7 @@ use super::*;
 struct Model {
     sets: BTreeMap<Item, BTreeSet<Id>>,
     outbox: Vec<Entry>,
-    mended: i64,
+    repairs: i64,
 }
 
 impl Model {
@@ -53,7 +53,7 @@ impl Model {
         };
         Readings {
             head,
-            mended: self.mended,
+            repairs: self.repairs,
             tail: (known > 0 && head - known <= 60).then(tail),
             readings: probes
                 .iter()
@@ -100,7 +100,7 @@ fn every_answer_is_the_sets_own_and_most_need_no_probe() {
                 .entry(item(0))
                 .or_default()
                 .extend((0..40).map(id));
-            model.mended += 1;
+            model.repairs += 1;
         }
         let readings = loop {
             let plan = cache.plan(pages.clone(), Duration::from_secs(3600));
@@ -141,7 +141,7 @@ fn a_large_sets_filter_holds_those_who_join_while_it_is_listed_and_survives_no_f
             model.write(Write::toggle(items[0].clone(), id(last), true));
         }
         if round % 100 == 0 {
-            model.mended += 1;
+            model.repairs += 1;
         }
         let users: Vec<_> = (0..40)
             .map(|_| id(last + random.random_range(-90..90)))

@@ -166,7 +166,7 @@ async fn redis(config: &Config, installation: Option<InstallationId>) -> Result<
     for partition in 0..config.partitions {
         let ask = async {
             let store = topology.find(partition).await?;
-            let mut session = store.session().await?;
+            let mut connection = store.connection().await?;
             if let Some(id) = installation {
                 let epoch = async {
                     Ledger::new(config, 1)
@@ -175,9 +175,9 @@ async fn redis(config: &Config, installation: Option<InstallationId>) -> Result<
                         .epoch_of(partition)
                         .await
                 };
-                session.verify_owner_and_epoch(id, epoch).await?;
+                connection.verify_owner_and_epoch(id, epoch).await?;
             }
-            session.fitness().await
+            connection.check_server().await
         };
         let (version, faults) = ask.await.context("check the server and redis_url")?;
         for line in faults_or(faults, format!("version {version}")) {

@@ -28,7 +28,7 @@ pub async fn change(config: &Config, ledger: &Ledger) -> Result<(usize, Vec<Stri
     let stores = stores.context(REDIS)?;
     let installation = ledger.schema.installation().await?;
     for store in &stores {
-        let verify = async { store.session().await?.verify_owner(installation).await };
+        let verify = async { store.connection().await?.verify_owner(installation).await };
         verify.await.context(REDIS)?;
     }
     let leased = try_join_all(stores.iter().map(is_in_use)).await;
@@ -56,8 +56,8 @@ pub async fn change(config: &Config, ledger: &Ledger) -> Result<(usize, Vec<Stri
     let moved = || refuse("something is still writing");
     for (row, store) in rows.iter().zip(&stores).filter(|(row, _)| was_opened(row)) {
         let epoch = store.at(row.epoch);
-        let seal = async { epoch.session().await?.seal(row.position).await };
-        ensure!(seal.await.with_context(moved)?, moved());
+        let end_epoch = async { epoch.connection().await?.end_epoch(row.position).await };
+        ensure!(end_epoch.await.with_context(moved)?, moved());
     }
     let changed = ledger.schema.repartition(config, &rows).await;
     let unknown = "the change may not have been made; run this again to find out";
@@ -87,17 +87,17 @@ pub async fn change(config: &Config, ledger: &Ledger) -> Result<(usize, Vec<Stri
 }
 
 async fn state(store: &Store) -> Result<State, StoreError> {
-    store.session().await?.tend(None).await
+    store.connection().await?.state().await
 }
 
 /// Watches the lease until it has been free for a while, or is held for longer than a dead
 /// instance could hold it.
 async fn is_in_use(store: &Store) -> Result<bool, StoreError> {
-    let mut session = store.session().await?;
+    let mut connection = store.connection().await?;
     let started = Instant::now();
     let mut free_since = started;
     while free_since.elapsed() < FREE_FOR {
-        if session.is_leased().await? {
+        if connection.is_leased().await? {
             if started.elapsed() > LAPSE {
                 return Ok(true);
             }
@@ -132,9 +132,9 @@ fn undrained(row: &Partition, redis: &State) -> Option<String> {
 
 /// If an instance has already started with the new value, it removes the old keys itself.
 async fn remove(store: &Store) -> Result<(), StoreError> {
-    let mut session = store.session().await?;
-    if !session.is_leased().await? {
-        session.remove_partition().await?;
+    let mut connection = store.connection().await?;
+    if !connection.is_leased().await? {
+        connection.remove_partition().await?;
     }
     Ok(())
 }
