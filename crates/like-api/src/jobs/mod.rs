@@ -75,6 +75,10 @@ impl Jobs {
 
 pub async fn start(likes: &Likes, job: &NewJob<'_>) -> Result<(), Unavailable> {
     let ledger = &likes.instance.ledger;
+    // Without Redis the caller gets 503 and retries, and each try would leave a job behind.
+    for partition in likes.partitions() {
+        partition.serving()?.last_write(&[]).await?;
+    }
     journal::recover(likes, ledger).await.map_err(refusal)?;
     let added = ledger.add_job(job).await.map_err(|_| Unavailable::Jobs)?;
     let record = added.ok_or(Unavailable::Overloaded)?.record(0);

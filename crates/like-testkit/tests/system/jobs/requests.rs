@@ -1,7 +1,8 @@
-use like_testkit::{Api, Installation};
+use like_testkit::{Api, Installation, Stores};
 use serde_json::{Value, json};
 
 use super::done;
+use crate::{outages::Links, status::refused};
 
 const KEYS: &str = r#"
 [keys.posts]
@@ -104,4 +105,21 @@ async fn a_bad_job_names_its_fault() {
         .await
         .problem(404);
     assert_eq!(api.status().await["running_jobs"], 0);
+}
+
+#[tokio::test]
+async fn a_job_that_is_refused_while_redis_is_away_is_not_started() {
+    let mut links = Links::to(&Stores::shared()).await;
+    let likes = links.install().await;
+    let api = likes.api(0);
+
+    links.redis.cut().await;
+    let request = json!({ "type": "suspend_users", "users": [7] });
+    refused(api.post("/v1/jobs", &request).await, "Redis is away");
+    assert_eq!(likes.ledger_rows("jobs", "true").await, 0);
+
+    links.redis.restore().await.unwrap();
+    api.settle().await;
+    done(&api, &start(&api, request).await).await;
+    assert_eq!(likes.ledger_rows("jobs", "true").await, 1);
 }
