@@ -101,7 +101,10 @@ async fn every_window_agrees_with_counting_the_edges_through_backdated_likes_and
     api.write_all(edges.map(|e| toggle("post.like", e.0, e.1, false)))
         .await;
     Model::default().check(&api, &[10]).await;
-    assert_eq!(likes.ledger_rows("buckets", "true").await, 0);
+    // A bucket that has expired meanwhile is no longer updated, and waits to be deleted.
+    let is_kept = "span = 0 OR start >= floor(date_part('epoch', now()) / 60) \
+                   - CASE span WHEN 1 THEN 190 ELSE 31 * 24 * 60 END";
+    assert_eq!(likes.ledger_rows("buckets", is_kept).await, 0);
 }
 
 #[tokio::test]
