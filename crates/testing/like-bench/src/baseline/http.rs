@@ -48,7 +48,7 @@ pub async fn serve<S: Store>(settings: Settings) -> anyhow::Result<()> {
         .workers(workers.into())
         .keep_alive(std::time::Duration::from_secs(75))
         .tcp_nodelay(true);
-    Ok(server.bind_auto_h2c(listen)?.run().await?)
+    Ok(server.bind(listen)?.run().await?)
 }
 
 async fn check_key<B: MessageBody>(
