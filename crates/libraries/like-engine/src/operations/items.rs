@@ -84,7 +84,8 @@ impl Engine {
             let items = Vec::from_iter(&items);
             let mut connection = open.epoch.store.connection().await?;
             let last_write = connection.invalidate(&items, PAUSE_LIMIT).await?;
-            let applied = (open.epoch).wait_for_ledger(last_write, LEDGER_LIMIT, Urgency::Urgent);
+            let applied =
+                (open.epoch).wait_for_ledger(last_write, LEDGER_LIMIT, Urgency::Background);
             if applied.await.is_err() {
                 return Ok(false);
             }

@@ -185,7 +185,9 @@ impl WriteTask {
             // Checking after the confirm proves that the write is ahead of any fence that ends the epoch.
             let admitted = self.epoch.admit().await;
             for (request, attempts) in batch {
-                reply(request, admitted.map(|()| attempts));
+                // These writes may have been applied, so a failure does not hand them back for a retry.
+                let outcome = admitted.map(|()| (request.body.writes, Ok(attempts)));
+                let _ = request.reply.send(outcome);
             }
         }
     }
