@@ -37,4 +37,4 @@ pub use outbox::{Cursors, Record};
 pub use read::{Held, Probe, Reading, Readings};
 pub use store::{RedisConnection, Store};
 pub use topology::Topology;
-pub use write::{Attempt, Command, Mode, Outcome, StoredEdge, WriteStatus, Written};
+pub use write::{Attempt, BatchOutcome, Command, Mode, Outcome, StoredEdge, WriteStatus};

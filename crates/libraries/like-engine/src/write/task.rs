@@ -10,7 +10,7 @@ use std::{
 
 use like_core::Version;
 use like_ledger::ItemStore;
-use like_redis::{Attempt, Command, Mode, RedisConnection, StoreError, WriteStatus, Written};
+use like_redis::{Attempt, BatchOutcome, Command, Mode, RedisConnection, StoreError, WriteStatus};
 use like_runtime::Config;
 use tokio::{
     sync::{Notify, mpsc},
@@ -156,7 +156,7 @@ impl WriteTask {
         connection: &mut RedisConnection,
         batch: &[Request],
         window: Option<&ConflictWindow>,
-    ) -> Result<Written, StoreError> {
+    ) -> Result<BatchOutcome, StoreError> {
         let now = || chrono::Utc::now().timestamp_micros();
         let modes = window.map_or(Vec::new(), |window| window.decide(writes(batch), now()));
         let commands = writes(batch).enumerate().map(|(index, pending)| Command {

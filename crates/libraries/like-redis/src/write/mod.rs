@@ -20,7 +20,7 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub struct Written {
+pub struct BatchOutcome {
     /// The last version in the outbox.
     pub head: Version,
     pub degraded: bool,
@@ -40,7 +40,7 @@ impl RedisConnection {
         commands: &[Command<'_>],
         since: Version,
         max_backlog: u32,
-    ) -> Result<Written, StoreError> {
+    ) -> Result<BatchOutcome, StoreError> {
         let (mut to_send, mut erased) = (Cow::Borrowed(commands), HashSet::default());
         loop {
             let (head, degraded, packed, found) = self.send(&to_send, since, max_backlog).await?;
@@ -56,7 +56,7 @@ impl RedisConnection {
                 Some(write_status) => Ok(Attempt::done(write_status, false, 0)),
                 None => Attempt::decode(command.write, outcomes.next()),
             };
-            return Ok(Written {
+            return Ok(BatchOutcome {
                 head,
                 degraded,
                 attempts: commands.iter().map(attempt).collect::<Result<_, _>>()?,

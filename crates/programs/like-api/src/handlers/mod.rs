@@ -1,8 +1,9 @@
 //! The routes. A handler parses its request, calls one function and shapes the reply.
 //!
-//! To add a route, write a handler like its neighbours, list it in [`register`], and run
-//! `make specs`. Its `#[utoipa::path]` attribute says who may call it and which query parameters it
-//! takes, and its `Authorizer` argument enforces both. Its doc comment is its documentation.
+//! A handler's `#[utoipa::path]` attribute declares which callers are admitted and which query
+//! parameters it takes. Extracting an `Authorizer` enforces that, and the handler then asks the
+//! `Authorizer` for each action and user that it needs. Its doc comment is its documentation.
+//! docs/architecture.md has the steps for adding a route.
 
 mod admin;
 mod batch;
