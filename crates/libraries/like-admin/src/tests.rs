@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use lapin::Consumer;
 use like_broker::Broker;
 use like_core::{ActionName, Item, JobState, JobType, Message, Write};
 use like_engine::{Engine, operations::WriteStatus};
@@ -34,6 +35,14 @@ async fn with_service(test: impl AsyncFnOnce(&Service)) {
         engine,
         ledger_pause: Mutex::new(()),
     };
+    // RabbitMQ can refuse a consumer while another connection is still creating the queue.
+    let broker = Broker::new(&service.engine.config).unwrap();
+    let connection = broker.connect("admin tests").await.unwrap();
+    let channel = broker.channel(&connection).await.unwrap();
+    let queue = broker.ledger_queue.as_str().into();
+    let consume = channel.basic_consume(queue, "".into(), Default::default(), Default::default());
+    let deliveries = consume.await.unwrap();
+
     let runtimes = async { vec![Handle::current()] };
     let background = Box::pin(service.engine.run(runtimes, service.admin.run()));
     let test = Box::pin(async {
@@ -43,7 +52,7 @@ async fn with_service(test: impl AsyncFnOnce(&Service)) {
     });
     tokio::select! {
         result = background => panic!("the background tasks ended: {result:?}"),
-        () = service.apply_ledger_queue() => unreachable!(),
+        () = service.apply_ledger_queue(deliveries) => unreachable!(),
         () = test => {}
     }
 }
@@ -58,14 +67,7 @@ fn post() -> Item {
 }
 
 impl Service {
-    async fn apply_ledger_queue(&self) {
-        let broker = Broker::new(&self.engine.config).unwrap();
-        let connection = broker.connect("admin tests").await.unwrap();
-        let channel = broker.channel(&connection).await.unwrap();
-        let queue = broker.ledger_queue.as_str().into();
-        let consume =
-            channel.basic_consume(queue, "".into(), Default::default(), Default::default());
-        let mut deliveries = consume.await.unwrap();
+    async fn apply_ledger_queue(&self, mut deliveries: Consumer) {
         loop {
             let delivery = deliveries.next().await.unwrap().unwrap();
             let _running = self.ledger_pause.lock().await;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
-use crate::wait::wait_for;
+use crate::wait::{START_PATIENCE, wait_for, wait_up_to};
 
 /// Reads until its parent's end of the pipe closes, then signals a process group.
 const WATCHDOG: &str = r#"read -r _; kill -s CONT -- "-$1"; kill -s "$2" -- "-$1""#;
@@ -119,7 +119,7 @@ impl Process {
     where
         F: Future<Output = bool>,
     {
-        let outcome = wait_for(what, || {
+        let outcome = wait_up_to(START_PATIENCE, what, || {
             let (ended, ready) = (self.exit_status(), ready());
             async move { (ended.is_some() || ready.await).then_some(ended) }
         });

@@ -5,13 +5,28 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-/// How long any wait lasts. Only a failing test spends it, so it suits the busiest machine.
+/// How long a program may take to start. RabbitMQ's start hands work from thread to thread over
+/// 100,000 times, so a start of ten seconds can take two minutes while other tests fill the cores.
+pub(crate) const START_PATIENCE: Duration = Duration::from_secs(300);
+
+/// How long any other wait lasts. Only a failing test spends it, so it suits the busiest machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Polls until `probe` gives a value, and fails after [`PATIENCE`].
-pub async fn wait_for<T, F>(what: &str, mut probe: impl FnMut() -> F) -> Result<T>
+pub async fn wait_for<T, F>(what: &str, probe: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Option<T>>,
+{
+    wait_up_to(PATIENCE, what, probe).await
+}
+
+pub(crate) async fn wait_up_to<T, F>(
+    limit: Duration,
+    what: &str,
+    mut probe: impl FnMut() -> F,
+) -> Result<T>
 where
     F: Future<Output = Option<T>>,
 {
@@ -23,8 +38,8 @@ where
             }
         }
     };
-    let outcome = tokio::time::timeout(PATIENCE, poll).await.ok();
-    outcome.with_context(|| format!("waited {PATIENCE:?} in vain for {what}"))
+    let outcome = tokio::time::timeout(limit, poll).await.ok();
+    outcome.with_context(|| format!("waited {limit:?} in vain for {what}"))
 }
 
 /// Like [`wait_for`], but panics: `eventually("a row", || async { find().await })`.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::proxy::Proxy;
 use crate::servers::{Membership, RabbitMq};
-use crate::wait::wait_for;
+use crate::wait::{START_PATIENCE, wait_up_to};
 
 const NODES: usize = 3;
 /// What the manual advises for a cluster.
@@ -119,7 +119,8 @@ impl BrokerCluster {
 
     async fn wait_until_serving(&self, node: usize, serving: bool) -> Result<()> {
         let step = if serving { "serve" } else { "pause" };
-        wait_for(&format!("{} to {step}", name(node)), || async {
+        let what = format!("{} to {step}", name(node));
+        wait_up_to(START_PATIENCE, &what, || async {
             (self.nodes[node].is_serving().await == serving).then_some(())
         })
         .await
