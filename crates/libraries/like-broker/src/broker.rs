@@ -65,7 +65,11 @@ impl Broker {
                 ..Default::default()
             };
             declare::exchange(&channel, &self.exchange, ExchangeKind::Topic, durable).await?;
-            declare::ledger_queue(&channel, &self.ledger_queue).await?;
+            // In a cluster this could create a queue that has just been deleted, without the check
+            // for replicas.
+            if !self.has_several_hosts() {
+                declare::ledger_queue(&channel, &self.ledger_queue).await?;
+            }
             Ok(channel)
         })
         .await
